@@ -1,0 +1,43 @@
+"""Orders self-driving car road tests so that failures show first."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from roadrank.errors import UserError
+
+if TYPE_CHECKING:
+    from roadrank.ranking.ranker import Ranker
+    from roadrank.roads.testset import TestSet
+
+__all__ = ["UserError", "load", "read"]
+
+# The libraries read these when they are imported.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # MLflow's own default waits 4 minutes for a dead server
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+
+
+def load(ref: str | Path | None = None, model_name: str = "roadrank") -> "Ranker":
+    """The ranker that the server would use.
+
+    `ref` is an ONNX path, `shipped`, `models:/NAME@ALIAS` or `models:/NAME/VERSION`. Without it: the champion of
+    `model_name`, else the shipped model.
+    """
+    from roadrank.ranking.model import Model
+    from roadrank.ranking.ranker import Ranker
+    from roadrank.registry.refs import resolve
+
+    return Ranker.of(Model.load(resolve(ref, model_name)))
+
+
+def read(*sources: str | Path) -> "TestSet":
+    """The tests in files, folders or globs."""
+    from roadrank.roads.files import read_tests
+
+    return read_tests(sources)

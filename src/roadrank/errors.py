@@ -1,0 +1,5 @@
+"""The error that stands for a mistake the user can put right."""
+
+
+class UserError(Exception):
+    """Bad input or set-up. The command line prints the message as one line and exits 2."""

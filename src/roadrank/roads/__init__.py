@@ -1,0 +1,1 @@
+"""Tests as arrays: geometry, identity, splits, file readers and the Parquet store."""

@@ -1,0 +1,168 @@
+"""From the paths that a user gives to one set of tests."""
+
+import csv
+import glob
+import gzip
+import io
+import logging
+import re
+import zipfile
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath
+
+from roadrank import progress
+from roadrank.errors import UserError
+from roadrank.roads.readers import csv_points, json_tests, opendrive
+from roadrank.roads.readers.values import NotTests
+from roadrank.roads.testset import Record, TestSet
+
+log = logging.getLogger(__name__)
+
+# Unpacked. All of SensoDat is 0.5 GiB as one JSON file, and 2.5 GiB as OpenDRIVE.
+MAX_FILE_BYTES = 2 * 2**30
+MAX_ARCHIVE_BYTES = 32 * 2**30
+
+_NOT_TESTS = ("sim_data", "__MACOSX")  # SensoDat's sensor logs, and what macOS adds to a zip
+
+
+def _parquet(_path: PurePath, data: bytes) -> Iterable[Record]:
+    from roadrank.roads import store  # pyarrow is slow to import, and no other format needs it
+
+    return store.read(io.BytesIO(data)).records()
+
+
+_READERS: dict[str, Callable[[PurePath, bytes], Iterable[Record]]] = {
+    ".json": json_tests.read,
+    ".jsonl": json_tests.read,
+    ".ndjson": json_tests.read,
+    ".xodr": opendrive.read,
+    ".csv": csv_points.read,
+    ".tsv": csv_points.read,
+    ".parquet": _parquet,
+}
+
+
+@dataclass(frozen=True)
+class _File:
+    path: PurePath
+    size: int
+    read_bytes: Callable[[], bytes]
+    named: bool  # by the user, and not just found in a folder or archive
+
+
+def read_tests(sources: Iterable[str | Path], skip_broken: bool = False) -> TestSet:
+    """Reads files, folders, globs and zip archives. A test that stands in two files counts once."""
+    by_file: dict[PurePath, list[Record]] = {}
+    earlier: dict[str, list[Record]] = defaultdict(list)
+    with ExitStack() as archives:
+        paths = {
+            path.resolve(): (path, named) for source in sources for path, named in _expand(Path(source).expanduser())
+        }
+        files = [file for path, named in paths.values() for file in _open(path, named, archives)]
+        with progress.task("reading", len(files), shown=len(files) > 200) as advance:
+            for file in files:
+                # Equal tests within one file are reruns, and stay.
+                new = [
+                    r for r in _read(file, skip_broken) if not any(_is_copy(r, old) for old in earlier.get(r.id, ()))
+                ]
+                for record in by_file.setdefault(file.path, new):
+                    earlier[record.id].append(record)
+                advance()
+    files_with = Counter(test_id for records in by_file.values() for test_id in {record.id for record in records})
+    return TestSet.of(
+        [
+            record._replace(id=f"{path}:{record.id}") if files_with[record.id] > 1 else record
+            for path, records in by_file.items()
+            for record in records
+        ]
+    )
+
+
+def _expand(source: Path, named: bool = True) -> list[tuple[Path, bool]]:
+    if source.is_dir():
+        found = sorted(path for path in source.rglob("*") if _is_wanted(path.relative_to(source)) and path.is_file())
+        if not found and named:
+            raise UserError(f"{source} holds no file that ends in {', '.join(_READERS)}")
+        return [(path, False) for path in found]
+    if source.exists():
+        return [(source, named)]
+    matches = sorted(map(Path, glob.glob(str(source), recursive=True))) if re.search(r"[*?[]", str(source)) else []
+    wanted = [path for path in matches if path.is_dir() or (path.exists() and _suffix(path) in (*_READERS, ".zip"))]
+    if not wanted:
+        raise UserError(f"{source}: no such file or folder")
+    return [found for path in wanted for found in _expand(path, named=False)]
+
+
+def _suffix(path: PurePath) -> str:
+    return PurePath(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _is_wanted(inner: PurePath) -> bool:
+    return _suffix(inner) in _READERS and not any(part[0] == "." or part in _NOT_TESTS for part in inner.parts)
+
+
+def _open(path: Path, named: bool, archives: ExitStack) -> Iterator[_File]:
+    if path.suffix.lower() != ".zip":
+        yield _File(path, path.stat().st_size, path.read_bytes, named)
+        return
+    try:
+        archive = archives.enter_context(zipfile.ZipFile(path))
+    except (OSError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path}: {error}") from error
+    members = [member for member in archive.infolist() if not member.is_dir() and _is_wanted(PurePath(member.filename))]
+    if not members:
+        raise UserError(f"{path} holds no file that ends in {', '.join(_READERS)}")
+    if sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
+        raise UserError(f"{path} unpacks to more than {MAX_ARCHIVE_BYTES / 2**30:g} GiB of tests")
+    for member in sorted(members, key=lambda member: PurePath(member.filename).parts):
+        yield _File(path / member.filename.lstrip("/"), member.file_size, partial(_unpack, archive, member), False)
+
+
+def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)  # without a size, zipfile inflates all that there is before it checks
+
+
+def _read(file: _File, skip_broken: bool) -> list[Record]:
+    try:
+        # A pipe, such as /dev/stdin, has no suffix.
+        if (reader := _READERS.get(_suffix(file.path) or ".json")) is None:
+            raise ValueError(f"its name must end in {', '.join(_READERS)}, .gz after one of those, or .zip")
+        return list(reader(file.path, _contents(file)))
+    except NotTests as error:
+        if file.named:
+            raise UserError(f"{file.path}: {error}") from error
+        cause = str(error)
+    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
+        cause = (
+            f"not UTF-8 text (at byte {error.start}); save it as UTF-8"
+            if isinstance(error, UnicodeDecodeError)
+            else str(error)
+        )
+        if not skip_broken:
+            raise UserError(f"{file.path}: {cause}") from error
+    log.warning("Skipped %s: %s", file.path, cause)
+    return []
+
+
+def _contents(file: _File) -> bytes:
+    size, data = file.size, b""
+    if size <= MAX_FILE_BYTES:
+        data = file.read_bytes()
+    if data and file.path.suffix.lower() == ".gz":
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+            size = stream.seek(MAX_FILE_BYTES + 1)  # measures it without keeping it
+        data = gzip.decompress(data) if size <= MAX_FILE_BYTES else b""
+    if size > MAX_FILE_BYTES:
+        raise ValueError(f"it holds more than {MAX_FILE_BYTES / 2**30:g} GiB; split it into several files")
+    return data
+
+
+def _is_copy(new: Record, old: Record) -> bool:
+    same_run = (new.outcome, str(new.duration_s)) == (old.outcome, str(old.duration_s))
+    return same_run and new.road.tobytes() == old.road.tobytes()

@@ -1,0 +1,129 @@
+"""A set of tests, with their results where they have been run."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roadrank.arrays import Bools, Floats, Ints, Points, Texts
+from roadrank.errors import UserError
+from roadrank.roads.geometry import UNUSABLE, Roads, lengths_m
+from roadrank.roads.identity import signatures_of
+
+log = logging.getLogger(__name__)
+
+PASSED, FAILED, NO_RESULT = 0, 1, -1
+SET_UP = ("risk_factor", "max_speed_kmh", "oob_tolerance")  # how a test was run, NaN where its file does not say
+GROUPINGS = ("campaign", *SET_UP)
+
+
+class Record(NamedTuple):
+    """One test, as a reader or the simulator gives it."""
+
+    id: str
+    road: Points
+    outcome: int = NO_RESULT
+    duration_s: float = np.nan
+    campaign: str = ""
+    simulated: bool = False
+    risk_factor: float = np.nan
+    max_speed_kmh: float = np.nan
+    oob_tolerance: float = np.nan
+
+
+@dataclass(frozen=True)
+class TestSet:
+    """The fields of `Record` as columns."""
+
+    __test__ = False  # not a class for pytest to collect
+
+    ids: Texts
+    roads: Roads
+    outcome: Ints
+    duration_s: Floats
+    campaign: Texts
+    simulated: Bools
+    risk_factor: Floats
+    max_speed_kmh: Floats
+    oob_tolerance: Floats
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> "TestSet":
+        return cls(
+            ids=np.array([r.id for r in records], object),
+            roads=Roads.of([r.road for r in records]),
+            outcome=np.array([r.outcome for r in records], np.int8),
+            duration_s=np.array([r.duration_s for r in records], float),
+            campaign=np.array([r.campaign for r in records], object),
+            simulated=np.array([r.simulated for r in records], bool),
+            **{name: np.array([getattr(r, name) for r in records], float) for name in SET_UP},
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def records(self) -> list[Record]:
+        columns = (getattr(self, name) for name in Record._fields[2:])
+        roads = (self.roads[row] for row in range(len(self)))
+        return list(map(Record, self.ids, roads, *(column.tolist() for column in columns)))
+
+    def take(self, rows: Ints | Bools) -> "TestSet":
+        columns = {f.name: getattr(self, f.name)[rows] for f in fields(self) if f.name != "roads"}
+        return TestSet(roads=self.roads.take(rows), **columns)
+
+    def where(self, wanted: Mapping[str, Any]) -> "TestSet":
+        """The tests whose columns have these values, or one of a list of them. Text may hold `*` and `?`."""
+        kept = np.ones(len(self), bool)
+        for name, choices in wanted.items():
+            if name not in GROUPINGS:
+                raise UserError(f"tests can be filtered by {', '.join(GROUPINGS)}, not by {name!r}")
+            texts = np.array([value if name == "campaign" else f"{value:g}" for value in getattr(self, name)], object)
+            patterns = [str(choice) for choice in (choices if isinstance(choices, list) else [choices])]
+            patterns += [pattern.removesuffix(".0") for pattern in patterns]
+            matching = {text for text in set(texts) if any(text == p or fnmatchcase(text, p) for p in patterns)}
+            kept &= np.array([text in matching for text in texts], bool)
+            if not kept.any():
+                raise UserError(
+                    f"no test is left with {name} {choices!r}; there are {', '.join(sorted(set(texts))[:20])}"
+                )
+        return self if kept.all() else self.take(kept)
+
+    @property
+    def failed(self) -> Bools:
+        return np.equal(self.outcome, FAILED)
+
+    @property
+    def origin(self) -> str:
+        """The word that reports use for these results."""
+        return "real" if not self.simulated.any() else "simulated" if self.simulated.all() else "partly simulated"
+
+    @cached_property
+    def signatures(self) -> Floats:
+        """One for each test, in a set that came from `results`."""
+        return signatures_of(self.roads)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(json.dumps([self.ids.tolist(), self.campaign.tolist()]).encode())
+        amounts = [np.nan_to_num(getattr(self, name), nan=-1) for name in ("duration_s", *SET_UP)]
+        for column in (self.roads.points, self.roads.offsets, self.outcome, self.simulated, *amounts):
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()[:16]
+
+    def results(self) -> "TestSet":
+        """The tests that can be learned from and judged on: those that passed or failed, on a usable road."""
+        has_result, usable = self.outcome != NO_RESULT, np.isfinite(lengths_m(self.roads))
+        kept = has_result & usable
+        if not kept.any():
+            raise UserError(f"none of the {len(self):,} tests has both a PASS or FAIL outcome and a usable road")
+        if not has_result.all():
+            log.warning("Left out %d tests that are invalid or were never run", (~has_result).sum())
+        if len(odd := self.ids[has_result & ~usable]):
+            log.warning("Left out %d tests, such as %r, because %s", len(odd), odd[0], UNUSABLE)
+        return self if kept.all() else self.take(kept)
