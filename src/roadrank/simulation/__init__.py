@@ -1,0 +1,1 @@
+"""Road generators and a fast stand-in driver. What they give is marked as simulated."""
