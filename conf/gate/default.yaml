@@ -1,0 +1,13 @@
+# The chance of promoting a challenger that is only as good as the incumbent. It is below 0.05 because the normal
+# approximation behind it is a little generous on few roads.
+significance: 0.04
+# The gain in APFD must be beyond chance above this.
+min_apfd_gain: 0.0
+# A campaign is clearly worse if it loses more APFD than this, and more than chance explains.
+max_campaign_apfd_loss: 0.02
+# One Prioritize call over gRPC. Loose enough for every recipe on a busy machine.
+max_seconds_per_100_tests: 5.0
+# With fewer failing or passing roads than this, the gate refuses to judge.
+min_roads_of_each_outcome: 15
+# With fewer than this in the test split, training cross-validates and the gate judges out-of-fold predictions.
+ample_roads_of_each_outcome: 50

@@ -1,0 +1,52 @@
+"""The competition's procedure: samples of subjects drawn at random, the first subject of each going to Initialize."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from roadrank.arrays import Ints
+from roadrank.errors import UserError
+from roadrank.roads.identity import road_numbers
+from roadrank.roads.testset import TestSet
+
+SIZES = range(10, 201, 10)  # of samples and of subjects
+_QUICK_SAMPLE_SIZES = (21,)
+
+
+@dataclass(frozen=True)
+class Procedure:
+    full_grid: bool = False
+    history: int | None = None  # tests for Initialize; by default one subject's worth
+    selection: bool = False  # also call Select
+    score_suites_without_failure: bool = False
+    seed: int = 0
+    timeout_s: float = 120
+
+
+@dataclass(frozen=True)
+class Sample:
+    number: int
+    history: Ints
+    suites: list[Ints]
+
+
+def grid(pool_size: int, procedure: Procedure) -> list[tuple[int, int]]:
+    """Each sample's count of subjects and their size, without the sizes that the pool cannot fill."""
+    sizes = [size for size in SIZES if size + (size if procedure.history is None else procedure.history) <= pool_size]
+    if not sizes:
+        needed = SIZES[0] + (SIZES[0] if procedure.history is None else procedure.history)
+        raise UserError(f"the procedure needs at least {needed} results, and there are {pool_size}")
+    return [(subjects, size) for subjects in (SIZES if procedure.full_grid else _QUICK_SAMPLE_SIZES) for size in sizes]
+
+
+def samples(pool: TestSet, procedure: Procedure) -> Iterator[Sample]:
+    """Suites are drawn independently of each other, but none holds any run of a road that Initialize got."""
+    rng, road = np.random.default_rng(procedure.seed), road_numbers(pool.signatures)
+    for number, (subjects, size) in enumerate(grid(len(pool), procedure)):
+        history = rng.choice(len(pool), size if procedure.history is None else procedure.history, replace=False)
+        rest = np.flatnonzero(~np.isin(road, road[history]))
+        if len(rest):
+            yield Sample(
+                number, history, [rng.choice(rest, min(size, len(rest)), replace=False) for _ in range(subjects - 1)]
+            )

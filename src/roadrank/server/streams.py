@@ -1,0 +1,74 @@
+"""Reading a call's messages and working on them while more arrive."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any, TypeVar
+
+import grpc
+
+from roadrank.server.limits import Limits, Refusal
+
+T = TypeVar("T")
+
+_CHUNK_MESSAGES = 32
+_CHUNK_BYTES = 256 * 2**10
+
+
+class IdleWatch:
+    """Cancels a call that goes quiet. Moving a timer for every message would cost as much as decoding it."""
+
+    def __init__(self, idle_s: float) -> None:
+        self.timeout = asyncio.timeout(idle_s)
+        self._idle_s, self._due = idle_s, 0.0
+
+    def touch(self) -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + self._idle_s / 10
+            self.timeout.reschedule(asyncio.get_running_loop().time() + self._idle_s * 1.1)
+
+    def pause(self) -> None:
+        """Until the next touch: the server's own work is not the client's idleness."""
+        self._due = 0
+        self.timeout.reschedule(None)
+
+
+async def work_through(
+    context: Any,
+    watch: IdleWatch,
+    limits: Limits,
+    workers: Executor,
+    work: Callable[[list[bytes]], T],
+    take: Callable[[T], None],
+) -> None:
+    """Runs `work` on a thread for each chunk of the stream, at least once, and gives the results to `take` in order.
+
+    A call has one chunk with the workers at a time. That bounds its memory, and lets other calls' chunks in between.
+    """
+    loop = asyncio.get_running_loop()
+    working: asyncio.Future[T] | None = None
+    chunk: list[bytes] = []
+    messages = stream_bytes = chunk_bytes = 0
+    try:
+        while (message := await context.read()) is not grpc.aio.EOF:
+            watch.touch()
+            chunk.append(message)
+            chunk_bytes += len(message)
+            messages += 1
+            if messages > limits.tests_per_stream:
+                raise Refusal(f"a stream may hold at most {limits.tests_per_stream:,} tests")
+            if (stream_bytes := stream_bytes + len(message)) > limits.stream_bytes:
+                raise Refusal(f"a stream may hold at most {limits.stream_bytes:,} bytes")
+            if len(chunk) >= _CHUNK_MESSAGES or chunk_bytes >= _CHUNK_BYTES:
+                if working:
+                    take(await working)
+                working, chunk, chunk_bytes = loop.run_in_executor(workers, work, chunk), [], 0
+        watch.pause()
+        if working:
+            take(await working)
+        if chunk or not working:
+            take(await loop.run_in_executor(workers, work, chunk))
+    finally:
+        if working and not working.cancel() and not working.cancelled():
+            working.exception()  # marks a failure as seen, where the call ended before awaiting it
