@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+RECIPES := itep4sdc kseresnet roadfury rte4sdc eaglesemble
+
+.PHONY: run test lint install lock recipes
+
+run: $(INSTALLED)  ## The whole loop, on simulated results or on DATA=...
+	@$(BIN)/roadrank run $(DATA)
+	@echo "(after: source $(BIN)/activate)"
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check src tests benchmarks
+	$(BIN)/ruff format --check src tests benchmarks
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+lock:  ## Resolves pyproject.toml again, holding the versions in .venv where it can
+	$(BIN)/python .ci/lock.py
+
+recipes: $(INSTALLED)  ## Trains ours and every published recipe on DATA, and compares them on its test split
+	$(BIN)/roadrank data import $(DATA) --out outputs/recipes.parquet
+	$(BIN)/roadrank train data.path=outputs/recipes.parquet model_name=ours
+	for recipe in scratch $(RECIPES); do \
+		$(BIN)/roadrank train data.path=outputs/recipes.parquet experiment=$$recipe model_name=$$recipe || exit; \
+	done
+	$(BIN)/roadrank evaluate outputs/recipes.parquet --history-size 0 --objective apfd \
+		$(foreach name,ours scratch $(RECIPES),--model models:/$(name)@challenger)

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /features: kseresnet
+  - override /model: se_resnet
+model: {standardise: false}
+trainer: {max_epochs: 40, learning_rate: 5e-4, weight_decay: 0, schedule: constant}

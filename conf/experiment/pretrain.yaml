@@ -1,0 +1,8 @@
+# @package _global_
+# Makes models/pretrained.onnx. It uses no real road and no real outcome.
+seed: 1000
+init: null
+model_name: pretrained
+data: {simulated_tests: 400}  # only to calibrate on
+tutor: {roads: 150000, epochs: 20, learning_rate: 6e-3}
+trainer: {max_epochs: 0, folds: 0}

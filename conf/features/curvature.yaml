@@ -1,0 +1,2 @@
+_target_: roadrank.features.curvature.Curvature
+step_m: 4.0

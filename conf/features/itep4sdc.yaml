@@ -1,0 +1,1 @@
+_target_: roadrank.features.published.Segments

@@ -1,0 +1,2 @@
+_target_: roadrank.features.published.OwnSegments
+max_points: 512

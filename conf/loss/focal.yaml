@@ -1,0 +1,2 @@
+_target_: roadrank.training.losses.Focal
+gamma: 2.0

@@ -1,0 +1,3 @@
+_target_: roadrank.networks.hazard.HazardNetwork
+width: 32
+dilations: [1, 2, 4, 8, 1]

@@ -1,0 +1,3 @@
+_target_: roadrank.networks.lstm.Lstm
+cells: 220
+bidirectional: true

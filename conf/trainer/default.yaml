@@ -1,0 +1,12 @@
+max_epochs: 15
+batch_size: 32
+learning_rate: 1e-3
+weight_decay: 0.01
+schedule: one_cycle  # or cosine, or constant
+average_from_epoch: null  # stochastic weight averaging over this epoch and the later ones
+patience: null  # early stopping: ends after this many epochs with no better validation loss, and keeps the best
+folds: null  # cross-validation; by default 5 where the test split is too small to judge on, or for a refit; else 0
+refit: false  # trains the final model on every split, with the cross-validated figures as its evidence
+accelerator: auto  # a GPU where there is one; or cpu, or cuda
+precision: auto  # bf16-mixed for large networks on hardware that has it; or 32-true, or bf16-mixed
+threads: null  # by default, one for a small network and one for each core otherwise

@@ -1,0 +1,74 @@
+"""The `roadrank` command: its parts, and how a mistake ends."""
+
+import logging
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from roadrank import progress
+from roadrank.cli import data, evaluate, models, prioritize, run, serve, stages, train
+from roadrank.cli.output import printable
+from roadrank.errors import UserError
+
+_TRAINING_LIBRARIES = {"hydra", "lightning", "matplotlib", "omegaconf", "onnx", "onnxscript", "optuna", "torch"}
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(run.run)
+app.command()(prioritize.prioritize)
+app.command()(serve.serve)
+app.command()(train.train)
+app.command()(train.sweep)
+app.command()(evaluate.evaluate)
+app.command()(models.promote)
+app.command()(models.rollback)
+app.command()(models.ui)
+app.add_typer(data.app, name="data")
+app.add_typer(models.app, name="models")
+app.add_typer(stages.app, name="stage", hidden=True)
+
+
+@app.callback(invoke_without_command=True)
+def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show it.")] = False) -> None:
+    """Orders self-driving car road tests so that failures show first."""
+    if version:
+        from importlib.metadata import version as installed
+
+        print(installed("roadrank"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+class _Stderr(logging.Handler):
+    """Looks stderr up each time, since a progress bar replaces it in order to print above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    logger = logging.getLogger("roadrank")
+    logger.setLevel(logging.INFO)
+    logger.handlers, logger.propagate = [_Stderr()], False
+    progress.enabled = sys.stderr.isatty()
+    try:
+        sys.exit(app(prog_name="roadrank", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} See --help.")
+    except UserError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in _TRAINING_LIBRARIES:
+            raise
+        _fail(f"this command needs {error.name}: install roadrank with its `train` extra")
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

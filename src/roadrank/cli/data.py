@@ -1,0 +1,106 @@
+import logging
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from roadrank.cli import options
+from roadrank.cli.output import print_fields, print_json
+from roadrank.errors import UserError
+from roadrank.places import home
+
+if TYPE_CHECKING:
+    from roadrank.roads.testset import TestSet
+
+log = logging.getLogger(__name__)
+
+app = typer.Typer(help="Import, fetch, simulate and describe data sets.")
+
+Out = Annotated[Path | None, typer.Option(metavar="FILE.parquet", help="By default, a file in ROADRANK_HOME.")]
+SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Name each broken file and go on.")]
+
+
+class Public(StrEnum):
+    sensodat = "sensodat"
+    sample = "sample"
+
+
+@app.command("import")
+def import_(
+    data: options.Data,
+    out: Out = None,
+    where: options.Where = None,
+    skip_broken: SkipBroken = False,
+    as_json: options.Json = False,
+) -> None:
+    """Store results as one Parquet file, and print its path."""
+    from roadrank.roads.files import read_tests
+
+    _store(read_tests(data, skip_broken).where(options.wanted_values(where)).results(), out, as_json)
+
+
+@app.command()
+def simulate(
+    tests: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many.")] = 4000,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Generate roads and drive them with the stand-in driver. The results are marked as simulated."""
+    from roadrank import progress
+    from roadrank.simulation import results
+
+    with progress.task("simulating"):
+        simulated = results.simulate(tests, seed)
+    _store(simulated, out, as_json)
+
+
+@app.command()
+def describe(
+    data: options.Data, where: options.Where = None, skip_broken: SkipBroken = False, as_json: options.Json = False
+) -> None:
+    """Count outcomes, durations, repeated roads and conflicting outcomes."""
+    from roadrank.roads import summary
+    from roadrank.roads.files import read_tests
+
+    (print_json if as_json else print_fields)(
+        summary.describe(read_tests(data, skip_broken).where(options.wanted_values(where)))
+    )
+
+
+@app.command()
+def fetch(
+    which: Annotated[Public, typer.Argument(help="All of SensoDat (2.6 GB), or the competition's sample (14 MB).")],
+    folder: Annotated[Path | None, typer.Option(help="By default, downloads/ in ROADRANK_HOME.")] = None,
+    url: Annotated[str | None, typer.Option(help="A mirror of the same file.")] = None,
+) -> None:
+    """Download a public data set, resuming where it stopped, and print its path."""
+    from roadrank.roads import download
+
+    published = download.PUBLISHED[which]
+    print(download.fetch(replace(published, url=url or published.url), folder or home() / "downloads"))
+
+
+def _store(results: "TestSet", out: Path | None, as_json: bool) -> None:
+    from roadrank.roads import store
+
+    if out and out.suffix.lower() != ".parquet":
+        raise UserError(f"--out must end in .parquet, unlike {out}")
+    if out:
+        store.write(results, out)
+    path, failed = out or store.keep(results), int(results.failed.sum())
+    log.info("Stored %d %s results, of which %d are failures", len(results), results.origin, failed)
+    if as_json:
+        print_json(
+            {
+                "path": path,
+                "results": len(results),
+                "failed": failed,
+                "origin": results.origin,
+                "data": results.fingerprint,
+            }
+        )
+    else:
+        print(path)

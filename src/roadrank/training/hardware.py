@@ -1,0 +1,43 @@
+"""Choosing the device, precision and threads."""
+
+import os
+from typing import Literal
+
+import torch
+
+from roadrank.errors import UserError
+from roadrank.training.config import TrainerSettings
+
+_LARGE_WEIGHTS = 50_000  # below this, a step is mostly overhead, which neither threads nor bfloat16 shorten
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def gpus(settings: TrainerSettings) -> int:
+    count = 0 if settings.accelerator == "cpu" else torch.cuda.device_count()
+    if settings.accelerator == "cuda" and not count:
+        raise UserError("trainer.accelerator is cuda, but torch sees no GPU")
+    return count
+
+
+def device(settings: TrainerSettings) -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if gpus(settings) else torch.device("cpu")
+
+
+def precision(settings: TrainerSettings, network: torch.nn.Module) -> Literal["32-true", "bf16-mixed"]:
+    if gpus(settings):
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    pays = settings.precision == "auto" and native and _is_large(network)
+    return "bf16-mixed" if pays or settings.precision == "bf16-mixed" else "32-true"
+
+
+def threads(settings: TrainerSettings, network: torch.nn.Module) -> int:
+    return settings.threads or (cores() if _is_large(network) else 1)
+
+
+def _is_large(network: torch.nn.Module) -> bool:
+    return sum(weight.numel() for weight in network.parameters()) >= _LARGE_WEIGHTS

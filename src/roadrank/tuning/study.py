@@ -1,0 +1,102 @@
+"""Opening a sweep's Optuna study: one driver at a time, and only on the data and space that it began with."""
+
+import hashlib
+import json
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import optuna
+import sqlalchemy
+from filelock import FileLock, Timeout
+from optuna.study import StudyDirection
+
+from roadrank.errors import UserError
+from roadrank.places import home, replacing
+from roadrank.registry.location import without_passwords
+from roadrank.training.config import require
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+warnings.filterwarnings("ignore", module=r"optuna\.importance")
+warnings.filterwarnings("ignore", "The reported value is ignored")  # a trial that runs again repeats its epochs
+
+
+def folder(name: str) -> Path:
+    return home() / "studies" / name
+
+
+def default_name(identity: dict[str, str]) -> str:
+    return f"sweep-{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]}"
+
+
+def storage_url(name: str, storage: str | None) -> str:
+    if storage is None:
+        return f"sqlite:///{folder(name) / 'study.db'}"
+    return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", storage)
+
+
+@lru_cache
+def storage_at(url: str) -> optuna.storages.RDBStorage:
+    return optuna.storages.RDBStorage(url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None)
+
+
+def pruner() -> optuna.pruners.BasePruner:
+    return optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=3)
+
+
+@contextmanager
+def driving(
+    name: str, storage: str | None, identity: dict[str, str], objectives: int, seed: int
+) -> Iterator[optuna.Study]:
+    """While this holds, a trial that is RUNNING and not with one of our workers was left by a driver that died."""
+    require(bool(re.fullmatch(r"\w[\w.-]*", name)), "sweep.name may hold letters, digits, '_', '.' and '-'")
+    url = storage_url(name, storage)
+    folder(name).mkdir(parents=True, exist_ok=True)
+    try:
+        with _sole_driver(name, url):
+            if storage is None:
+                _create_whole(folder(name) / "study.db")
+            directions = [StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE][:objectives]
+            study = optuna.create_study(
+                storage=storage_at(url), study_name=name, directions=directions, load_if_exists=True
+            )
+            began = study.user_attrs.get("identity", identity)
+            if changed := [part for part in identity if began[part] != identity[part]]:
+                raise UserError(f"the study {name} began with other {' and '.join(changed)}; choose another sweep.name")
+            study.set_user_attr("identity", identity)
+            # With the first seed again, a resumed study would repeat its start-up trials.
+            trial_seed = (seed + 7919 * len(study.trials)) % 2**31
+            study.sampler = optuna.samplers.TPESampler(seed=trial_seed, n_startup_trials=5, constant_liar=True)
+            yield study
+    except Timeout as error:
+        raise UserError(f"the study {name} is being run by another command") from error
+    except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, ImportError) as error:
+        cause = str(error.__cause__ or error).splitlines()[0]
+        raise UserError(without_passwords(f"the study storage at {url} failed: {cause}")) from error
+
+
+@contextmanager
+def _sole_driver(name: str, url: str) -> Iterator[None]:
+    """Both locks end with the process that holds them, however it dies."""
+    with FileLock(folder(name) / "driver.lock", timeout=2):
+        if not url.startswith("postgresql"):
+            yield
+            return
+        with sqlalchemy.create_engine(
+            url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
+        ).connect() as link:
+            if not link.scalar(sqlalchemy.text("SELECT pg_try_advisory_lock(hashtext(:name))"), {"name": name}):
+                raise Timeout(name)
+            yield
+
+
+def _create_whole(database: Path) -> None:
+    if not database.exists():
+        with tempfile.TemporaryDirectory() as scratch, replacing(database) as draft:
+            optuna.storages.RDBStorage(f"sqlite:///{scratch}/study.db").engine.dispose()
+            draft.write_bytes(Path(scratch, "study.db").read_bytes())
