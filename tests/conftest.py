@@ -47,13 +47,13 @@ def trained(results):
     from roadrank.training.pipeline import train
     from roadrank.training.recipe import recipe_for
 
-    recipe = recipe_for(["trainer.max_epochs=8", "trainer.learning_rate=2e-3", "trainer.folds=0"])
-    return train(recipe, Dataset(results, "geometry"), None, lambda *_: None).model
+    recipe = recipe_for(["trainer.folds=0"])
+    return train(recipe, Dataset(results, "geometry"), None, lambda *_: None).model.onnx_bytes
 
 
 @pytest.fixture
 def cli(monkeypatch, capfd):
-    """Runs the command line in this process, which saves importing torch for each command."""
+    """Runs the command line in this process, which saves importing torch each time."""
     from roadrank.cli.app import main
 
     def run(*arguments, code=0):
@@ -62,7 +62,7 @@ def cli(monkeypatch, capfd):
         with pytest.raises(SystemExit) as ended:
             main()
         out, err = capfd.readouterr()
-        assert (ended.value.code or 0) == code, out + err
+        assert (ended.value.code or 0) in (code if isinstance(code, tuple) else (code,)), out + err
         if code == 2:
             assert err.splitlines()[-1].startswith("error: ")
         return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None)

@@ -1,6 +1,6 @@
-max_epochs: 15
+max_epochs: 12
 batch_size: 32
-learning_rate: 1e-3
+learning_rate: 3e-3
 weight_decay: 0.01
 schedule: one_cycle  # or cosine, or constant
 average_from_epoch: null  # stochastic weight averaging over this epoch and the later ones

@@ -31,8 +31,10 @@ def test_other_roads_mirror_images_and_reversals_are_not_recognised(results):
     first, rest = results.take(np.arange(700)), results.take(np.arange(700, 1500))
     index = RoadIndex(first.signatures)
     assert not index.contains(rest.signatures).any()
+    first = first.take(first.signatures[:, 3] > first.signatures[:, 0] + 1)  # a straight road is its own mirror image
     assert not index.contains(with_points(first, np.conj).signatures).any()
-    assert not index.contains(signatures_of(Roads.of([r.road[::-1] for r in first.records()]))).any()
+    reversals = signatures_of(Roads.of([record.road[::-1] for record in first.records()]))
+    assert index.contains(reversals).mean() < 0.005  # an even S is its own reversal
 
 
 def test_the_index_agrees_with_comparing_every_pair():

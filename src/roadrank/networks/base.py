@@ -17,7 +17,7 @@ class Network(nn.Module):
     """Takes the feature set, then its settings as keyword arguments; a ValueError refuses the combination.
 
     `forward(steps, places)` takes the two arrays of `features.base.pack` and returns a dict. Only `logit` [roads] is
-    required. Serving also uses `traits` [roads, k] for adaptation, `drive_s` [roads, 2] for durations, and `step_risk`
+    required. Serving also uses `traits` [roads, k] for adaptation, `drive_s` [roads, 2] for durations, and `hazard`
     [roads, steps] for plots.
     """
 

@@ -19,7 +19,7 @@ class Ensemble(Network):
 
     def forward(self, steps: Tensor, places: Tensor) -> Outputs:
         each = [member(steps, places) for member in self.members]
-        shared = [name for name in ("traits", "drive_s", "step_risk") if all(name in outputs for outputs in each)]
+        shared = [name for name in ("traits", "drive_s", "hazard") if all(name in outputs for outputs in each)]
         merged = {name: torch.stack([outputs[name] for outputs in each]).mean(0) for name in shared}
         odds = torch.stack([outputs["logit"] for outputs in each]).clamp(-20, 20).exp()
         return merged | {"logit": ((odds / (1 + odds)).sum(0) / (1 / (1 + odds)).sum(0)).log()}

@@ -33,25 +33,24 @@ class HazardNetwork(Network):
             hidden = (hidden + block(hidden)).relu()
         predicted = self.head(hidden).reshape(1 + TRACES, -1)
 
-        hazard = (functional.softplus(predicted[:1] - 5) * weight).reshape(-1)[places]  # [roads, steps]
-        traces = (predicted[1:] * weight).T[places]  # [roads, steps, TRACES]
+        hazard = _by_road(functional.softplus(predicted[0] - 5) * weight[0], places)  # [roads, steps]
+        traces = _by_road((predicted[1:] * weight).T, places)  # [roads, steps, TRACES]
         total = hazard.sum(1) + 1e-6
-        step_risk = _risk(hazard)
-        outputs = {
-            "logit": total + _risk(total).log(),
-            "traits": torch.cat([traces.amax(1), traces.amin(1)], 1),
-            "step_risk": step_risk,
-            "hazard": hazard,
-            "traces": traces,
-        }
+        # 1 - exp(-total), in a form that keeps the digits of a small total, since ONNX has no expm1.
+        risk = torch.where(total < 0.01, total * (1 - total / 2), 1 - torch.exp(-total))
+        # How far each stand-in strays to the left, to the right, and on the whole. Padding strays by 0.
+        strays = torch.cat([traces.amax(1), -traces.amin(1), ((traces * traces).sum(1) / 10).sqrt()], 1).relu()
+        outputs = {"logit": total + risk.log(), "traits": strays, "hazard": hazard, "traces": traces}
         if self.seconds_channel is not None:
-            step_s = steps[self.seconds_channel][places]
-            fails_here = torch.exp(hazard - hazard.cumsum(1)) * step_risk + 1e-12 * step_s
-            until_failure_s = (fails_here * step_s.cumsum(1)).sum(1) / (fails_here.sum(1) + 1e-20)
+            step_s = _by_road(steps[self.seconds_channel], places)
+            fails_here = hazard * torch.exp(-hazard.cumsum(1))  # up to a factor
+            until_failure_s = (fails_here * step_s.cumsum(1)).sum(1) / (fails_here.sum(1) + 1e-30)
             outputs["drive_s"] = torch.stack([step_s.sum(1), until_failure_s], 1)
         return outputs
 
 
-def _risk(hazard: Tensor) -> Tensor:
-    """1 - exp(-hazard), in a form that keeps the digits of a small hazard, since ONNX has no expm1."""
-    return torch.where(hazard < 0.01, hazard * (1 - hazard / 2), 1 - torch.exp(-hazard))
+def _by_road(row: Tensor, places: Tensor) -> Tensor:
+    """`row[places]`, as the plain Gather that onnxruntime runs several times faster than what indexing exports to."""
+    return (
+        functional.embedding(places, row) if row.dim() == 2 else functional.embedding(places, row[:, None]).squeeze(2)
+    )

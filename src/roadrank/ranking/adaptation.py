@@ -1,6 +1,7 @@
 """Fitting a model's risks and seconds to one driver's results, without touching the network."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +10,24 @@ from roadrank.ranking import durations, logistic
 from roadrank.ranking.model import Model, Scores
 from roadrank.roads.identity import RoadIndex
 
-# Accounts of the driver behind a history, averaged by their evidence. Each row: prior chance, the expected weight on
-# the model's logit, and the deviations of the intercept, that weight and each trait's weight.
+
+class _Account(NamedTuple):
+    """One idea of who drove a history: how likely it is beforehand, and a normal prior on the weights."""
+
+    chance: float
+    logit_weight: float
+    trait_weight: float
+    intercept_deviation: float
+    logit_deviation: float
+    trait_deviation: float
+
+
+# The accounts are averaged by their evidence, so a short history moves little unless the model is plainly wrong on it.
 _ACCOUNTS = [
-    (0.90, 1.0, 0.3, 0.1, 0.01),  # the driver that the model was trained on
-    (0.05, 0.7, 1.5, 0.3, 0.1),  # a similar one
-    (0.05, 0.2, 2.5, 0.3, 0.4),  # another one
+    _Account(0.94, 1.0, 0.0, 0.3, 0.1, 0.01),  # the driver that the model was trained on
+    _Account(0.02, 0.6, 0.0, 2.5, 0.3, 0.05),  # one like it, failing more or less often
+    _Account(0.02, 0.05, 0.05, 2.5, 0.15, 0.25),  # another driver
+    _Account(0.02, 0.05, 0.05, 2.5, 0.15, 0.8),  # another, whom the traits explain closely
 ]
 # The model's opinion of a road counts as this many runs of it. Simulators mostly repeat themselves, so it is below 1.
 _MODEL_RUNS = 0.3
@@ -90,12 +103,15 @@ def _trained_on(model: Model, signatures: Floats, failed: Bools) -> Bools:
 
 
 def _weights(basis: Floats, failed: Floats) -> Floats:
-    traits = basis.shape[1] - 2
-    fits, evidence = [], []
-    for chance, slope, intercept_deviation, slope_deviation, trait_deviation in _ACCOUNTS:
-        deviations = np.array([intercept_deviation, slope_deviation, *[trait_deviation] * traits])
-        fitted, log_evidence = logistic.fit(basis, failed, np.array([0, slope, *[0] * traits]), np.diag(deviations**-2))
+    traits, centre = basis.shape[1] - 2, np.append(0, basis[:, 1:].mean(0))
+    centred, fits, evidence = basis - centre, [], []
+    for account in _ACCOUNTS:
+        mean = np.array([account.logit_weight * centre[1], account.logit_weight, *[account.trait_weight] * traits])
+        deviations = [account.intercept_deviation, account.logit_deviation, *[account.trait_deviation] * traits]
+        fitted, log_evidence = logistic.fit(centred, failed, mean, np.diag(np.power(deviations, -2)))
         fits.append(fitted)
-        evidence.append(log_evidence + np.log(chance))
+        evidence.append(log_evidence + np.log(account.chance))
     belief = np.exp(np.array(evidence) - max(evidence))
-    return belief @ np.array(fits) / belief.sum()
+    weights = belief @ np.array(fits) / belief.sum()
+    weights[0] -= weights @ centre
+    return weights

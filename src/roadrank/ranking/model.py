@@ -61,7 +61,7 @@ class Model:
             self.features = feature_set(self.card.features)
             widths = {output.name: output.shape[-1] for output in self._session.get_outputs()}
             self._outputs = [name for name in ("logit", "traits", "drive_s") if name in widths]
-            self.has_step_risk = "step_risk" in widths
+            self.has_step_risk = "hazard" in widths
             self.basis_size = 2 + int(widths.get("traits", 0))
             self._check()
         except Exception as error:  # onnxruntime's errors have no common base
@@ -101,8 +101,8 @@ class Model:
 
     def step_risk(self, road: Roads) -> Floats:
         """For one usable road, the chance that a car which reaches each equal step of it fails there."""
-        ((_, outputs),) = self._run(trace(road), ["step_risk"])
-        return outputs["step_risk"][0]
+        ((_, outputs),) = self._run(trace(road), ["hazard"])
+        return -np.expm1(-outputs["hazard"][0])
 
     def _run(self, traced: Trace, names: list[str]) -> Iterator[tuple[Ints | slice, dict[str, Floats]]]:
         if len(traced.start_m):

@@ -132,4 +132,4 @@ def _keys(config: Config) -> Iterator[str]:
 
 def _likeness(typed: str, key: str) -> float:
     pairs = ((typed, key), (typed.rpartition(".")[2], key.rpartition(".")[2]))
-    return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)
+    return max(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)

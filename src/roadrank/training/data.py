@@ -109,9 +109,17 @@ class RoadDataModule(lightning.LightningDataModule):
         self.examples, self.rows = examples, rows
         self._batch_size, self._gap_steps, self._seed = batch_size, gap_steps, seed
         self.batches_per_epoch = -(-len(rows) // batch_size)
+        self._resumed_at = 0  # Lightning asks for a resumed run's first batches before it has counted the last epoch
+
+    def state_dict(self) -> dict[str, Any]:
+        assert self.trainer is not None
+        return {"finished_epochs": self.trainer.current_epoch + 1}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._resumed_at = state_dict["finished_epochs"]
 
     def train_dataloader(self) -> Iterator[Batch]:
         assert self.trainer is not None
-        rng = np.random.default_rng([self._seed, self.trainer.current_epoch])
+        rng = np.random.default_rng([self._seed, max(self.trainer.current_epoch, self._resumed_at)])
         torch.manual_seed(rng.integers(2**31))  # for dropout
         return self.examples.batches(rng.permutation(self.rows), self._batch_size, self._gap_steps)

@@ -15,12 +15,12 @@ from roadrank.errors import UserError
 from roadrank.features.base import FeatureSet, feature_set, pack
 from roadrank.networks.base import Network
 from roadrank.ranking.card import Card
-from roadrank.ranking.model import Model, session_for
+from roadrank.ranking.model import session_for
 from roadrank.roads.geometry import Roads, trace
 
 logging.getLogger("torch.onnx").setLevel(logging.ERROR)
 
-_SERVED = ("logit", "traits", "drive_s", "step_risk")
+_SERVED = ("logit", "traits", "drive_s", "hazard")
 _EXAMPLE_M = [90, 150, 210]
 _CHECKS_M = [[130], [6, 45], [1500, 300, 20, 75, 110], list(range(60, 260, 5))]
 _TOLERANCE = 2e-3
@@ -66,7 +66,6 @@ def export(network: Network, card: Card) -> bytes:
         del part.metadata_props[:]  # stack traces, with the paths of whoever trained it
     model = with_card(proto.SerializeToString(), card)
     _check_parity(served, features, model)
-    Model(model, "the exported model")
     return model
 
 

@@ -10,9 +10,11 @@ from roadrank.training.config import TrainerSettings
 
 _LARGE_WEIGHTS = 50_000  # below this, a step is mostly overhead, which neither threads nor bfloat16 shorten
 
+core_share: int | None = None  # set in a sweep's workers, which divide a machine among them
+
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return core_share or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 def gpus(settings: TrainerSettings) -> int:

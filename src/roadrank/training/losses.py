@@ -1,6 +1,5 @@
 """Losses on a batch of logits and outcomes."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,11 +17,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 @dataclass(frozen=True)
 class CrossEntropy:
-    odd_failures: float = 0.0
-
     def __call__(self, logit: Tensor, failed: Tensor) -> Tensor:
-        if self.odd_failures:
-            logit = torch.logaddexp(logit, logit.new_tensor(math.log(self.odd_failures)))
         return functional.binary_cross_entropy_with_logits(logit, failed)
 
 

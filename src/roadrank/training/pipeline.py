@@ -39,8 +39,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trained:
-    model: bytes
-    card: Card
+    model: Model
     out_of_fold: OutOfFold | None
 
 
@@ -50,9 +49,10 @@ def train_and_register(recipe: Recipe, dataset: Dataset, parent_run: str | None 
     with _checkpoints(recipe, dataset) as folder, Run.start(registry.client, "train", parent_run).running() as run:
         tracking.log_setup(run, recipe.config, dataset)
         trained = train(recipe, dataset, folder, lambda epoch, metrics: run.log_metrics({epoch: metrics}))
-        run.log_metrics({recipe.trainer.max_epochs + 1: trained.card.metrics})
-        tracking.log_model(run, trained.model)
-        return registry.register(run.id, trained.model, trained.card.lineage, trained.card.metrics, trained.out_of_fold)
+        model, card = trained.model.onnx_bytes, trained.model.card
+        run.log_metrics({recipe.trainer.max_epochs + 1: card.metrics})
+        tracking.log_model(run, model)
+        return registry.register(run.id, model, card.lineage, card.metrics, trained.out_of_fold)
 
 
 def registered_name(recipe: Recipe, dataset: Dataset) -> str:
@@ -79,25 +79,32 @@ def train(recipe: Recipe, dataset: Dataset, folder: Path | None, report: Callabl
             metrics[name] = value
     rows, scores = (seen & fresh, out_of_fold.logit) if out_of_fold else (watched & fresh, logit)
 
-    inherited, own = np.column_stack(recipe.inherited()), np.column_stack([results.signatures, results.failed])[seen]
-    all_seen = np.unique(np.vstack([inherited, own]), axis=0)
+    calibration = calibration_for(scores[rows], results.failed[rows])
+    return Trained(package(network, recipe, dataset, seen, calibration, metrics), out_of_fold)
+
+
+def package(
+    network: Network, recipe: Recipe, dataset: Dataset, seen: Bools, calibration: tuple[float, float], metrics: Metrics
+) -> Model:
+    """The model file of a network that was shaped by the `seen` rows."""
+    known = dataset.results.take(seen)
+    outcomes = [recipe.inherited(), (known.signatures, known.failed)]
+    all_seen = np.unique(np.vstack([np.column_stack(part) for part in outcomes]), axis=0)
     card = Card(
         features=recipe.config["features"],
         network=recipe.config["model"],
         gap_steps=network.gap_steps,
-        calibration=_calibration(scores[rows], results.failed[rows]),
+        calibration=calibration,
         lineage=_lineage(recipe, dataset),
         metrics=metrics,
         seen_signatures=all_seen[:, :-1],
         seen_failed=all_seen[:, -1] > 0,
     )
     with progress.task("exporting to ONNX"):
-        model = export(network, card)
-    known = results.take(seen)
-    effort = Model(model, "the exported model").score(known.roads).effort
-    seconds = durations.fit(effort, known.failed, known.duration_s, durations.BY_LENGTH)
+        untimed = Model(export(network, card), "the exported model")
+    seconds = durations.fit(untimed.score(known.roads).effort, known.failed, known.duration_s, durations.BY_LENGTH)
     card = replace(card, seconds=None if seconds is None else seconds.tolist())
-    return Trained(with_card(model, card), card, out_of_fold)
+    return Model(with_card(untimed.onnx_bytes, card), untimed.label)
 
 
 def fresh_rows(recipe: Recipe, dataset: Dataset) -> Bools:
@@ -112,11 +119,16 @@ def cross_validate(recipe: Recipe, dataset: Dataset, count: int, folder: Path | 
     fold, logit = folds(dataset.results, count, recipe.seed, dataset.split_by), np.zeros(len(dataset.results))
     examples = dataset.examples(recipe.config["features"], hardware.device(recipe.trainer))
     for number in range(count):
-        rest, stage = fold != number, Stage(f"fold {number + 1} of {count}", folder)
-        network = _fit_on(recipe, dataset, rest, _stopping_rows(recipe, dataset, rest), stage)
+        rest = fold != number
+        network = fit_fold(recipe, dataset, rest, Stage(f"fold {number + 1} of {count}", folder))
         logit[~rest] = predict(network, examples, np.flatnonzero(~rest))
     logit[RoadIndex(recipe.inherited()[0]).contains(dataset.results.signatures)] = np.nan
     return OutOfFold(fold, logit)
+
+
+def fit_fold(recipe: Recipe, dataset: Dataset, rows: Bools, stage: Stage) -> Network:
+    """Learns from these rows alone, early stopping included."""
+    return _fit_on(recipe, dataset, rows, _stopping_rows(recipe, dataset, rows), stage)
 
 
 def _fit_on(recipe: Recipe, dataset: Dataset, rows: Bools, watched: Bools, stage: Stage) -> Network:
@@ -138,7 +150,7 @@ def _fold_count(recipe: Recipe, dataset: Dataset) -> int:
     return 5 if dataset.split_by == "geometry" else min(5, len(np.unique(getattr(results, dataset.split_by))))
 
 
-def _calibration(logit: Floats, failed: Bools) -> tuple[float, float]:
+def calibration_for(logit: Floats, failed: Bools) -> tuple[float, float]:
     basis = np.stack([np.ones(len(logit)), logit], 1)
     (intercept, slope), _ = logistic.fit(basis, failed.astype(float), np.array([0.0, 1.0]), np.diag([1.0, 4.0]))
     return float(intercept), max(float(slope), 0.05)  # calibration never turns the order round

@@ -39,9 +39,8 @@ class Start:
     def of(cls, ref: str) -> "Start":
         model = Model.load(resolve(ref))
         tensors = onnx.load_from_string(model.onnx_bytes).graph.initializer
-        return cls(
-            model.label, model.card, {t.name.removeprefix("network."): onnx.numpy_helper.to_array(t) for t in tensors}
-        )
+        named = {t.name.removeprefix("network."): t for t in tensors if t.name.startswith("network.")}
+        return cls(model.label, model.card, {name: onnx.numpy_helper.to_array(named[name]) for name in sorted(named)})
 
 
 @dataclass(frozen=True)
@@ -76,8 +75,7 @@ class Recipe:
             shared = {name: torch.tensor(given[name]) for name in own if name in given}
             fits = all(name in given for name, _ in network.named_parameters())
             fits &= all(own[name].shape == weight.shape for name, weight in shared.items())
-            fits &= all(name in own for name in given if name.endswith(("weight", "bias")))
-            require(fits, f"the weights of {self.start.label} are for another network: {self.start.card.network}")
+            require(fits, f"the weights of {self.start.label} do not fit this version of its network")
             network.load_state_dict(shared, strict=False)
         return network
 
@@ -132,4 +130,7 @@ def _start(config: Config) -> Start | None:
         return start if (start.card.features, start.card.network) == (config["features"], config["model"]) else None
     start = Start.of(str(config["init"]))
     require(start.card.features == config["features"], f"{start.label} takes other features: {start.card.features}")
+    # Weights of the right shape can still mean something else, as under other dilations.
+    same = start.card.network | {"dropout": None} == config["model"] | {"dropout": None}
+    require(same, f"the weights of {start.label} are for another network: {start.card.network}")
     return start

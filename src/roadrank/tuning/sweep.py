@@ -120,7 +120,7 @@ class _Driver:
         self._began_s = time.monotonic() - study.user_attrs.get("elapsed_s", 0)
         # Trials that an earlier driver left unfinished run again as they were, under their own numbers.
         self._unfinished: list[FrozenTrial] = study.get_trials(states=[TrialState.RUNNING])
-        self._asked = len(study.trials)
+        self._asked = sum(trial.state != TrialState.WAITING for trial in study.trials)
 
     def run(self, base: Recipe, dataset: Dataset) -> None:
         if not self._has_work():
@@ -161,9 +161,7 @@ class _Driver:
             run.log_params(params)
             trial.set_user_attr("run", run.id)
         try:
-            recipe = _with_threads(
-                recipe_for([*self._overrides, *as_overrides(self._options.space, params)]), pool.threads
-            )
+            recipe = recipe_for([*self._overrides, *as_overrides(self._options.space, params)])
             url = studies.storage_url(self._study.study_name, self._options.storage)
             prune = self._options.prune and not self._options.inference_time  # Optuna prunes on one objective only
             future = pool.submit(Job(recipe, url, self._study.study_name, trial._trial_id, prune))
@@ -189,9 +187,3 @@ class _Driver:
             log.warning("Trial %d failed: %.300s", trial.number, outcome.error)
         values = [outcome.auc, outcome.inference_us][: len(self._study.directions)]
         self._study.tell(trial, values if outcome.state == "COMPLETE" else None, TrialState[outcome.state])
-
-
-def _with_threads(recipe: Recipe, threads: int) -> Recipe:
-    """Keeps workers that share a machine from each taking all its cores."""
-    trainer = replace(recipe.trainer, threads=recipe.trainer.threads or threads)
-    return replace(recipe, trainer=trainer, members=tuple(_with_threads(member, threads) for member in recipe.members))

@@ -23,8 +23,6 @@ from roadrank.tuning.trial import Job, Outcome, run_trial
 
 
 class Workers(Protocol):
-    threads: int  # for each trial
-
     def size(self) -> int: ...
 
     def submit(self, job: Job) -> "Future[Outcome]": ...
@@ -44,7 +42,7 @@ class _Local:
     """Each worker is a pool of one, so that a process killed for its memory takes only its own trial with it."""
 
     def __init__(self, count: int, gpus: int, results: TestSet) -> None:
-        self.threads = max(hardware.cores() // count, 1)
+        self._cores = max(hardware.cores() // count, 1)
         self._gpus, self._results = gpus, results
         self._context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
         self._lifeline, self._held = self._context.Pipe(duplex=False)
@@ -71,25 +69,24 @@ class _Local:
 
     def _pool(self, slot: int) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(
-            1, self._context, _settle, (self._lifeline, slot % self._gpus if self._gpus else None)
+            1, self._context, _settle, (self._lifeline, self._cores, slot % self._gpus if self._gpus else None)
         )
 
 
-def _settle(lifeline: Connection, gpu: int | None) -> None:
+def _settle(lifeline: Connection, cores: int, gpu: int | None) -> None:
     def exit_with_driver() -> None:
         lifeline.poll(None)  # returns once the driver has closed its end, or died
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     threading.Thread(target=exit_with_driver, daemon=True).start()
+    hardware.core_share = cores
     if gpu is not None:
         torch.cuda.set_device(gpu)
 
 
 class _Cluster:
     """Dask runs the trial of a lost worker again on another. Workers need `--nthreads 1`, as torch's seed is global."""
-
-    threads = 1
 
     def __init__(self, scheduler: str, results: TestSet) -> None:
         try:
@@ -133,4 +130,5 @@ def _run_with_plugins(job: Job, results: TestSet, modules: dict[str, bytes]) -> 
             (folder / name).write_bytes(source)
             sys.modules.pop(Path(name).stem, None)
     os.environ["ROADRANK_PLUGINS"] = str(folder)
+    hardware.core_share = 1
     return run_trial(job, results)

@@ -1,0 +1,98 @@
+import csv
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import services
+from helpers import COMMAND, altered, competition_tests, free_port, process, register, wait_until, write_json
+
+import roadrank
+
+
+def test_every_format_gives_the_same_order(cli, results_file):
+    expected = roadrank.load().rank(roadrank.read(results_file))
+    as_json = cli("prioritize", results_file, "--json").json
+    assert [test["id"] for test in as_json["tests"]] == expected.ids and as_json["model"] == "shipped"
+    assert [test["risk"] for test in as_json["tests"]] == pytest.approx(expected.risk, abs=1e-4)
+    assert cli("prioritize", results_file, "--format", "ids").out.splitlines() == expected.ids
+    rows = csv.DictReader(cli("prioritize", results_file, "--format", "csv").out.splitlines())
+    assert [row["id"] for row in rows] == expected.ids
+    table = cli("prioritize", results_file)
+    assert [line.split()[1] for line in table.out.splitlines()[1:]] == expected.ids
+    assert "reference driver's seconds" in table.out and table.err == "Ordered 300 tests by shipped\n"
+
+
+def test_a_budget_keeps_what_fits_in_the_historys_seconds(cli, results, results_file):
+    suite = write_json("suite.json", competition_tests(results.take(np.arange(300, 400))))
+    everything, cut = (
+        cli("prioritize", suite, "--history", results_file, *extra, "--json").json
+        for extra in ([], ["--budget", "1m 30s"])
+    )
+    seconds, kept = np.cumsum([test["expected_s"] for test in everything["tests"]]), len(cut["tests"])
+    assert cut["tests"] == everything["tests"][:kept] and seconds[kept - 1] <= 90.5 and seconds[kept] > 89.5
+    assert (cut["history"], cut["seconds"]) == (300, "your driver's seconds")
+
+
+def test_ids_stay_text(cli, results):
+    ids = ["=cmd|x", "-1", 'a,"b"', "\x1b[31m[bold]", "two\rlines"]
+    write_json("suite.json", competition_tests(replace(results.take(np.arange(5)), ids=np.array(ids, object))))
+    Path("order.csv").write_text(cli("prioritize", "suite.json", "--format", "csv").out)
+    with Path("order.csv").open(newline="") as file:
+        assert {row["id"] for row in csv.DictReader(file)} == {"'=cmd|x", "'-1", *ids[2:4], "two\nlines"}
+    assert "\\x1b[31m[bold]" in cli("prioritize", "suite.json").out
+    assert "line break" in cli("prioritize", "suite.json", "--format", "ids", code=2).err
+
+
+def test_import_simulate_and_describe(cli, results):
+    tests = competition_tests(results.take(np.array([*range(50), 0, 1, 2])))
+    info = tests[50]["meta_data"]["test_info"]
+    info["test_outcome"] = {"PASS": "FAIL", "FAIL": "PASS"}[info["test_outcome"]]
+    tests[51]["road_points"] = [{"x": p["x"] * 1.004, "y": p["y"] * 1.004} for p in tests[51]["road_points"]]
+    tests[52]["meta_data"]["test_info"]["test_outcome"] = "NOT_EXECUTED"
+    described = cli("data", "describe", write_json("set.json", tests), "--json").json
+    counts = [
+        "tests",
+        "invalid_or_never_run",
+        "distinct_roads",
+        "near_identical_roads",
+        "roads_with_conflicting_outcomes",
+    ]
+    assert [described[key] for key in counts] == [53, 1, 51, 2, 1]
+    imported = cli("data", "import", "set.json")
+    assert "Left out 1 tests" in imported.err and len(roadrank.read(imported.out.strip())) == 52
+    assert cli("data", "import", "set.json", "--where", "campaign=*frenetic", "--json").json["results"] == 26
+    assert (
+        "simulated" in cli("data", "describe", cli("data", "simulate", "--tests", 20).out.strip()).out.splitlines()[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("prioritize nowhere.json", "nowhere.json: no such file or folder"),
+        ("prioritize a --format xml", "'xml' is not one of"),
+        ("prioritize a --budget 30", "a time with its unit"),
+        ("prioritize a --plot suite.json", "must end in .html"),
+        ("prioritize a --model champion", "give an ONNX path, shipped"),
+        ("prioritize a --model models:/roadrank", "neither models:/NAME@ALIAS"),
+        ("promote 1", "there is no registry"),
+        ("rollback --model-name a'b", "cannot name a model"),
+        ("models export tool --name $(x)", "cannot name a tool"),
+        ("prioritise", "No such command"),
+    ],
+)
+def test_a_mistake_is_one_line_on_stderr(cli, arguments, message):
+    ended = cli(*arguments.split(), code=2)
+    assert message in ended.err and len(ended.err.splitlines()) == 1 and not ended.out and not list(Path().iterdir())
+
+
+def test_the_ui_shows_this_registry():
+    register(altered())
+    port = free_port()
+    with process([*COMMAND, "ui", "-p", port], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        assert b"<html" in wait_until(lambda: services.answers(f"http://127.0.0.1:{port}/"), 120)
+        assert b"challenger" in services.answers(
+            f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models/get?name=roadrank"
+        )

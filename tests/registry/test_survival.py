@@ -1,0 +1,116 @@
+"""What must outlast races, kills, moves and full disks."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import COMMAND, ROOT, altered, crown, register
+
+import roadrank
+from roadrank.registry import ledger
+from roadrank.registry.versions import Registry
+
+# Imports, trains, registers and promotes in a fork for each step: the Nth fork is killed just before its Nth write.
+KILLED_AT_EACH_WRITE = """
+import itertools, os, pathlib, signal, sys
+import numpy as np
+from mlflow import MlflowClient
+import roadrank
+from helpers import altered
+from roadrank.evaluation import promotion
+from roadrank.registry import gate, ledger
+from roadrank.registry.versions import Registry
+from roadrank.training import pipeline
+from roadrank.training.data import Dataset
+from roadrank.training.recipe import recipe_for
+
+name, data = sys.argv[1:]
+recipe = recipe_for([f"data.path={data}", f"model_name={name}", "trainer.max_epochs=1", "trainer.folds=0"])
+dataset, model = Dataset.load(recipe.config), altered()
+pipeline.export = lambda network, card: pipeline.with_card(model, card)  # it writes nothing, and takes seconds
+
+def work():
+    version = pipeline.train_and_register(recipe, dataset)
+    too_few = dataset.results.take(np.arange(9))  # so that no server needs starting
+    promotion.promote(Registry(name), version, gate.Thresholds.read(), too_few, force_reason="test")
+
+def check():
+    roadrank.load(model_name=name)
+    if roadrank.registry.location.exists():
+        registry = Registry(name)
+        champion = ledger.current(registry).champion
+        assert champion is None or registry.get(champion).decisions
+        assert all(registry.model_bytes(version) for version in registry.versions())
+
+def dying(function):
+    def write(*arguments, **options):
+        if next(writes) == last:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return function(*arguments, **options)
+    return write
+
+def in_fork(function):
+    if not (child := os.fork()):
+        function()
+        os._exit(0)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+def doomed():
+    pathlib.Path.replace = dying(pathlib.Path.replace)
+    for method in dir(MlflowClient):
+        if method.startswith(("create_", "set_", "log_artifacts")):
+            setattr(MlflowClient, method, dying(getattr(MlflowClient, method)))
+    work()
+
+for last in itertools.count():
+    writes = itertools.count()
+    code = in_fork(doomed)
+    assert code in (0, -9) and in_fork(check) == 0
+    if code == 0:
+        break
+print(last)
+"""
+
+
+def test_kill_9_before_any_write_leaves_a_registry_that_serves(name, results_file):
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    command = [sys.executable, "-c", KILLED_AT_EACH_WRITE, name, results_file]
+    assert int(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout) >= 8
+    assert ledger.current(Registry(name)).standing == "forced"
+
+
+def test_first_runs_at_once_share_one_sound_store():
+    program = "from roadrank.registry import connection as c, runs; runs.Run.start(c.connect(create=True), 'first')"
+    racers = [subprocess.Popen([sys.executable, "-c", program]) for _ in range(3)]
+    assert [racer.wait(120) for racer in racers] == [0, 0, 0]
+    assert register(altered()).number == 1
+
+
+@pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
+def test_a_moved_or_copied_project_uses_its_own_files(transfer, monkeypatch):
+    monkeypatch.setenv("ROADRANK_HOME", "old")
+    crown(register(altered()).number)
+    transfer("old", "new place é")
+    monkeypatch.setenv("ROADRANK_HOME", "new place é")
+    register(altered())
+    assert len(list(Path("new place é").rglob("model.onnx"))) == 2
+    shutil.rmtree("old", ignore_errors=True)
+    assert roadrank.load().model.label == "models:/roadrank/1"
+
+
+@pytest.mark.parametrize("command", [["data", "import"], ["train", "trainer.max_epochs=0"]])
+def test_a_full_disk_is_one_clear_line(command, results_file):
+    def no_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    crown(register(altered()).number)
+    data = results_file if command[0] == "data" else f"data.path={results_file}"
+    ended = subprocess.run([*COMMAND, *command, data], preexec_fn=no_room, capture_output=True, text=True)
+    assert ended.returncode == 2 and len(ended.stderr.splitlines()) == 1 and ended.stderr.startswith("error: ")
+    assert not list(Path(".roadrank/data").glob("*")) and roadrank.load().model.label == "models:/roadrank/1"

@@ -1,0 +1,112 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from helpers import wavy
+
+from roadrank import UserError
+from roadrank.features.base import feature_set
+from roadrank.places import CONF_DIR
+from roadrank.roads.geometry import Roads
+from roadrank.training.config import compose_config, quoted, settings
+from roadrank.training.data import Dataset, Examples
+from roadrank.training.fitting import predict
+from roadrank.training.losses import CrossEntropy, Focal, Pairwise
+from roadrank.training.pipeline import train
+from roadrank.training.recipe import Start, recipe_for
+from roadrank.tuning.settings import SweepSettings, as_overrides, distributions
+
+CPU = torch.device("cpu")
+
+
+def options(group):
+    return sorted(path.stem for path in (CONF_DIR / group).glob("*.yaml"))
+
+
+@pytest.mark.parametrize("experiment", options("experiment"))
+def test_every_experiment_composes(experiment):
+    assert list(recipe_for([f"experiment={experiment}"]).network().parameters())
+
+
+@pytest.mark.parametrize("sweep", options("sweep"))
+def test_both_ends_of_every_search_space_compose(sweep):
+    base = [f"sweep={sweep}"] + ([f"model={sweep}", "features=itep4sdc"] if sweep in options("model") else [])
+    space = settings(SweepSettings, compose_config(base), "sweep").space
+    for end in (0, -1):
+        params = {key: (getattr(d, "choices", None) or (d.low, d.high))[end] for key, d in distributions(space).items()}
+        assert recipe_for([*base, *as_overrides(space, params)]).trainer.learning_rate > 0
+
+
+@pytest.mark.parametrize(("model", "features"), list(itertools.product(options("model"), options("features"))))
+def test_a_combination_is_refused_at_once_or_scores_a_road_alike_in_any_batch(model, features):
+    overrides = [f"model={model}", f"features={features}"]
+    if model == "se_resnet" and features in ("curvature", "rte4sdc"):
+        with pytest.raises(UserError, match="every road needs as many"):
+            recipe_for(overrides)
+        return
+    recipe = recipe_for(overrides)
+    network, roads = recipe.network(), Roads.of([wavy(60), wavy(300, 30), wavy(8)])
+    examples = Examples.of(roads, feature_set(recipe.config["features"]), CPU)
+    alone = [predict(network, examples, np.array([row]))[0] for row in range(3)]
+    assert predict(network, examples, np.arange(3)) == pytest.approx(alone, abs=2e-3)
+
+
+@pytest.mark.parametrize("experiment", ["itep4sdc", "kseresnet", "roadfury", "rte4sdc", "eaglesemble"])
+def test_a_published_recipe_trains_exports_serves_any_length_and_starts_another(experiment, results, tmp_path):
+    overrides = [f"experiment={experiment}", "trainer.max_epochs=1", "trainer.folds=0", "trainer.precision=32-true"]
+    if experiment == "eaglesemble":
+        overrides.append("model.members=['model=transformer model.layers=1','model=lstm model.cells=8']")
+    elif experiment in ("roadfury", "rte4sdc"):
+        overrides.append("model.layers=1")
+    dataset = Dataset(results.take(np.arange(60)), "geometry")
+    model = train(recipe_for(overrides), dataset, None, lambda *_: None).model
+    assert np.isfinite(model.score(Roads.of([wavy(3), wavy(150), wavy(20_000, spacing_m=4)])).basis).all()
+
+    (tmp_path / "first.onnx").write_bytes(model.onnx_bytes)
+    if experiment != "eaglesemble":
+        network = recipe_for([*overrides, "init=first.onnx"]).network()
+        logit = predict(network, dataset.examples(model.card.features, CPU), np.arange(60))
+        intercept, slope = model.card.calibration
+        assert model.score(dataset.results.roads).basis[:, 1] == pytest.approx(intercept + slope * logit, abs=2e-3)
+    assert len(Start.of("first.onnx").card.seen_failed) == (~dataset.splits.test).sum()
+
+
+def test_roadfury_has_its_published_size():
+    weights = sum(weight.numel() for weight in recipe_for(["experiment=roadfury"]).network().parameters())
+    assert weights == pytest.approx(829_000, rel=0.002)
+
+
+def test_losses():
+    logit, failed = torch.tensor([2.0, 0.0]), torch.tensor([1.0, 0.0])
+    assert Focal(gamma=0)(logit, failed) == pytest.approx(CrossEntropy()(logit, failed).item())
+    assert Focal()(logit, failed) == pytest.approx((0.1192**2 * 0.1269 + 0.25 * 0.6931) / 2, rel=1e-3)
+    assert Pairwise(1)(logit, failed) == pytest.approx(0.1269, rel=1e-3) and Pairwise(1)(logit, failed * 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("trainer.max_epoch=5", "nearest is 'trainer.max_epochs'"),
+        ("learning_rate=1", "nearest is 'trainer.learning_rate'"),
+        ("experimnt=roadfury", "nearest is 'experiment'"),
+        ("model=lsmt", "choose from ensemble, hazard, lstm"),
+        ("results.json", "overrides are KEY=VALUE"),
+        ("trainer.max_epochs=many", "trainer.max_epochs: Value 'many'"),
+        ("trainer.refit=true trainer.folds=0", "needs trainer.folds"),
+        ("model=transformer model.heads=5", "divide among 5 heads"),
+        ("init=shipped model.width=16", "for another network"),
+        ("init=shipped model.dilations=[1,2,4,8,2]", "for another network"),
+        ("init=shipped features=roadfury", "takes other features"),
+        ("experiment=champion model=lstm", "needs model=hazard"),
+        ("model=ensemble features=itep4sdc model.members=[shipped,'model=lstm']", "share their features"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_reason(overrides, message):
+    with pytest.raises(UserError, match=message):
+        recipe_for(overrides.split(" "))
+
+
+@pytest.mark.parametrize("path", ["my results, (2).json", "it's", "a${b}", "back\\", "é=[1]", "c:\\a\\'b"])
+def test_any_path_survives_as_an_override(path):
+    assert compose_config([f"data.path=[{quoted(path)}]"])["data"]["path"] == [path]

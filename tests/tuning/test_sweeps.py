@@ -1,0 +1,180 @@
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import optuna
+import pytest
+import yaml
+from helpers import COMMAND, free_port, process, wait_until
+
+import roadrank
+from roadrank.registry.connection import connect, experiment_id
+
+# A network that misbehaves on request, and that tells which process is training it.
+PLUGIN = """
+import os, pathlib, time
+import torch
+from roadrank.networks.base import Network
+
+
+class Moody(Network):
+    def __init__(self, features, mood):
+        super().__init__()
+        self.mood, self.weight = mood, torch.nn.Parameter(torch.ones(1))
+
+    def forward(self, steps, places):
+        if self.training:
+            if self.mood == "hungry":
+                torch.empty(2**60)
+            if self.mood == "killed":
+                os.kill(os.getpid(), 9)
+            if (hold := pathlib.Path(self.mood)).is_dir():
+                (hold / str(os.getpid())).touch()
+            while (hold / "wait").exists():
+                time.sleep(0.05)
+        return {"logit": steps[3][places].abs().amax(1) * self.weight * (torch.nan if self.mood == "diverging" else 1)}
+"""
+
+
+@pytest.fixture
+def quick(results_file):
+    return [f"data.path={results_file}", "trainer.max_epochs=1", "trainer.folds=0", "sweep.name=study"]
+
+
+@pytest.fixture
+def moody(quick, tmp_path):
+    """Overrides for the plug-in. Its trials leave their process id in hold/, and wait while hold/wait exists."""
+    for path, text in {
+        "moody.py": PLUGIN,
+        "model/moody.yaml": f"_target_: moody.Moody\nmood: {tmp_path / 'hold'}",
+    }.items():
+        Path("plugins", path).parent.mkdir(parents=True, exist_ok=True)
+        Path("plugins", path).write_text(text)
+    Path("hold").mkdir()
+    sys.modules.pop("moody", None)
+    return [*quick, "model=moody"]
+
+
+def trials(storage="sqlite:///.roadrank/studies/study/study.db"):
+    return optuna.load_study(study_name="study", storage=storage).trials
+
+
+def trial_runs(study="study"):
+    client = connect()
+    parent = client.search_runs([experiment_id(client)], f"run_name = '{study}'")[0].info.run_id
+    runs = client.search_runs([experiment_id(client)], f"tags.mlflow.parentRunId = '{parent}'")
+    return {run.info.run_name: run for run in runs}
+
+
+def held():
+    return [int(path.name) for path in Path("hold").iterdir() if path.name.isdigit()]
+
+
+def is_running(pid):
+    with contextlib.suppress(FileNotFoundError):
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    return False
+
+
+def test_a_sweep_prunes_logs_registers_and_goes_on_only_as_it_began(cli, quick):
+    sweep = ["sweep", *quick, "trainer.max_epochs=4", "sweep.workers=1", "--json"]
+    first = cli(*sweep, "sweep.trials=10").json
+    assert sum(first["trials"].values()) == 10 and first["trials"]["pruned"] > 0
+    runs, status = trial_runs(), {"COMPLETE": "FINISHED", "PRUNED": "KILLED"}
+    assert [runs[f"trial {t.number}"].info.status for t in trials()] == [status[t.state.name] for t in trials()]
+    best = max((t for t in trials() if t.state.name == "COMPLETE"), key=lambda t: t.value)
+    saved = yaml.safe_load(Path(first["findings"], "best.yaml").read_text())
+    assert saved["config"]["trainer"]["learning_rate"] == best.params["trainer.learning_rate"]
+    assert first["validation_auc"] == pytest.approx(best.value)
+    assert all(
+        Path(first["findings"], plot).read_bytes().startswith(b"\x89PNG") for plot in ("history.png", "importance.png")
+    )
+    assert roadrank.load("models:/roadrank@challenger").model.label == first["model"]
+
+    assert cli(*sweep, "sweep.trials=10").json == first
+    assert cli(*sweep, "sweep.trials=50", "sweep.minutes=0.001").json["trials"] == first["trials"]
+    assert "began with other data" in cli(*sweep, "+data.where.campaign=simulated-frenetic", code=2).err
+    assert "began with other search space" in cli(*sweep, "trainer.weight_decay=0.01", code=2).err
+
+
+def test_two_objectives_and_an_ensemble_of_the_best_trials(cli, quick):
+    swept = cli(
+        "sweep", *quick, "sweep.trials=3", "sweep.workers=1", "sweep.inference_time=true", "sweep.ensemble=2", "--json"
+    ).json
+    assert all(len(trial.values) == 2 and trial.values[1] > 0 for trial in trials())
+    assert len(roadrank.load(swept["model"]).model.card.network["members"]) == len(swept["best"]) == 2
+
+
+def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(cli, moody):
+    Path("plugins/sweep").mkdir()
+    Path("plugins/sweep/moody.yaml").write_text("space: {model.mood: {choices: [calm, diverging, hungry, killed]}}")
+    moods = ["diverging", "hungry", "killed", "calm"]
+    sweep = ["sweep", *moody, "sweep.workers=1", "--json"]
+    cli(*sweep, "sweep.trials=1", code=(0, 2))  # starts the study, in whichever mood
+    study = optuna.load_study(study_name="study", storage="sqlite:///.roadrank/studies/study/study.db")
+    for mood in moods:
+        study.enqueue_trial({"model.mood": mood})
+    cli(*sweep, "sweep.trials=5")
+    assert [(t.params["model.mood"], t.state.name) for t in trials()[1:]] == list(
+        zip(moods, ["FAIL"] * 3 + ["COMPLETE"], strict=True)
+    )
+    for number, cause in enumerate(["diverged", "RuntimeError", "worker was lost"], 1):
+        run = trial_runs()[f"trial {number}"]
+        assert run.info.status == "FAILED" and cause in run.data.tags["error"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "ctrl-c"])
+def test_a_stopped_sweep_goes_on_with_no_trial_lost_or_repeated(stop, cli, moody):
+    sweep = ["sweep", *moody, "sweep.trials=40", "sweep.workers=1", "sweep.prune=false"]
+    with process([*COMMAND, *sweep], stderr=subprocess.DEVNULL) as driver:
+        wait_until(lambda: held() and len(trials()) > 2, 120)
+        Path("hold/wait").touch()
+        (worker,) = held()
+        Path("hold", str(worker)).unlink()
+        wait_until(held)
+        assert "being run by another command" in cli(*sweep, code=2).err
+        before = trials()
+        os.kill(driver.pid, stop)
+        assert driver.wait(60) != 0
+        wait_until(lambda: not is_running(worker))
+    Path("hold/wait").unlink()
+    cli(*sweep, f"sweep.trials={len(before) + 3}")
+    after = trials()
+    assert before[-1].state.name == "RUNNING" and after[: len(before) - 1] == before[:-1]
+    assert after[len(before) - 1].params == before[-1].params
+    assert [trial.state.name for trial in after] == ["COMPLETE"] * (len(before) + 3)
+    assert len({str(trial.params) for trial in after}) == len(after)
+    assert [run.info.status for run in trial_runs().values()] == ["FINISHED"] * (len(after) + 1)
+
+
+def test_a_dask_cluster_without_a_shared_disk_outlives_a_killed_worker(
+    moody, mlflow_server, new_database, monkeypatch, tmp_path_factory
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.url)
+    storage, scheduler = new_database("optuna"), f"tcp://127.0.0.1:{free_port()}"
+    dask, quiet = [sys.executable, "-m", "dask"], {"stderr": subprocess.DEVNULL}
+    on_loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    Path("hold/wait").touch()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(process([*dask, "scheduler", *on_loopback, "--port", scheduler.split(":")[-1]], **quiet))
+        for _ in range(2):
+            worker = [*dask, "worker", scheduler, *on_loopback, "--nthreads", 1, "--no-nanny"]
+            stack.enter_context(process(worker, cwd=tmp_path_factory.mktemp("elsewhere"), **quiet))
+        sweep = [
+            *COMMAND,
+            "sweep",
+            *moody,
+            "sweep.trials=5",
+            f"sweep.storage={storage}",
+            f"sweep.scheduler={scheduler}",
+        ]
+        driver = stack.enter_context(process([*sweep, "model_name=cluster"]))
+        os.kill(wait_until(lambda: len(held()) == 2 and held(), 180)[0], signal.SIGKILL)
+        Path("hold/wait").unlink()
+        assert driver.wait(180) == 0
+    assert [trial.state.name for trial in trials(storage)] == ["COMPLETE"] * 5
+    assert [run.info.status for run in trial_runs().values()] == ["FINISHED"] * 6
+    assert roadrank.load("models:/cluster@challenger").model.card.network["_target_"] == "moody.Moody"
