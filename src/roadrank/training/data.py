@@ -1,7 +1,7 @@
 """Results as features on the training device, and batches of them for Lightning."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -118,7 +118,10 @@ class RoadDataModule(lightning.LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._resumed_at = state_dict["finished_epochs"]
 
-    def train_dataloader(self) -> Iterator[Batch]:
+    def train_dataloader(self) -> Iterable[Batch]:
+        return self  # not a generator, which would lose a batch each time that Lightning looks ahead and starts over
+
+    def __iter__(self) -> Iterator[Batch]:
         assert self.trainer is not None
         rng = np.random.default_rng([self._seed, max(self.trainer.current_epoch, self._resumed_at)])
         torch.manual_seed(rng.integers(2**31))  # for dropout

@@ -164,7 +164,6 @@ def _optimise(
             deterministic="warn" if device.type == "cuda" else None,
             callbacks=[epoch_end],
             plugins=[LightningEnvironment()],  # one process, also inside a SLURM job
-            reload_dataloaders_every_n_epochs=1,
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
