@@ -26,31 +26,33 @@ class HazardNetwork(Network):
         self.head = nn.Conv2d(width, 1 + TRACES, 1)
 
     def forward(self, steps: Tensor, places: Tensor) -> Outputs:
-        weight = steps[:1]  # [1, row]
-        inputs = torch.cat([weight, self.standardise(steps[1:].T).T * weight]) if self.standardise else steps
-        hidden = self.stem(inputs[None, :, None]).relu()  # [1, width, 1, row]
+        """Written in few operations: on a small suite, each costs more to start than to run."""
+        if self.standardise:
+            steps = torch.cat([steps[:1], self.standardise(steps[1:].T).T * steps[:1]])
+        hidden = self.stem(steps.reshape(1, self.stem.in_channels, 1, -1)).relu()  # [1, width, 1, row]
         for block in self.blocks:
             hidden = (hidden + block(hidden)).relu()
-        predicted = self.head(hidden).reshape(1 + TRACES, -1)
+        weight, predicted = steps[:1], self.head(hidden).reshape(1 + TRACES, -1)
+        seconds = weight if self.seconds_channel is None else steps[self.seconds_channel : self.seconds_channel + 1]
+        row = torch.cat([_softplus(predicted[:1] - 5) * weight, predicted[1:] * weight, seconds]).T
+        # `row[places]`, as a plain Gather, which onnxruntime runs several times faster than what indexing exports to.
+        by_road = functional.embedding(places, row)  # [roads, steps, 1 + TRACES + 1]
+        hazard, traces, step_s = by_road[:, :, :1], by_road[:, :, 1:-1], by_road[:, :, -1:]
 
-        hazard = _by_road(functional.softplus(predicted[0] - 5) * weight[0], places)  # [roads, steps]
-        traces = _by_road((predicted[1:] * weight).T, places)  # [roads, steps, TRACES]
-        total = hazard.sum(1) + 1e-6
-        # 1 - exp(-total), in a form that keeps the digits of a small total, since ONNX has no expm1.
-        risk = torch.where(total < 0.01, total * (1 - total / 2), 1 - torch.exp(-total))
+        total = hazard.sum((1, 2)) + 1e-6
+        half = torch.tanh(total / 2)  # 2 half / (1 + half) is 1 - exp(-total), with the digits of a small total kept
         # How far each stand-in strays to the left, to the right, and on the whole. Padding strays by 0.
         strays = torch.cat([traces.amax(1), -traces.amin(1), ((traces * traces).sum(1) / 10).sqrt()], 1).relu()
-        outputs = {"logit": total + risk.log(), "traits": strays, "hazard": hazard, "traces": traces}
+        logit = total + (2 * half / (1 + half)).log()
+        outputs = {"logit": logit, "traits": strays, "hazard": hazard.squeeze(2), "traces": traces}
         if self.seconds_channel is not None:
-            step_s = _by_road(steps[self.seconds_channel], places)
             fails_here = hazard * torch.exp(-hazard.cumsum(1))  # up to a factor
             until_failure_s = (fails_here * step_s.cumsum(1)).sum(1) / (fails_here.sum(1) + 1e-30)
-            outputs["drive_s"] = torch.stack([step_s.sum(1), until_failure_s], 1)
+            outputs["drive_s"] = torch.cat([step_s.sum(1), until_failure_s], 1)
         return outputs
 
 
-def _by_road(row: Tensor, places: Tensor) -> Tensor:
-    """`row[places]`, as the plain Gather that onnxruntime runs several times faster than what indexing exports to."""
-    return (
-        functional.embedding(places, row) if row.dim() == 2 else functional.embedding(places, row[:, None]).squeeze(2)
-    )
+def _softplus(values: Tensor) -> Tensor:
+    if torch.onnx.is_in_onnx_export():  # torch's own translation is six operations
+        return torch.onnx.ops.symbolic("Softplus", [values], dtype=values.dtype, shape=values.shape)
+    return functional.softplus(values)

@@ -1,5 +1,6 @@
 """One ONNX file, run on roads."""
 
+import timeit
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,6 +65,7 @@ class Model:
             self.has_step_risk = "hazard" in widths
             self.basis_size = 2 + int(widths.get("traits", 0))
             self._check()
+            self._check_s = min(timeit.repeat(self._check, number=1, repeat=2))
         except Exception as error:  # onnxruntime's errors have no common base
             raise UserError(f"{label} is not a usable model: {str(error).strip().splitlines()[0][:300]}") from error
 
@@ -85,6 +87,10 @@ class Model:
 
     def score(self, roads: Roads, identify: bool = False) -> Scores:
         return Scores.join([self.score_trace(trace(block), identify) for block in roads.blocks()])
+
+    def expected_s(self, traced: Trace) -> float:
+        """Roughly how long scoring these roads takes, erring on the slow side."""
+        return self._check_s * max(len(traced.start_m) / 2, float(traced.length_m.sum()) / 300)
 
     def score_trace(self, traced: Trace, identify: bool = False) -> Scores:
         length_m = traced.length_m

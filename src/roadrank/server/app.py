@@ -5,6 +5,7 @@ import contextlib
 import logging
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -44,10 +45,15 @@ def serve(follower: Follower, settings: Settings, ready: Callable[[str], None]) 
     async def until_signalled() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, stop.set)
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         await run(follower, settings, ready, stop)
 
-    asyncio.run(until_signalled())
+    if sys.platform == "win32":
+        asyncio.run(until_signalled())
+    else:
+        import uvloop
+
+        uvloop.run(until_signalled())
 
 
 async def run(follower: Follower, settings: Settings, ready: Callable[[str], None], stop: asyncio.Event) -> None:

@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 from roadrank.arrays import Floats
 from roadrank.ranking.model import Scores
 from roadrank.ranking.ranker import Ranker, Ranking
-from roadrank.roads.geometry import UNUSABLE, Roads
+from roadrank.roads.geometry import UNUSABLE, Roads, Trace, trace
 from roadrank.server import messages
 from roadrank.server.decoding import decode_case, decode_oracle
 from roadrank.server.histories import Client, Histories, size_bytes
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 Call = Callable[[Any, IdleWatch], Awaitable[bytes | None]]
 Observer = Callable[[str, str, float], None]  # a call's name, status and seconds
 
+_QUICK_S = 0.01  # the longest that scoring may hold the event loop
 _INVALID = grpc.StatusCode.INVALID_ARGUMENT
 
 
@@ -103,10 +104,12 @@ class Service:
         ids: dict[str, None] = {}
         predictions: list[Floats] = []
 
-        def predict(chunk: list[bytes]) -> tuple[list[str], Floats]:
-            cases = [decode_case(message) for message in chunk]
-            scores = ranker.model.score(Roads.of([road for _, road in cases]), ranker.adaptation.knows_roads)
-            return [test_id for test_id, _ in cases], ranker.predict(scores)
+        def predict(test_ids: list[str], traced: Trace) -> tuple[list[str], Floats]:
+            return test_ids, ranker.predict(ranker.model.score_trace(traced, ranker.adaptation.knows_roads))
+
+        def predict_if_quick(chunk: list[bytes]) -> tuple[list[str], Floats] | None:
+            test_ids, traced = _traced(chunk)
+            return predict(test_ids, traced) if ranker.model.expected_s(traced) < _QUICK_S else None
 
         def take(predicted: tuple[list[str], Floats]) -> None:
             for test_id in predicted[0]:
@@ -117,7 +120,9 @@ class Service:
                 ids[test_id] = None
             predictions.append(predicted[1])
 
-        await work_through(context, watch, self.limits, self._workers, predict, take)
+        await work_through(
+            context, watch, self.limits, self._workers, lambda chunk: predict(*_traced(chunk)), take, predict_if_quick
+        )
         if len(ids) < 5000:
             return ranker.order(list(ids), np.concatenate(predictions, axis=1))
         return await asyncio.to_thread(ranker.order, list(ids), np.concatenate(predictions, axis=1))
@@ -159,6 +164,11 @@ class Service:
             raise Refusal(f"a connection may have at most {self.limits.open_streams_per_connection} open streams")
         if self.open_streams.total() > self.limits.open_streams:
             raise Refusal(f"the server has {self.limits.open_streams} open streams already; try again")
+
+
+def _traced(chunk: list[bytes]) -> tuple[list[str], Trace]:
+    cases = [decode_case(message) for message in chunk]
+    return [test_id for test_id, _ in cases], trace(Roads.of([road for _, road in cases]))
 
 
 def _client(context: Any) -> Client:

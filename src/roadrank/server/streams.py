@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 _CHUNK_MESSAGES = 32
 _CHUNK_BYTES = 256 * 2**10
+_QUICK_BYTES = 100 * 2**10
 
 
 class IdleWatch:
@@ -41,10 +42,13 @@ async def work_through(
     workers: Executor,
     work: Callable[[list[bytes]], T],
     take: Callable[[T], None],
+    work_if_quick: Callable[[list[bytes]], T | None] = lambda chunk: None,
 ) -> None:
     """Runs `work` on a thread for each chunk of the stream, at least once, and gives the results to `take` in order.
 
     A call has one chunk with the workers at a time. That bounds its memory, and lets other calls' chunks in between.
+    The last chunk is offered to `work_if_quick` on the event loop first: the client is waiting by then, and handing
+    a few roads to a thread takes about as long as scoring them.
     """
     loop = asyncio.get_running_loop()
     working: asyncio.Future[T] | None = None
@@ -65,10 +69,11 @@ async def work_through(
                     take(await working)
                 working, chunk, chunk_bytes = loop.run_in_executor(workers, work, chunk), [], 0
         watch.pause()
+        quick = work_if_quick(chunk) if chunk and chunk_bytes <= _QUICK_BYTES else None
         if working:
             take(await working)
         if chunk or not working:
-            take(await loop.run_in_executor(workers, work, chunk))
+            take(await loop.run_in_executor(workers, work, chunk) if quick is None else quick)
     finally:
         if working and not working.cancel() and not working.cancelled():
             working.exception()  # marks a failure as seen, where the call ended before awaiting it

@@ -1,0 +1,157 @@
+"""Whole-process time and memory of the commands, on simulated data of SensoDat's size.
+
+    python benchmarks/commands.py [--scale 10] [PART...]
+
+The parts are start, prioritize, import, features, train, evaluate and sweep. Beside each time stands its ratio to a
+floor from the same run: the least that Python needs for the same input.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import roadrank
+from roadrank.features.curvature import Curvature
+from roadrank.roads import store
+from roadrank.roads.geometry import Roads, trace
+from roadrank.simulation.results import simulate
+
+SENSODAT_TESTS, SAMPLE_TESTS = 32_580, 956
+ROADRANK = [sys.executable, "-m", "roadrank"]
+# Measures a command from a small process: a child's peak memory starts at that of whoever forked it.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def measured(command, repeats=1):
+    runs = [subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)]).split() for _ in range(repeats)]
+    return np.median(np.array(runs, float), 0)
+
+
+def report(name, command, floor=None, repeats=1):
+    seconds, megabytes = measured([*ROADRANK, *command], repeats)
+    ratio = f"  {seconds / measured([sys.executable, '-c', floor], repeats)[0]:.1f}x its floor" if floor else ""
+    print(f"{name:<44}{seconds:8.2f} s{megabytes:7.0f} MB{ratio}", flush=True)
+
+
+def results(count):
+    """Distinct roads, quickly: a few thousand simulated ones, stretched."""
+    tests = simulate(min(count, 4000), seed=99)
+    tests = tests.take(np.arange(count) % len(tests))
+    stretch = np.random.default_rng(0).uniform(0.97, 1.03, count).repeat(tests.roads.counts)
+    ids = np.array([f"test-{number}" for number in range(count)], object)
+    return replace(tests, ids=ids, roads=Roads(tests.roads.points * stretch, tests.roads.offsets))
+
+
+def start(_scale):
+    report("--help", ["--help"], "import typer", repeats=5)
+    took_s = []
+    for _ in range(5):
+        start_s = time.perf_counter()
+        with subprocess.Popen([*ROADRANK, "serve", "-p", "0", "--model", "shipped"], stdout=-1, stderr=-3) as server:
+            server.stdout.readline()
+            took_s.append(time.perf_counter() - start_s)
+            server.terminate()
+    print(f"{'serve, until ready':<44}{np.median(took_s):8.2f} s")
+
+
+def prioritize(scale):
+    records = results(SAMPLE_TESTS * scale).records()
+    tests = [{"_id": r.id, "road_points": [{"x": p.real, "y": p.imag} for p in r.road.tolist()]} for r in records]
+    size = Path("suite.json").write_text(json.dumps(tests, indent=1))
+    floor = "import json; json.load(open('suite.json'))"
+    report(f"prioritize, {len(tests):,} tests, {size / 1e6:.0f} MB", ["prioritize", "suite.json"], floor, repeats=3)
+
+
+def import_(scale):
+    """Files shaped like SensoDat's, of 75 kB each. Their roads repeat after 500, under new ids."""
+
+    def plan_view(road):
+        terms = ("aU", "bU", "cU", "dU", "aV", "bV", "cV", "dV")
+        return "".join(
+            f'<geometry s="{n:.16e}" x="{p.real:.16e}" y="{p.imag:.16e}" hdg="{0:.16e}" length="{abs(p):.16e}">\n'
+            f'<paramPoly3 pRange="normalized" '
+            + " ".join(f'{term}="{p.real / (k + 3):.16e}"' for k, term in enumerate(terms))
+            + " />\n</geometry>\n"
+            for n, p in enumerate(road.tolist())
+        )
+
+    plans, count = [plan_view(record.road) for record in results(500).records()], SENSODAT_TESTS * scale
+    with zipfile.ZipFile("set.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for n in range(count):
+            info = f'<sdc_test_info test_id="{n}" test_outcome="{("PASS", "FAIL")[n % 2]}" test_duration="60"/>'
+            text = f"<OpenDRIVE><header>{info}</header><road><planView>{plans[n % 500]}</planView></road></OpenDRIVE>"
+            archive.writestr(f"set/{n}.xodr", text)
+    floor = "import zipfile; z = zipfile.ZipFile('set.zip'); [len(z.read(m)) for m in z.infolist()]"
+    report(f"data import, {count:,} .xodr files in a zip", ["data", "import", "set.zip"], floor)
+
+
+def features(scale):
+    roads, ranker = results(SENSODAT_TESTS * scale).roads, roadrank.load("shipped")
+    jobs = {"features": lambda: [Curvature()(trace(block)) for block in roads.blocks()]}
+    for name, job in (jobs | {"features and network": lambda: ranker.model.score(roads)}).items():
+        start_s = time.perf_counter()
+        job()
+        print(f"{f'{name}, {len(roads):,} roads':<44}{len(roads) / (time.perf_counter() - start_s):8.0f} a second")
+
+
+def train(scale):
+    store.write(results(SENSODAT_TESTS * scale), Path("set.parquet"))
+    report(f"data describe, {SENSODAT_TESTS * scale:,} results", ["data", "describe", "set.parquet"])
+    report("train", ["train", "data.path=set.parquet", "model_name=x-simulated"])
+    report("promote", ["promote", "challenger", "--model-name", "x-simulated", "--force", "benchmark"])
+    for command in (["models", "list"], ["rollback"]):
+        report(" ".join(command), [*command, "--model-name", "x-simulated"], "import mlflow")
+
+
+def evaluate(scale):
+    store.write(results(SENSODAT_TESTS * scale), Path("set.parquet"))
+    report("evaluate", ["evaluate", "set.parquet", "--model", "shipped"])
+    report("evaluate --full", ["evaluate", "set.parquet", "--model", "shipped", "--full"])
+
+
+def sweep(scale):
+    """Trials of equal size, from the first one's end to the last one's, which leaves out the workers' start."""
+    import optuna
+
+    store.write(results(1000 * scale), Path("set.parquet"))
+    per_hour = []
+    for workers in (1, 2):
+        fixed = ["sweep.prune=false", "trainer.max_epochs=12", "trainer.threads=1", "trainer.folds=0"]
+        own = [f"sweep.workers={workers}", f"sweep.trials={11 * workers}", f"sweep.name=w{workers}"]
+        measured([*ROADRANK, "sweep", "data.path=set.parquet", *fixed, *own])
+        storage = f"sqlite:///.roadrank/studies/w{workers}/study.db"
+        trials = optuna.load_study(study_name=f"w{workers}", storage=storage).trials
+        span_s = (trials[-1].datetime_complete - trials[workers - 1].datetime_complete).total_seconds()
+        per_hour.append(3600 * (len(trials) - workers) / span_s)
+        overhead_s = span_s / 10 - np.mean([trial.user_attrs["training_s"] for trial in trials[workers:]])
+        print(f"{f'sweep, {workers} workers':<44}{per_hour[-1]:8.0f} trials an hour, {overhead_s:.2f} s overhead a trial")
+    print(f"{'two workers over one':<44}{per_hour[1] / per_hour[0]:8.2f}x")
+
+
+PARTS = {part.__name__.rstrip("_"): part for part in (start, prioritize, import_, features, train, evaluate, sweep)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--scale", type=int, default=1)
+    arguments = parser.parse_args()
+    for variable in ("ROADRANK_HOME", "MLFLOW_TRACKING_URI"):
+        os.environ.pop(variable, None)
+    for part in arguments.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            PARTS[part](arguments.scale)
