@@ -62,6 +62,7 @@ SAME_TEST = {
     "excel.csv": "\ufeffsep=;\r\nMy results;;\r\n\r\n"
     + csv_text("Test ID;X (m);Y (m);Outcome;Duration", ";", ",")
     + ";;;;",
+    "summed.csv": csv_text("test,x,y,outcome,duration\n,[m],[m],,[s]") + "Total,8000,4000,,1262.5\n",
     "tabs.tsv": csv_text("ID\tx\ty\tresult\tduration_s", "\t"),
     "shuffled.csv": "y,seq,x,test,failed,duration\n"
     + "".join(f"{y},{n},{x},a,1,12.5\n" for n, (x, y) in reversed(list(enumerate(PAIRS)))),
@@ -164,6 +165,8 @@ BROKEN = [
     ("a.csv", "id,x,y\na,1,5,2,5\n", "line 2: it has 5 cells"),
     ("a.csv", "id,x,y,outcome\na,1,2,PASS\na,9,3,FAIL\n", "line 3: 'a' has the outcome 'FAIL' here and 'PASS'"),
     ("a.csv", "id,x,y,outcome\na,1,2,1\na,9,3,1\n", "the outcome is '1'"),
+    ("a.csv", "id,x (ft),y (ft)\na,1,2\n", "must be given in metres"),
+    ("a.csv", "scenario,x,y\na,1,2\nb,1,2\n", "if 'scenario' names the tests"),
     ("a.parquet", "PAR1", "arquet"),
 ]
 

@@ -29,6 +29,8 @@ _COLUMNS = {
     "oob_tolerance": ("oobtolerance", "oob"),
 }
 _AMOUNTS = ("duration", "risk_factor", "max_speed_kmh", "oob_tolerance")
+_METRES = ("metres", "meters", "m")
+_UNITS = {"x": _METRES, "y": _METRES, "duration": ("seconds", "sec", "s")}
 _LINES_BEFORE_HEADER = 50
 
 
@@ -65,14 +67,7 @@ class _Numbers:
 def read(path: PurePath, data: bytes) -> Iterator[Record]:
     lines = io.StringIO(data.decode("utf-8-sig"), newline="")
     header_line, delimiter, header = _header(lines)
-    names = [values.plain(cell) for cell in header]
-    places = {
-        ours: names.index(found[0])
-        for ours, aliases in _COLUMNS.items()
-        if (found := [a for a in aliases if a in names])
-    }
-    if twice := [header[place] for place in places.values() if names.count(names[place]) > 1]:
-        raise ValueError(f"line {header_line}: two columns are called {twice[0]!r}")
+    places = _places(header, header_line)
     fact_places = [(name, place) for name, place in places.items() if name not in ("x", "y", "id", "sequence")]
     tests: dict[str, _Test] = {}
     number, rows = _Numbers(), csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -83,6 +78,8 @@ def read(path: PurePath, data: bytes) -> Iterator[Record]:
             if "".join(row[len(header) :]).strip():
                 raise ValueError(f"it has {len(row)} cells, and the header {len(header)}")
             row += [""] * (len(header) - len(row))
+            if row[0].strip(": ").lower() in ("total", "totals") or row[places["x"]].strip("([ ])") in _METRES:
+                continue  # a spreadsheet's sums, or its units
             if not (test_id := row[places["id"]].strip() if "id" in places else path.stem):
                 raise ValueError("the test's id is missing")
             test = tests.get(test_id) or tests.setdefault(test_id, _Test())
@@ -111,6 +108,25 @@ def _header(lines: io.StringIO) -> tuple[int, str, list[str]]:
             if all(any(values.plain(cell) in _COLUMNS[axis] for cell in cells) for axis in "xy"):
                 return line_number, delimiter, cells
     raise values.NotTests("it has no header with the columns x and y, parted by commas, semicolons, tabs or bars")
+
+
+def _places(header: list[str], line: int) -> dict[str, int]:
+    """Where each of our columns is."""
+    names, places = [values.plain(cell) for cell in header], {}
+    for ours, aliases in _COLUMNS.items():
+        if found := next((alias for alias in aliases if alias in names), None):
+            cell = header[places.setdefault(ours, names.index(found))]
+            if names.count(found) > 1:
+                raise ValueError(f"line {line}: two columns are called {cell!r}")
+            unit = re.search(r"[(\[](.+)[)\]]", cell)
+            if unit and ours in _UNITS and values.plain(unit[1]) not in _UNITS[ours]:
+                raise ValueError(f"line {line}: {cell!r} must be given in {_UNITS[ours][0]}")
+    others = [
+        cell for place, cell in enumerate(header) if place not in places.values() and names[place] not in ("", "z")
+    ]
+    if "id" not in places and others:  # or several roads could pass for one
+        raise ValueError(f"line {line}: there is no test_id column; if {others[0]!r} names the tests, call it that")
+    return places
 
 
 def _record(test_id: str, test: _Test, number: _Numbers) -> Record:
