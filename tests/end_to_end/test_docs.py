@@ -1,0 +1,65 @@
+import re
+import shlex
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+from helpers import ROOT, Client, competition_tests, serve_command, wait_until, write_json
+
+from roadrank.cli.app import app
+from roadrank.training.config import compose_config
+
+PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("roadrank ")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere_and_commands_parse(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', '[ -]')}$", linked.read_text()), anchor
+    for words in commands(page):
+        command = typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        if overrides := command.make_context("roadrank", words).params.get("overrides"):
+            compose_config(overrides)
+
+
+def test_the_walkthrough(cli, results):
+    write_json("results.json", competition_tests(results.take(np.arange(1300))))
+    with zipfile.ZipFile("sensodat.zip", "w") as archive:  # in place of the download
+        archive.write("results.json")
+    served = {"promote": "models:/roadrank/1", "rollback": "shipped"}
+    with serve_command() as server:
+        for words in commands(ROOT / "docs" / "walkthrough.md"):
+            if words[0] != "serve" and "fetch" not in words:
+                cli(*[word.replace("trials=8", "trials=1") for word in words])
+            if expected := served.pop(words[0], None):
+                wait_until(lambda expected=expected: Client(server.address).model() == expected)
+    assert not served and Path("tool/models/roadrank-1.onnx").exists()
+
+
+def test_the_python_example():
+    exec(blocks(ROOT / "docs" / "ordering.md", "python")[0], names := {})
+    assert names["ranking"].ids == ["bend", "straight"]
+
+
+def test_the_plug_in_example(cli, results_file):
+    for language in ("python", "yaml"):
+        (text,) = blocks(ROOT / "docs" / "training.md", language)
+        path = Path(text.splitlines()[0].removeprefix("# "))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    assert cli("train", "model=peak", f"data.path={results_file}", "trainer.folds=0", "--json").json["test_auc"] > 0.6
