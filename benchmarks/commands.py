@@ -37,7 +37,9 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 
 def measured(command, repeats=1):
-    runs = [subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)]).split() for _ in range(repeats)]
+    runs = [
+        subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)]).split() for _ in range(repeats)
+    ]
     return np.median(np.array(runs, float), 0)
 
 
@@ -138,7 +140,9 @@ def sweep(scale):
         span_s = (trials[-1].datetime_complete - trials[workers - 1].datetime_complete).total_seconds()
         per_hour.append(3600 * (len(trials) - workers) / span_s)
         overhead_s = span_s / 10 - np.mean([trial.user_attrs["training_s"] for trial in trials[workers:]])
-        print(f"{f'sweep, {workers} workers':<44}{per_hour[-1]:8.0f} trials an hour, {overhead_s:.2f} s overhead a trial")
+        print(
+            f"{f'sweep, {workers} workers':<44}{per_hour[-1]:8.0f} trials an hour, {overhead_s:.2f} s overhead a trial"
+        )
     print(f"{'two workers over one':<44}{per_hour[1] / per_hour[0]:8.2f}x")
 
 

@@ -89,7 +89,7 @@ def package(
     """The model file of a network that was shaped by the `seen` rows."""
     known = dataset.results.take(seen)
     outcomes = [recipe.inherited(), (known.signatures, known.failed)]
-    all_seen = np.unique(np.vstack([np.column_stack(part) for part in outcomes]), axis=0)
+    all_seen = np.unique(np.vstack([np.column_stack(part) for part in outcomes]), axis=0).astype(float)
     card = Card(
         features=recipe.config["features"],
         network=recipe.config["model"],

@@ -112,7 +112,8 @@ def _header(lines: io.StringIO) -> tuple[int, str, list[str]]:
 
 def _places(header: list[str], line: int) -> dict[str, int]:
     """Where each of our columns is."""
-    names, places = [values.plain(cell) for cell in header], {}
+    names = [values.plain(cell) for cell in header]
+    places: dict[str, int] = {}
     for ours, aliases in _COLUMNS.items():
         if found := next((alias for alias in aliases if alias in names), None):
             cell = header[places.setdefault(ours, names.index(found))]
