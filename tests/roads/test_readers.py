@@ -63,6 +63,7 @@ SAME_TEST = {
     + csv_text("Test ID;X (m);Y (m);Outcome;Duration", ";", ",")
     + ";;;;",
     "summed.csv": csv_text("test,x,y,outcome,duration\n,[m],[m],,[s]") + "Total,8000,4000,,1262.5\n",
+    "dashes.csv": csv_text("test,x,y,outcome,duration\n,-,-,,-"),
     "tabs.tsv": csv_text("ID\tx\ty\tresult\tduration_s", "\t"),
     "shuffled.csv": "y,seq,x,test,failed,duration\n"
     + "".join(f"{y},{n},{x},a,1,12.5\n" for n, (x, y) in reversed(list(enumerate(PAIRS)))),

@@ -73,7 +73,11 @@ def read(path: PurePath, data: bytes) -> Iterator[Record]:
     number, rows = _Numbers(), csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in rows:
-            if not "".join(row).strip() or row == header or (row[0].startswith("#") and not "".join(row[1:])):
+            if (
+                not "".join(row).strip().strip("- ")
+                or row == header
+                or (row[0].startswith("#") and not "".join(row[1:]))
+            ):
                 continue
             if "".join(row[len(header) :]).strip():
                 raise ValueError(f"it has {len(row)} cells, and the header {len(header)}")
