@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import spearmanr
 
 import roadrank
 from roadrank.evaluation.metrics import auc, of_order
@@ -139,7 +140,20 @@ def published():
     def misordered(rows):
         return (1 - auc(RESULTS.failed[rows], ours[rows])) / (1 - auc(RESULTS.failed[rows], theirs[rows]))
 
-    return {"pooled auc": pooled_auc(theirs), "our misordered pairs over theirs": with_interval(misordered)}
+    return {
+        "pooled auc": pooled_auc(theirs),
+        "our misordered pairs over theirs": with_interval(misordered),
+        "correlation of errors with ours": {
+            name or "default recipe": error_correlation(ours, logits(name))
+            for name in ("", "experiment=scratch", BEST_PUBLISHED)
+        },
+    }
+
+
+def error_correlation(first, second):
+    """Of two models' ranks, among tests of the same outcome."""
+    outcomes = (RESULTS.failed, ~RESULTS.failed)
+    return np.mean([spearmanr(first[rows], second[rows]).statistic for rows in outcomes]).round(2)
 
 
 def curve():
@@ -156,19 +170,19 @@ def drivers():
     ranker, rng, report = roadrank.load("shipped"), np.random.default_rng(0), {}
     for file_name, by, size in (("scissor-towns.json", "geometry", 100), ("rilast.json.gz", "campaign", 200)):
         tests = untimed(roadrank.read(FOLDER / file_name).results())
-        judging, road, aucs = ~split(tests, by).train, road_numbers(tests.signatures), []
-        for _ in range(200):
-            history = rng.choice(len(tests), size, replace=False)
-            rest = tests.take(judging & ~np.isin(road, road[history]))
-            aucs.append(auc(rest.failed, -ranker.with_history(tests.take(history)).rank(rest).rows.argsort()))
-        plain = auc(tests.failed[judging], -ranker.rank(tests.take(judging)).rows.argsort())
-        spread = np.percentile(aucs, [2.5, 97.5]).round(3).tolist()
-        report[file_name] = {
-            "tests": int(judging.sum()),
-            "no history": plain,
-            size: np.mean(aucs),
-            "95% of histories": spread,
-        }
+        road, parts = road_numbers(tests.signatures), {"held out": ~split(tests, by).train}
+        for name, judging in (parts | {"all": np.ones(len(tests), bool)}).items():
+            aucs = []
+            for _ in range(200):
+                history = rng.choice(len(tests), size, replace=False)
+                rest = tests.take(judging & ~np.isin(road, road[history]))
+                aucs.append(auc(rest.failed, -ranker.with_history(tests.take(history)).rank(rest).rows.argsort()))
+            report[f"{file_name}, {name}"] = {
+                "tests": int(judging.sum()),
+                "no history": auc(tests.failed[judging], -ranker.rank(tests.take(judging)).rows.argsort()),
+                size: np.mean(aucs),
+                "95% of histories": np.percentile(aucs, [2.5, 97.5]).round(3).tolist(),
+            }
     return report
 
 

@@ -16,10 +16,10 @@ class _Account(NamedTuple):
 
     chance: float
     logit_weight: float
-    trait_weight: float
+    trait_weight: float | Floats  # for all traits alike, or for each
     intercept_deviation: float
     logit_deviation: float
-    trait_deviation: float
+    trait_deviation: float | Floats
 
 
 # The accounts are averaged by their evidence, so a short history moves little unless the model is plainly wrong on it.
@@ -29,6 +29,8 @@ _ACCOUNTS = [
     _Account(0.02, 0.05, 0.05, 2.5, 0.15, 0.25),  # another driver
     _Account(0.02, 0.05, 0.05, 2.5, 0.15, 0.8),  # another, whom the traits explain closely
 ]
+# A longer history settles every weight by itself, so that fitting an account for each stand-in would only take time.
+_SHORT_HISTORY_ROADS = 3000
 # The model's opinion of a road counts as this many runs of it. Simulators mostly repeat themselves, so it is below 1.
 _MODEL_RUNS = 0.3
 # Where this share of the model's own roads in a history end as they did in training, they are the training results.
@@ -102,12 +104,23 @@ def _trained_on(model: Model, signatures: Floats, failed: Bools) -> Bools:
     return repeated & same_driver
 
 
+def _like_one_stand_in(traits: int) -> list[_Account]:
+    """A few failures are enough to pick one of these, where they could not weigh all the traits.
+
+    The last third of the traits say how far each stand-in strays on the whole.
+    """
+    return [
+        _Account(0.003, 0.0, 2 * own, 2.5, 0.05, 0.05 + 0.7 * own) for own in np.eye(traits)[traits - traits // 3 :]
+    ]
+
+
 def _weights(basis: Floats, failed: Floats) -> Floats:
     traits, centre = basis.shape[1] - 2, np.append(0, basis[:, 1:].mean(0))
     centred, fits, evidence = basis - centre, [], []
-    for account in _ACCOUNTS:
-        mean = np.array([account.logit_weight * centre[1], account.logit_weight, *[account.trait_weight] * traits])
-        deviations = [account.intercept_deviation, account.logit_deviation, *[account.trait_deviation] * traits]
+    for account in _ACCOUNTS + (_like_one_stand_in(traits) if len(basis) <= _SHORT_HISTORY_ROADS else []):
+        mean, deviations = np.empty((2, 2 + traits))
+        mean[:2], mean[2:] = (account.logit_weight * centre[1], account.logit_weight), account.trait_weight
+        deviations[:2], deviations[2:] = (account.intercept_deviation, account.logit_deviation), account.trait_deviation
         fitted, log_evidence = logistic.fit(centred, failed, mean, np.diag(np.power(deviations, -2)))
         fits.append(fitted)
         evidence.append(log_evidence + np.log(account.chance))
