@@ -31,9 +31,9 @@ lock:  ## Resolves pyproject.toml again, holding the versions in .venv where it 
 
 recipes: $(INSTALLED)  ## Trains ours and every published recipe on DATA, and compares them on its test split
 	$(BIN)/roadrank data import $(DATA) --out outputs/recipes.parquet
-	$(BIN)/roadrank train data.path=outputs/recipes.parquet model_name=ours
+	$(BIN)/roadrank train data.path=outputs/recipes.parquet trainer.folds=0 model_name=ours
 	for recipe in scratch $(RECIPES); do \
-		$(BIN)/roadrank train data.path=outputs/recipes.parquet experiment=$$recipe model_name=$$recipe || exit; \
+		$(BIN)/roadrank train data.path=outputs/recipes.parquet trainer.folds=0 experiment=$$recipe model_name=$$recipe || exit; \
 	done
 	$(BIN)/roadrank evaluate outputs/recipes.parquet --history-size 0 --objective apfd \
 		$(foreach name,ours scratch $(RECIPES),--model models:/$(name)@challenger)

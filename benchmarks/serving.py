@@ -3,7 +3,7 @@
     python benchmarks/serving.py HOST:PORT... [--data FILE...] [--sizes N...]
 
 Each round sends every tool and the echo server the same suite of roads never sent before, in a rotating order, after
-one Initialize with 100 results. A figure is the median over rounds of the tool's time over the echo's.
+one Initialize with 200 results. A figure is the median over rounds of the tool's time over the echo's.
 """
 
 import argparse
@@ -44,10 +44,9 @@ def main():
     context = multiprocessing.get_context("spawn")
     ports = context.Queue()
     context.Process(target=serve_echo, args=(ports,), daemon=True).start()
-    tools, history = [Tool(address, 900) for address in arguments.addresses], rng.permutation(len(pool))[:100]
-    for tool in tools:
-        tool.initialize(EncodedRoads(pool.roads)[history], pool.failed[history])
-    rows = [[tool.name()] for tool in tools] + [["echo"]]
+    tools, history = [Tool(address, 900) for address in arguments.addresses], rng.permutation(len(pool))[:200]
+    oracles = EncodedRoads(pool.roads)[history], pool.failed[history]
+    rows = [[tool.name(), f"{1000 * tool.initialize(*oracles):.0f} ms"] for tool in tools] + [["echo", ""]]
     tools.append(Tool(f"127.0.0.1:{ports.get(timeout=60)}", 900))
     for size in arguments.sizes:
         took_s = np.zeros((1 + min(max(6000 // size, 3), 100), len(tools)))
@@ -57,7 +56,7 @@ def main():
                 times[which] = tools[which].prioritize(suite).took_s
         for row, column in zip(rows, took_s[1:].T, strict=True):  # the first round warms up
             row.append(f"{np.median(column / took_s[1:, -1]):.2f}x ({1000 * np.median(column):.1f} ms)")
-    print_table(["tool", *(f"{size} tests" for size in arguments.sizes)], rows)
+    print_table(["tool", "Initialize", *(f"{size} tests" for size in arguments.sizes)], rows)
 
 
 if __name__ == "__main__":

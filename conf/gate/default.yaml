@@ -10,4 +10,5 @@ max_seconds_per_100_tests: 5.0
 # With fewer failing or passing roads than this, the gate refuses to judge.
 min_roads_of_each_outcome: 15
 # With fewer than this in the test split, training cross-validates and the gate judges out-of-fold predictions.
-ample_roads_of_each_outcome: 50
+# It takes about this many to tell AUC 0.93 from 0.88. Large networks, whose folds are dear, make do with a third.
+ample_roads_of_each_outcome: 150

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import logging
 import signal
 import socket
@@ -77,12 +78,20 @@ async def run(follower: Follower, settings: Settings, ready: Callable[[str], Non
     threading.Thread(target=follower.follow, args=following, name="follower", daemon=True).start()
     while not stop.is_set():
         service.histories.forget_closed()
+        if not service.open_streams:
+            _return_free_memory()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), _SWEEP_S)
     stopped.set()
     log.info("Stopping; calls in flight have %g s to finish", DRAIN_S)
     await checker.enter_graceful_shutdown()
     await server.stop(DRAIN_S)
+
+
+def _return_free_memory() -> None:
+    """glibc would keep for good what one huge request once needed."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _add_reflection(server: grpc.aio.Server) -> None:

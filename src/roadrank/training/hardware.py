@@ -33,13 +33,13 @@ def precision(settings: TrainerSettings, network: torch.nn.Module) -> Literal["3
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = torch.cpu._is_avx512_bf16_supported()
-    pays = settings.precision == "auto" and native and _is_large(network)
+    pays = settings.precision == "auto" and native and is_large(network)
     return "bf16-mixed" if pays or settings.precision == "bf16-mixed" else "32-true"
 
 
 def threads(settings: TrainerSettings, network: torch.nn.Module) -> int:
-    return settings.threads or (cores() if _is_large(network) else 1)
+    return settings.threads or (cores() if is_large(network) else 1)
 
 
-def _is_large(network: torch.nn.Module) -> bool:
+def is_large(network: torch.nn.Module) -> bool:
     return sum(weight.numel() for weight in network.parameters()) >= _LARGE_WEIGHTS

@@ -145,7 +145,8 @@ def _fold_count(recipe: Recipe, dataset: Dataset) -> int:
         return recipe.trainer.folds
     results, test = dataset.results, dataset.splits.test
     fewest = min(gate.roads_of_each_outcome(results.failed[test], road_numbers(results.signatures)[test]))
-    if not recipe.trainer.refit and fewest >= recipe.config["gate"]["ample_roads_of_each_outcome"]:
+    ample = recipe.config["gate"]["ample_roads_of_each_outcome"] // (3 if hardware.is_large(recipe.network()) else 1)
+    if not recipe.trainer.refit and fewest >= ample:
         return 0
     return 5 if dataset.split_by == "geometry" else min(5, len(np.unique(getattr(results, dataset.split_by))))
 
