@@ -8,6 +8,7 @@ import pytest
 import typer
 from helpers import ROOT, Client, competition_tests, serve_command, wait_until, write_json
 
+import roadrank
 from roadrank.cli.app import app
 from roadrank.training.config import compose_config
 
@@ -62,4 +63,6 @@ def test_the_plug_in_example(cli, results_file):
         path = Path(text.splitlines()[0].removeprefix("# "))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    assert cli("train", "model=peak", f"data.path={results_file}", "trainer.folds=0", "--json").json["test_auc"] > 0.6
+    ranker = roadrank.load(cli("train", "model=peak", f"data.path={results_file}", "--json").json["model"])
+    assert ranker.model.card.network["_target_"] == "peak.Peak"
+    assert len(set(ranker.rank(roadrank.read(results_file)).risk)) > 100

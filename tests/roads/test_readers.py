@@ -87,9 +87,10 @@ def test_every_format_gives_the_same_test(file_name, packing):
     assert (record.road == ROAD).all()
 
 
-def test_parquet_keeps_every_column():
+@pytest.mark.parametrize("repeats", [0, 1, 2500])
+def test_parquet_keeps_every_column(repeats):
     records = [Record("=é", ROAD, NO_RESULT, np.nan, "c", True, 1.5, 120, 0.5), Record("b", ROAD[:0], PASSED, 3.0)]
-    tests = TestSet.of(records)
+    tests = TestSet.of(records * repeats)
     store.write(tests, Path("set.parquet"))
     assert roadrank.read("set.parquet").fingerprint == tests.fingerprint
 

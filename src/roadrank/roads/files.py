@@ -33,7 +33,7 @@ _NOT_TESTS = ("sim_data", "__MACOSX")  # SensoDat's sensor logs, and what macOS 
 def _parquet(_path: PurePath, data: bytes) -> Iterable[Record]:
     from roadrank.roads import store  # pyarrow is slow to import, and no other format needs it
 
-    return store.read(io.BytesIO(data)).records()
+    return store.records(io.BytesIO(data))
 
 
 _READERS: dict[str, Callable[[PurePath, bytes], Iterable[Record]]] = {

@@ -74,6 +74,8 @@ class TestSet:
         return list(map(Record, self.ids, roads, *(column.tolist() for column in columns)))
 
     def take(self, rows: Ints | Bools) -> "TestSet":
+        if rows.dtype == bool and rows.all():
+            return self
         columns = {f.name: getattr(self, f.name)[rows] for f in fields(self) if f.name != "roads"}
         return TestSet(roads=self.roads.take(rows), **columns)
 
@@ -92,7 +94,7 @@ class TestSet:
                 raise UserError(
                     f"no test is left with {name} {choices!r}; there are {', '.join(sorted(set(texts))[:20])}"
                 )
-        return self if kept.all() else self.take(kept)
+        return self.take(kept)
 
     @property
     def failed(self) -> Bools:
@@ -126,4 +128,4 @@ class TestSet:
             log.warning("Left out %d tests that are invalid or were never run", (~has_result).sum())
         if len(odd := self.ids[has_result & ~usable]):
             log.warning("Left out %d tests, such as %r, because %s", len(odd), odd[0], UNUSABLE)
-        return self if kept.all() else self.take(kept)
+        return self.take(kept)

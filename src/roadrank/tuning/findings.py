@@ -52,6 +52,8 @@ def _importance(study: optuna.Study) -> Figure:
     with contextlib.suppress(ValueError, RuntimeError):  # too few trials, or all alike
         # Optuna explains what makes a target low.
         importance = optuna.importance.get_param_importances(study, target=lambda trial: -trial.values[0])
+    if len(importance) > 1 and len(set(importance.values())) == 1:  # Optuna's answer where it cannot tell
+        importance = {}
     figure = Figure(layout="constrained")
     title = "Importance for validation AUC" if importance else "Too few trials to tell what matters"
     figure.subplots(subplot_kw={"title": title}).barh(list(importance)[::-1], list(importance.values())[::-1])
