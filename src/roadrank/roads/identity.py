@@ -63,6 +63,12 @@ class RoadIndex:
         same = (np.abs(asked[rows] - self._distinct[entries]) <= TOLERANCE_M).all(1)
         return rows[same], entries[same]
 
+    def pairs(self) -> Ints:
+        """[2, pairs] of entries that are the same road. `matches` would try too many where thousands look alike."""
+        from scipy.spatial import KDTree  # slow to import, and serving never comes here
+
+        return KDTree(self._distinct).query_pairs(TOLERANCE_M, p=np.inf, output_type="ndarray").T
+
     def contains(self, signatures: Floats) -> Bools:
         return np.bincount(self.matches(signatures)[0], minlength=len(signatures)) > 0
 
@@ -70,8 +76,7 @@ class RoadIndex:
 def road_numbers(signatures: Floats) -> Ints:
     """A number for each signature, shared by the runs of one road."""
     index = RoadIndex(signatures)
-    rows, entries = index.matches(signatures)
-    left, right = index.entry_of[rows], entries
+    left, right = index.pairs()
     numbers = np.arange(len(index))
     while (numbers[left] != numbers[right]).any():
         np.minimum.at(numbers, left, numbers[right])
