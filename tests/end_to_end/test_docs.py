@@ -63,6 +63,9 @@ def test_the_plug_in_example(cli, results_file):
         path = Path(text.splitlines()[0].removeprefix("# "))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    ranker = roadrank.load(cli("train", "model=peak", f"data.path={results_file}", "--json").json["model"])
+    longer = ["trainer.max_epochs=100", "trainer.learning_rate=0.03"]  # the defaults suit pre-trained weights
+    trained = cli("train", "model=peak", f"data.path={results_file}", "trainer.folds=0", *longer, "--json").json
+    assert trained["test_auc"] > 0.6
+    ranker = roadrank.load(trained["model"])
     assert ranker.model.card.network["_target_"] == "peak.Peak"
     assert len(set(ranker.rank(roadrank.read(results_file)).risk)) > 100
