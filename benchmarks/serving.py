@@ -15,7 +15,8 @@ import numpy as np
 
 import roadrank
 from roadrank.cli.output import print_table
-from roadrank.evaluation.client import EncodedRoads, Tool, encode_road
+from roadrank.evaluation.client import Tool
+from roadrank.protocol.encoding import EncodedRoads, encode_road
 from roadrank.simulation.results import simulate
 
 

@@ -18,13 +18,15 @@ import numpy as np
 import pytest
 
 import roadrank
-from roadrank.evaluation.client import encode_road
-from roadrank.server import app, messages
+from roadrank.protocol import messages
+from roadrank.protocol.encoding import encode_road
+from roadrank.server import app
 from roadrank.server.follower import Follower
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 SENSODAT = [str(SHARED / "data" / f"sensodat-{name}.json") for name in ("ambiegen", "frenetic")]
+ODD_FILES = ROOT / "tests" / "roads" / "odd-files"
 COMMAND = [sys.executable, "-m", "roadrank"]
 
 needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the real results in ../shared are absent")
@@ -43,6 +45,12 @@ def wavy(length_m=150, wave_m=20, spacing_m=1.0, swing=0.8):
 def as_real(tests):
     """Simulated results without their mark, for tests of what happens to real ones."""
     return replace(tests, simulated=np.zeros(len(tests), bool))
+
+
+def risks(ranker, tests):
+    """In the order of the tests."""
+    ranking = ranker.rank(tests)
+    return ranking.risk[ranking.rows.argsort()]
 
 
 def competition_tests(tests):
@@ -79,7 +87,7 @@ def backwards(model="shipped"):
     return altered(model, calibration=(0.0, -1.0))
 
 
-def register(model, name="roadrank", results=None, folds=None):
+def register(model, name="roadrank", results=None):
     from roadrank.ranking.model import Model
     from roadrank.registry.runs import Run
     from roadrank.registry.versions import Registry
@@ -93,15 +101,15 @@ def register(model, name="roadrank", results=None, folds=None):
     if results is not None:
         store.keep(results)
         lineage = lineage | {"data": results.fingerprint}
-    return registry.register(run.id, model, lineage, card.metrics, folds)
+    return registry.register(run.id, model, lineage, card.metrics)
 
 
-def crown(number, name="roadrank"):
+def set_champion(number, name="roadrank"):
     from roadrank.registry import ledger
     from roadrank.registry.versions import Registry
 
     registry = Registry(name)
-    ledger.crown(registry, ledger.current(registry), number, "forced")
+    ledger.set_champion(registry, ledger.current(registry), number, "forced")
 
 
 def free_port():

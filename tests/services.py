@@ -44,17 +44,18 @@ def postgres():
 class MlflowServer:
     """Can be stopped and started again on the same port and store."""
 
-    def __init__(self, store_url, folder):
+    def __init__(self, store_url, folder, *options, **environment):
+        self._options, self._environment = options, environment
         self.port = free_port()
         self.url, self._store_url, self._folder = f"http://127.0.0.1:{self.port}", store_url, folder
         self._stack = contextlib.ExitStack()
 
     def start(self):
         command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={self.port}", "--workers=1"]
-        command += [f"--backend-store-uri={self._store_url}", f"--artifacts-destination={self._folder}"]
+        command += [f"--backend-store-uri={self._store_url}", f"--artifacts-destination={self._folder}", *self._options]
         environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""}
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self._stack.enter_context(process(command, env=environment, cwd=self._folder, **quiet))
+        self._stack.enter_context(process(command, env=environment | self._environment, cwd=self._folder, **quiet))
         wait_until(lambda: answers(f"{self.url}/health"), 120)
 
     def stop(self):

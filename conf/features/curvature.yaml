@@ -1,2 +1,3 @@
 _target_: roadrank.features.curvature.Curvature
 step_m: 4.0
+smooth: true  # reads sparse points as the smooth road through them, and marks corners that no car can follow

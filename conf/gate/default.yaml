@@ -1,6 +1,5 @@
-# The chance of promoting a challenger that is only as good as the incumbent. It is below 0.05 because the normal
-# approximation behind it is a little generous on few roads.
-significance: 0.04
+# The chance of promoting a challenger that is only as good as the incumbent, with and without history together.
+significance: 0.05
 # The gain in APFD must be beyond chance above this.
 min_apfd_gain: 0.0
 # A campaign is clearly worse if it loses more APFD than this, and more than chance explains.

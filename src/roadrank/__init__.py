@@ -23,17 +23,17 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
 
 
-def load(ref: str | Path | None = None, model_name: str = "roadrank") -> "Ranker":
+def load(ref: str | int | Path | None = None, model_name: str = "roadrank") -> "Ranker":
     """The ranker that the server would use.
 
-    `ref` is an ONNX path, `shipped`, `models:/NAME@ALIAS` or `models:/NAME/VERSION`. Without it: the champion of
-    `model_name`, else the shipped model.
+    `ref` is an ONNX path, `shipped`, a version number or alias of `model_name`, `models:/NAME@ALIAS` or
+    `models:/NAME/VERSION`. Without it: the champion of `model_name`, else the shipped model.
     """
     from roadrank.ranking.model import Model
     from roadrank.ranking.ranker import Ranker
     from roadrank.registry.refs import resolve
 
-    return Ranker.of(Model.load(resolve(ref, model_name)))
+    return Ranker.of(Model.load(resolve(str(ref) if isinstance(ref, int) else ref, model_name)))
 
 
 def read(*sources: str | Path) -> "TestSet":

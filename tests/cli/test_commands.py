@@ -30,8 +30,10 @@ def test_a_budget_keeps_what_fits_in_the_historys_seconds(cli, results, results_
         cli("prioritize", suite, "--history", results_file, *extra, "--json").json
         for extra in ([], ["--budget", "1m 30s"])
     )
-    seconds, kept = np.cumsum([test["expected_s"] for test in everything["tests"]]), len(cut["tests"])
-    assert cut["tests"] == everything["tests"][:kept] and seconds[kept - 1] <= 90.5 and seconds[kept] > 89.5
+    spare_s = 90 - sum(test["expected_s"] for test in cut["tests"])
+    assert cut["tests"] == [test for test in everything["tests"] if test in cut["tests"]] and spare_s > -0.5
+    assert cut["tests"][:3] == everything["tests"][:3]
+    assert all(test["expected_s"] > spare_s - 0.5 for test in everything["tests"] if test not in cut["tests"])
     assert (cut["history"], cut["seconds"]) == (300, "your driver's seconds")
 
 
@@ -49,6 +51,7 @@ def test_import_simulate_and_describe(cli, results):
     tests = competition_tests(results.take(np.array([*range(50), 0, 1, 2])))
     info = tests[50]["meta_data"]["test_info"]
     info["test_outcome"] = {"PASS": "FAIL", "FAIL": "PASS"}[info["test_outcome"]]
+    tests[51]["meta_data"]["test_info"]["test_duration"] += 1
     tests[51]["road_points"] = [{"x": p["x"] * 1.004, "y": p["y"] * 1.004} for p in tests[51]["road_points"]]
     tests[52]["meta_data"]["test_info"]["test_outcome"] = "NOT_EXECUTED"
     described = cli("data", "describe", write_json("set.json", tests), "--json").json
@@ -75,7 +78,11 @@ def test_import_simulate_and_describe(cli, results):
         ("prioritize a --format xml", "'xml' is not one of"),
         ("prioritize a --budget 30", "a time with its unit"),
         ("prioritize a --plot suite.json", "must end in .html"),
-        ("prioritize a --model champion", "give an ONNX path, shipped"),
+        ("prioritize a --model champion.onnx", "give an ONNX path, shipped"),
+        ("prioritize a --model champion", "there is no registry"),
+        ("prioritize a --model-name rodrank", "no model is named 'rodrank'"),
+        ("promote shipped", "is a file and not a registered version"),
+        ("data import a --at 01/02/2027", "write it year first"),
         ("prioritize a --model models:/roadrank", "neither models:/NAME@ALIAS"),
         ("promote 1", "there is no registry"),
         ("rollback --model-name a'b", "cannot name a model"),
@@ -96,3 +103,19 @@ def test_the_ui_shows_this_registry():
         assert b"challenger" in services.answers(
             f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models/get?name=roadrank"
         )
+
+
+@pytest.mark.parametrize("ref", ["1", "challenger", "@challenger", "models:/mine/1", "models:/mine@challenger"])
+def test_every_command_takes_every_kind_of_reference(cli, ref, results):
+    register(altered(), "mine")
+    suite, name = write_json("suite.json", competition_tests(results.take(np.arange(20)))), ["--model-name", "mine"]
+    assert cli("prioritize", suite, "--model", ref, *name, "--json").json["model"] == "models:/mine/1"
+    assert cli("models", "show", ref, *name, "--json").json["model"] == "models:/mine/1"
+    assert cli("promote", ref, "--data", suite, *name, "--json", code=1).json["challenger"] == "models:/mine/1"
+    if ref == "1":
+        assert cli("evaluate", suite, "--model", ref, *name, "--json").json["tools"][0]["tool"] == "models:/mine/1"
+        assert "there are mine" in cli("prioritize", suite, "--model-name", "mien", code=2).err
+
+
+def test_simulated_pre_training_roads_are_not_results_seen(cli):
+    assert 990 < cli("models", "show", "shipped", "--json").json["results_seen"] <= 1013

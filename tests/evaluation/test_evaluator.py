@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 from helpers import free_port, missing, server
 
+from roadrank.protocol import messages
 from roadrank.registry.connection import connect, experiment_id
 from roadrank.roads import store
-from roadrank.server import messages
+from roadrank.roads.geometry import Roads
 
 HOSTILE = '=1+1<img src=x onerror="document.title=1">'
 
@@ -127,3 +128,10 @@ def test_the_pages_show_users_text_as_text_in_a_real_browser(cli, simulated, oth
         dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
         assert f"<title>{text}</title>" in dom and "&lt;img src=x" in dom and "<img" not in dom
         assert dom.count("<svg") >= 12 and "<script" not in dom and "http://" not in dom
+
+
+def test_map_coordinates_score_as_local_ones_do(cli, results):
+    local = results.take(np.arange(60))
+    utm = replace(local, roads=Roads(local.roads.points + 690_000 + 5_330_000j, local.roads.offsets))
+    near, far = (cli("evaluate", stored(tests), "--json").json["tools"][0]["metrics"] for tests in (local, utm))
+    assert far["apfdc"] == pytest.approx(near["apfdc"], abs=1e-3)

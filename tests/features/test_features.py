@@ -9,7 +9,7 @@ from roadrank.features.curvature import Curvature
 from roadrank.features.published import Differences, OwnSegments, Segments, TenChannels
 from roadrank.roads.geometry import Roads, trace
 
-SETS = [Curvature(), Segments(), Differences(), TenChannels(), OwnSegments()]
+SETS = [Curvature(), Curvature(smooth=True), Segments(), Differences(), TenChannels(), OwnSegments()]
 roads = st.builds(wavy, st.floats(10, 400), st.floats(12, 60), st.floats(0.3, 3))
 
 
@@ -48,10 +48,30 @@ def test_a_circle_has_its_curvature_and_left_is_positive(side):
 @pytest.mark.parametrize("features", SETS, ids=lambda features: type(features).__name__)
 @given(st.lists(roads, min_size=1, max_size=4))
 def test_a_road_gets_the_same_values_in_any_company(features, some):
-    company = [np.array([0, 2.0 + 0j]), np.array([0, 50, 0, 0j]), *some, np.array([0, 9e4 + 0j])]
+    company = [np.array([0, 2.0 + 0j]), np.array([0, 50, 0, 0j]), *some, wavy(spacing_m=15), np.array([0, 9e4 + 0j])]
     steps = features(trace(Roads.of(company)))
     row, places = pack(steps, 3)
     assert steps.values.shape[0] == features.channels and np.isfinite(steps.values).all()
     for road, own, count in zip(some, places[2:], steps.counts[2:], strict=False):
         assert_alike(row[:, own[:count]], values(road, features), 2e-3)
         assert not row[:, own[count:]].any() and not row[:, own[0] - 3 : own[0]].any()
+
+
+SMOOTH = Curvature(smooth=True)
+
+
+@given(roads)
+def test_smoothing_leaves_a_dense_road_as_it_is(road):
+    assert_alike(values(road), values(road, SMOOTH), 1e-6)
+
+
+@given(st.floats(60, 400), st.floats(20, 60), st.floats(5, 15), st.floats(0, 7))
+def test_sparse_points_give_the_curvature_of_their_smooth_road(length_m, wave_m, spacing_m, angle):
+    sparse = wavy(length_m, wave_m, spacing_m) * np.exp(1j * angle)
+    assert_alike(values(wavy(length_m, wave_m))[1:2, 3:-5], values(sparse, SMOOTH)[1:2, 3:-5], 0.2)
+
+
+def test_points_added_to_a_sparse_road_change_nothing():
+    sparse = wavy(200, spacing_m=20)
+    denser = np.insert(sparse, np.arange(1, len(sparse)), (sparse[1:] + sparse[:-1]) / 2)
+    assert_alike(values(sparse, SMOOTH), values(denser.repeat(2), SMOOTH), 2e-3)

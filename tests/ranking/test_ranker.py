@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import altered, wavy
+from helpers import ODD_FILES, SENSODAT, altered, needs_shared, risks, wavy
 
 import roadrank
 from roadrank import UserError
@@ -11,18 +11,13 @@ from roadrank.evaluation.metrics import auc, of_order
 from roadrank.places import SHIPPED_MODEL
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
+from roadrank.roads import spline
 from roadrank.roads.geometry import Roads
-from roadrank.roads.testset import Record, TestSet
 
 
 @pytest.fixture(scope="module")
 def shipped():
     return roadrank.load("shipped")
-
-
-def risks(ranker, tests):
-    ranking = ranker.rank(tests)
-    return ranking.risk[ranking.rows.argsort()]
 
 
 def test_the_shipped_model_is_small_real_and_holds_no_path(shipped):
@@ -35,7 +30,7 @@ def test_unusable_roads_go_last_and_ties_go_by_id(shipped):
     road = np.c_[wavy().real, wavy().imag]
     ranking = shipped.rank({"none": [], "nan": [(0, 0), (np.nan, 5)], "z": road})
     assert ranking.ids == ["z", "nan", "none"] and np.isnan(ranking.risk[1:]).all()
-    assert Ranker.order(["b", "c", "a"], np.ones((3, 3))).ids == ["a", "b", "c"]
+    assert shipped.order(["b", "c", "a"], np.ones((3, 3))).ids == ["a", "b", "c"]
     assert shipped.rank({}).ids == shipped.rank({}).selected() == []
     assert shipped.rank({"none": []}).selected() == ["none"]
 
@@ -47,48 +42,53 @@ def test_a_score_does_not_depend_on_the_rest_of_the_suite(shipped, results):
     np.testing.assert_allclose(shipped.model.score(Roads.of(long + roads)).basis[2::20], alone, atol=2e-3)
 
 
-def test_history_adapts_the_order_to_another_driver(shipped, results):
-    new = results.take(np.arange(1000, 1500))
-    plain, few, many = (
-        auc(new.failed, risks(shipped.with_history(results.take(np.arange(size))), new)) for size in (0, 10, 300)
-    )
-    assert few > plain - 0.03 and many > plain + 0.08
+def test_a_budget_passes_over_what_does_not_fit(shipped):
+    long, short = ([(p.real, p.imag) for p in road] for road in (wavy(900, 14), wavy(60, 40)))
+    ranking = shipped.rank({"long": long, "short": short, "unusable": []})
+    assert ranking.ids[0] == "long" and ranking.duration_s[0] > ranking.duration_s[1] + 1
+    assert ranking.within(ranking.duration_s[1] + 1).ids == ["short"]
+    assert ranking.within(1e9).ids == ["long", "short"]
 
 
-@pytest.mark.parametrize("outcome", [0, 1])
-def test_a_history_of_one_outcome_moves_the_level(shipped, results, outcome):
-    history, new = results.take(np.arange(100)), results.take(np.arange(100, 300))
-    adapted = risks(shipped.with_history(replace(history, outcome=np.full(100, outcome, np.int8))), new)
-    assert abs(adapted.mean() - outcome) < 0.1
-    assert np.corrcoef(adapted.argsort().argsort(), risks(shipped, new).argsort().argsort())[0, 1] > 0.5
+def test_an_invalid_test_goes_last_and_takes_no_budget(shipped):
+    suite = roadrank.read(ODD_FILES / "invalid-first")
+    ranking = shipped.rank(suite)
+    assert ranking.ids == ["3", "1", "2"] and np.isnan(ranking.risk[-1])
+    assert ranking.within(np.nansum(ranking.duration_s) + 1).ids == ["3", "1"]
 
 
-def test_a_road_counts_its_own_runs_flaky_ones_included(shipped):
-    road = wavy(200, 40)
-
-    def risk_after(*outcomes):
-        history = TestSet.of([Record("old", road.round(2) + 100, outcome) for outcome in outcomes])
-        return shipped.with_history(history).rank(TestSet.of([Record("new", road)])).risk[0]
-
-    assert risk_after(0) <= risk_after() < risk_after(1) < risk_after(1, 1, 1)
-    assert risk_after(*[1] * 10, *[0] * 30) == pytest.approx(0.25, abs=0.02)
+def bend(straight_m, radius_m, degrees):
+    along_m = np.arange(0, straight_m + 100, 0.5)
+    heading = np.sign(degrees) * np.clip((along_m - straight_m) / radius_m, 0, np.radians(abs(degrees)))
+    return np.append(0, (0.5 * np.exp(1j * heading)).cumsum())
 
 
-def test_training_results_do_not_count_twice_but_another_drivers_do(trained, results):
+@pytest.mark.parametrize("degrees", [60, 90, -90, 135, 180])
+@pytest.mark.parametrize("dense", [False, True], ids=["three points", "a point every metre"])
+def test_a_corner_is_as_risky_as_a_tight_bend_wherever_the_steps_fall(shipped, degrees, dense):
+    for straight_m in [*np.arange(144, 150.1, 0.5), 30, 61]:
+        way = np.exp(1j * np.radians(degrees)).round(12)
+        corner = np.array([0, straight_m, straight_m + 100 * way])
+        if dense:
+            corner = np.append(np.arange(0, straight_m), straight_m + np.arange(100) * way)
+        roads = Roads.of([corner, *(bend(straight_m, radius_m, degrees) for radius_m in (13, 15, 20))])
+        risk = shipped.predict(shipped.model.score(roads))[0]
+        assert risk[0] >= risk[1:].max() - 0.01, straight_m
+
+
+def test_sparse_points_rank_like_the_spline_through_them(trained, results):
     ranker = Ranker.of(Model(trained, "trained"))
-    seen, new = (results.take(ranker.model.seen.contains(results.signatures) == side) for side in (True, False))
-    assert (risks(ranker.with_history(seen), new) == risks(ranker, new)).all()
-    opposite = ranker.with_history(replace(seen, outcome=1 - seen.outcome))
-    assert auc(new.failed, risks(opposite, new)) < 0.2
+    sparse = [record.road[[*range(0, 197, 20), 196]] for record in results.records()]
+    splined = [spline.through(road, 197) for road in sparse]
+    ours, best = (auc(results.failed, risks(ranker, replace(results, roads=Roads.of(r)))) for r in (sparse, splined))
+    assert ours > best - 0.015
 
 
-def test_history_refits_the_seconds(shipped, results):
-    adapted, new = shipped.with_history(results.take(np.arange(200))), results.take(np.arange(200, 600))
-    assert "reference" in shipped.seconds_label and "your" in adapted.seconds_label
-    assert shipped.rank(new).duration_s.mean() > 3 * new.duration_s.mean()
-    ranking = adapted.rank(new)
-    assert ranking.duration_s.mean() == pytest.approx(new.duration_s.mean(), rel=0.07)
-    assert np.corrcoef(ranking.duration_s, new.duration_s[ranking.rows])[0, 1] > 0.5
+@needs_shared
+def test_every_20th_point_of_sensodat_ranks_nearly_as_well(shipped):
+    real = roadrank.read(*SENSODAT)
+    sparse = replace(real, roads=Roads.of([np.append(run.road[:-1:20], run.road[-1]) for run in real.records()]))
+    assert auc(real.failed, risks(shipped, sparse)) > 0.93
 
 
 def test_seconds_are_never_made_up(results):
@@ -112,7 +112,7 @@ def test_objectives_trade_apfd_for_apfdc(trained, results):
     [
         (lambda: SHIPPED_MODEL.read_bytes()[:5000], "not a usable model"),
         (
-            lambda: SHIPPED_MODEL.read_bytes().replace(b"roadrank.format\x12\x011", b"roadrank.format\x12\x019"),
+            lambda: SHIPPED_MODEL.read_bytes().replace(b"roadrank.format\x12\x012", b"roadrank.format\x12\x019"),
             "upgrade",
         ),
         (lambda: altered(features={"_target_": "os.system", "command": "touch ran"}), "needs the plug-in"),

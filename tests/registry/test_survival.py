@@ -4,14 +4,18 @@ import os
 import resource
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import mlflow.onnx
 import pytest
-from helpers import COMMAND, ROOT, altered, crown, register
+from helpers import COMMAND, ROOT, Client, altered, backwards, register, serve_command, set_champion
 
 import roadrank
+from roadrank import UserError
 from roadrank.registry import ledger
 from roadrank.registry.versions import Registry
 
@@ -22,8 +26,9 @@ import numpy as np
 from mlflow import MlflowClient
 import roadrank
 from helpers import altered
-from roadrank.evaluation import promotion
-from roadrank.registry import gate, ledger
+from roadrank.gate import promotion
+from roadrank.gate.thresholds import read_thresholds
+from roadrank.registry import ledger
 from roadrank.registry.versions import Registry
 from roadrank.training import pipeline
 from roadrank.training.data import Dataset
@@ -37,11 +42,11 @@ pipeline.export = lambda network, card: pipeline.with_card(model, card)  # it wr
 def work():
     version = pipeline.train_and_register(recipe, dataset)
     too_few = dataset.results.take(np.arange(9))  # so that no server needs starting
-    promotion.promote(Registry(name), version, gate.Thresholds.read(), too_few, force_reason="test")
+    promotion.promote(Registry(name), version, read_thresholds(), too_few, force_reason="test")
 
 def check():
-    roadrank.load(model_name=name)
-    if roadrank.registry.location.exists():
+    if roadrank.registry.location.exists() and Registry(name).has_versions():
+        roadrank.load(model_name=name)
         registry = Registry(name)
         champion = ledger.current(registry).champion
         assert champion is None or registry.get(champion).decisions
@@ -94,13 +99,49 @@ def test_first_runs_at_once_share_one_sound_store():
 @pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
 def test_a_moved_or_copied_project_uses_its_own_files(transfer, monkeypatch):
     monkeypatch.setenv("ROADRANK_HOME", "old")
-    crown(register(altered()).number)
+    set_champion(register(altered()).number)
     transfer("old", "new place é")
     monkeypatch.setenv("ROADRANK_HOME", "new place é")
     register(altered())
     assert len(list(Path("new place é").rglob("model.onnx"))) == 2
     shutil.rmtree("old", ignore_errors=True)
     assert roadrank.load().model.label == "models:/roadrank/1"
+    with closing(sqlite3.connect("new place é/mlflow/mlflow.db")) as store:
+        # This fails if MLflow comes to keep a path in a column that `_follow_move` does not know.
+        assert not [line for line in store.iterdump() if "/old/mlflow" in line]
+    assert mlflow.onnx.load_model(Registry().client.get_model_version_download_uri("roadrank", "1")).graph.node
+
+
+@pytest.mark.parametrize("folder", ["a%2Fb", "my%20work", "what?", "run #2"])
+def test_any_folder_holds_the_whole_registry(folder, tmp_path, monkeypatch):
+    Path(folder).mkdir()
+    monkeypatch.chdir(folder)
+    set_champion(register(altered()).number)
+    assert roadrank.load().model.label == "models:/roadrank/1"
+    assert [path.name for path in tmp_path.iterdir()] == [folder] and len(list(tmp_path.rglob("*.db"))) == 1
+    assert list(Path(".roadrank/mlflow/artifacts").rglob("model.onnx"))
+
+
+def test_a_read_only_registry_that_was_moved_is_served():
+    set_champion(register(altered()).number)
+    shutil.move(".roadrank", "moved")
+    subprocess.run(["chmod", "-R", "a-w", "moved"], check=True)
+    # Root may write anywhere, unless it gives that up.
+    limited = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    assert subprocess.run([*limited, "touch", "moved/file"], capture_output=True).returncode
+    with serve_command(command=[*limited, *COMMAND], env=os.environ | {"ROADRANK_HOME": "moved"}) as child:
+        assert Client(child.address).model() == "models:/roadrank/1"
+
+
+def test_a_deleted_models_champions_are_not_those_of_a_new_one(name):
+    for _ in range(2):
+        set_champion(register(altered(), name).number, name)
+    Registry(name).client.delete_registered_model(name)
+    assert register(backwards(), name).number == 1
+    with pytest.raises(UserError, match="no earlier champion"):
+        ledger.roll_back(Registry(name))
+    set_champion(register(altered(), name).number, name)
+    assert ledger.roll_back(Registry(name)).after is None
 
 
 @pytest.mark.parametrize("command", [["data", "import"], ["train", "trainer.max_epochs=0"]])
@@ -109,7 +150,7 @@ def test_a_full_disk_is_one_clear_line(command, results_file):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    crown(register(altered()).number)
+    set_champion(register(altered()).number)
     data = results_file if command[0] == "data" else f"data.path={results_file}"
     ended = subprocess.run([*COMMAND, *command, data], preexec_fn=no_room, capture_output=True, text=True)
     assert ended.returncode == 2 and len(ended.stderr.splitlines()) == 1 and ended.stderr.startswith("error: ")

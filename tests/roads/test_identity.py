@@ -74,3 +74,10 @@ def test_unusable_roads_leave_their_neighbours_alone():
     lengths = lengths_m(Roads.of([road for bad in odd for road in (bad, good)] + [good[:0]]))
     assert np.isnan(lengths[::2]).all()
     assert lengths[1::2] == pytest.approx(120, abs=0.01)
+
+
+def test_noisy_copies_of_a_road_make_few_entries():
+    rng = np.random.default_rng(0)
+    signatures = signatures_of(Roads.of([wavy() + rng.normal(0, 0.03, (151, 2)) @ [1, 1j] for _ in range(3000)]))
+    index = RoadIndex(signatures)
+    assert len(index) < 300 and index.contains(signatures).all() and len(set(road_numbers(signatures))) == 1

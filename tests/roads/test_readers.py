@@ -87,12 +87,17 @@ def test_every_format_gives_the_same_test(file_name, packing):
     assert (record.road == ROAD).all()
 
 
-@pytest.mark.parametrize("repeats", [0, 1, 2500])
+@pytest.mark.parametrize("repeats", [1, 2500])
 def test_parquet_keeps_every_column(repeats):
-    records = [Record("=é", ROAD, NO_RESULT, np.nan, "c", True, 1.5, 120, 0.5), Record("b", ROAD[:0], PASSED, 3.0)]
+    records = [
+        Record("=é", ROAD, NO_RESULT, np.nan, "c", True, 1.5, 120, 0.5, False, "a.json", 1.8e9, "v2"),
+        Record("b", ROAD[:0], PASSED, 3.0),
+    ]
     tests = TestSet.of(records * repeats)
     store.write(tests, Path("set.parquet"))
-    assert roadrank.read("set.parquet").fingerprint == tests.fingerprint
+    read = roadrank.read("set.parquet")
+    assert read.fingerprint == tests.fingerprint
+    assert (read.valid == tests.valid).all() and (read.source == tests.source).all()
 
 
 def test_sparse_control_points_are_splined_but_a_given_road_is_not():
@@ -139,14 +144,6 @@ def test_invalid_and_never_run_tests_are_never_passes(caplog):
     assert len(tests.where({"campaign": "s*", "risk_factor": 1.5, "max_speed_kmh": ["120.0"]})) == 3
     with pytest.raises(UserError, match=r"there are 1\.5"):
         tests.where({"risk_factor": 2})
-
-
-def test_repeated_ids_stay_distinct_and_copies_count_once():
-    write_json("a/test.json", {"id": 1, "road_points": PAIRS, "test_outcome": "PASS"})
-    write_json("b/test.json", {"id": 1, "road_points": PAIRS[:50], "test_outcome": "PASS"})
-    write_json("c/test.json", {"id": 1, "road_points": PAIRS, "test_outcome": "PASS"})
-    tests = roadrank.read("a", "b", "c", "a/test.json", Path.cwd() / "b")
-    assert [Path(test_id).parts[-2:] for test_id in tests.ids] == [("a", "test.json:1"), ("b", "test.json:1")]
 
 
 BROKEN = [

@@ -1,9 +1,11 @@
 import json
 import select
+import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import replace
 from queue import Queue
 
@@ -12,11 +14,12 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
-from helpers import SENSODAT, SHARED, Client, case, cases, needs_shared, server, wait_until, wavy
+from helpers import SENSODAT, SHARED, Client, case, cases, needs_shared, serve_command, server, wait_until, wavy
 from hypothesis import given
 from hypothesis import strategies as st
 
 import roadrank
+from roadrank.protocol import messages
 from roadrank.server.limits import Limits
 
 points = st.one_of(st.complex_numbers(max_magnitude=300), st.complex_numbers(width=64))
@@ -187,3 +190,26 @@ def test_the_outside_probe_finds_no_fault(address):
     probe = [sys.executable, SHARED / "check" / "probe.py", "conform", address.split(":")[1], *SENSODAT]
     checks = json.loads(subprocess.run(probe, capture_output=True, text=True).stdout)
     assert len(checks) == 22 and all(checks.values()), checks
+
+
+@pytest.mark.parametrize("abort", ["cancel", "close"])
+def test_an_aborted_initialize_leaves_the_history_as_it_was(abort, results):
+    fragment = messages.Oracle(testCase=messages.SDCTestCase.FromString(PLAIN), hasFailed=True).SerializeToString()
+    with serve_command("--model", "shipped") as child:
+        owner = Client(child.address, "team")
+        owner.initialize(results.take(np.arange(20)))
+        for turn in range(120):
+            client, held = Client(child.address, "team"), Queue()
+            client.name()
+            for _ in range(turn % 3 // 2):
+                held.put(fragment)
+            call = client.channel.stream_unary("/CompetitionTool/Initialize")
+            sending = call.future(iter(held.get, None), 30, client.metadata)
+            if turn % 2:
+                child.send_signal(signal.SIGSTOP)  # so that the stream and its abort arrive together
+            time.sleep(0.003)
+            sending.cancel() if abort == "cancel" else client.channel.close()
+            child.send_signal(signal.SIGCONT)
+            held.put(None)
+            time.sleep(0.01)
+            assert owner.history_size() == 20, turn

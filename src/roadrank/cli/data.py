@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 app = typer.Typer(help="Import, fetch, simulate and describe data sets.")
 
 Out = Annotated[Path | None, typer.Option(metavar="FILE.parquet", help="By default, a file in ROADRANK_HOME.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out even if runs in it are then lost.")]
 SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Name each broken file and go on.")]
 
 
@@ -32,13 +33,24 @@ def import_(
     data: options.Data,
     out: Out = None,
     where: options.Where = None,
+    software: Annotated[str, typer.Option(metavar="VERSION", help="Under test, where the files do not say.")] = "",
+    at: Annotated[
+        str, typer.Option(metavar="TIME", help="Of the runs, as 2027-01-31, where the files do not say.")
+    ] = "",
     skip_broken: SkipBroken = False,
+    overwrite: Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Store results as one Parquet file, and print its path."""
     from roadrank.roads.files import read_tests
+    from roadrank.roads.readers.values import moment
 
-    _store(read_tests(data, skip_broken).where(options.wanted_values(where)).results(), out, as_json)
+    try:
+        run_at = moment(at, "--at")
+    except ValueError as error:
+        raise UserError(str(error)) from error
+    tests = read_tests(data, skip_broken, software, run_at)
+    _store(tests.where(options.wanted_values(where)).results(), out, overwrite, as_json)
 
 
 @app.command()
@@ -46,6 +58,7 @@ def simulate(
     tests: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many.")] = 4000,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     out: Out = None,
+    overwrite: Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Generate roads and drive them with the stand-in driver. The results are marked as simulated."""
@@ -54,7 +67,7 @@ def simulate(
 
     with progress.task("simulating"):
         simulated = results.simulate(tests, seed)
-    _store(simulated, out, as_json)
+    _store(simulated, out, overwrite, as_json)
 
 
 @app.command()
@@ -83,11 +96,13 @@ def fetch(
     print(download.fetch(replace(published, url=url or published.url), folder or home() / "downloads"))
 
 
-def _store(results: "TestSet", out: Path | None, as_json: bool) -> None:
+def _store(results: "TestSet", out: Path | None, overwrite: bool, as_json: bool) -> None:
     from roadrank.roads import store
 
     if out and out.suffix.lower() != ".parquet":
         raise UserError(f"--out must end in .parquet, unlike {out}")
+    if out and out.exists() and not overwrite:
+        _check_nothing_is_lost(out, results)
     if out:
         store.write(results, out)
     path, failed = out or store.keep(results), int(results.failed.sum())
@@ -104,3 +119,16 @@ def _store(results: "TestSet", out: Path | None, as_json: bool) -> None:
         )
     else:
         print(path)
+
+
+def _check_nothing_is_lost(out: Path, results: "TestSet") -> None:
+    from roadrank.roads import copies, store
+
+    try:
+        lost = copies.missing_from(store.read(out), results)
+    except ValueError as error:
+        raise UserError(f"{out} exists and cannot be read ({error}); --overwrite replaces it") from error
+    if lost:
+        raise UserError(
+            f"{out} holds {lost:,} results that would be lost; import it too to add to it, or give --overwrite"
+        )

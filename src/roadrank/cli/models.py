@@ -11,19 +11,19 @@ import roadrank
 from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json, print_table, printable
 from roadrank.errors import UserError
-from roadrank.registry import location
+from roadrank.registry import location, refs
 from roadrank.registry.location import CHAMPION, DEFAULT_NAME
 
 if TYPE_CHECKING:
-    from roadrank.evaluation.promotion import Verdict
-    from roadrank.registry.ledger import Reign
+    from roadrank.gate.verdict import Verdict
+    from roadrank.registry.ledger import State
     from roadrank.registry.versions import Version
 
 log = logging.getLogger(__name__)
 
 app = typer.Typer(help="List, show and export registered models.")
 
-Which = Annotated[str, typer.Argument(metavar="VERSION", help="A number, or an alias such as challenger.")]
+Which = Annotated[str, typer.Argument(metavar="VERSION", help="A number, an alias such as challenger, or models:/...")]
 
 
 def promote(
@@ -37,17 +37,16 @@ def promote(
     as_json: options.Json = False,
 ) -> None:
     """Make a version the champion if it passes the gate. Exits 1 on a refusal."""
-    from roadrank.evaluation import promotion
-    from roadrank.registry.gate import Thresholds
-    from roadrank.registry.versions import Registry
+    from roadrank.gate import promotion
+    from roadrank.gate.thresholds import read_thresholds
 
     if more_data and not data:
         raise UserError(f"promote takes one version; results such as {more_data[0]} go after --data")
     if force is not None and (not force.strip() or force.startswith("-")):
         raise UserError("--force needs a reason, which is recorded on the version")
-    registry = Registry(model_name)
+    registry, challenger = refs.version_of(version, model_name)
     results = roadrank.read(*data, *(more_data or ())).results() if data else None
-    verdict = promotion.promote(registry, registry.get(version), Thresholds.read(gate), results, dry_run, force)
+    verdict = promotion.promote(registry, challenger, read_thresholds(gate), results, dry_run, force)
     if as_json:
         print_json(verdict.to_json())
     else:
@@ -85,13 +84,14 @@ def list_(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = 
         from roadrank.registry.versions import Registry
 
         registry = Registry(model_name)
-        reign, aliases, others = ledger.current(registry), registry.aliases(), registry.other_names()
-        versions = [_fields(version, aliases, reign) for version in registry.versions()]
+        state, aliases, others = ledger.current(registry), registry.aliases(), registry.other_names()
+        versions = [_fields(version, aliases, state) for version in registry.versions()]
     if as_json:
         print_json(versions)
     elif versions:
-        header = ["version", "aliases", "network", "results", "validation AUC", "CV AUC", "test AUC", "created (UTC)"]
-        print_table(header, map(_row, versions), left=(1, 2, 3, 7))
+        about = ["version", "aliases", "experiment", "network", "seed", "data", "results"]
+        header = [*about, "validation AUC", "CV AUC", "test AUC", "created (UTC)"]
+        print_table(header, map(_row, versions), left=(1, 2, 3, 5, 6, 10))
     if not any(CHAMPION in version["aliases"] for version in versions):
         log.info("%s has no champion, so the shipped model is served", model_name)
     if others:
@@ -100,24 +100,22 @@ def list_(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = 
 
 @app.command()
 def show(
-    version: Annotated[str, typer.Argument(help="A number, an alias, shipped, or an ONNX path.")],
+    version: Annotated[str, typer.Argument(help=f"The model: {refs.FORMS}.")],
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
     """Show a model's metrics, lineage and the decisions on it."""
     fields: dict[str, Any] = {}
-    ref, decisions = _as_ref(version, model_name), []
-    model = roadrank.load(ref).model
-    if ref.startswith("models:"):
+    decisions, model = [], roadrank.load(version, model_name).model
+    if isinstance(refs.parse(version, model_name), refs.Registered):
         from roadrank.registry import ledger
-        from roadrank.registry.versions import Registry
 
-        registry = Registry(model.label.split("/")[1])
-        found = registry.get(model.label)
+        registry, found = refs.version_of(model.label)
         fields = _fields(found, registry.aliases(), ledger.current(registry))
         decisions = [{key: value for key, value in d.items() if key != "sample_roads"} for d in found.decisions]
     card = model.card
-    fields = {"model": model.label, **fields, "metrics": card.metrics, "results_seen": len(card.seen_failed)}
+    pre_training = roadrank.load(refs.PRETRAINED).model.seen.contains(card.seen_signatures)
+    fields = {"model": model.label, **fields, "metrics": card.metrics, "results_seen": int((~pre_training).sum())}
     fields |= card.lineage
     if as_json:
         print_json(fields | {"decisions": decisions})
@@ -134,14 +132,14 @@ def show(
 @app.command()
 def export(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
-    model: Annotated[str | None, typer.Option(metavar="REF", help=f"{options.REF_HELP} Or a version number.")] = None,
+    model: options.Ref = None,
     model_name: options.ModelName = DEFAULT_NAME,
     name: Annotated[str, typer.Option(help="The tool's name.")] = "roadrank",
 ) -> None:
     """Write a Docker build folder, fit to submit to the competition."""
     from roadrank.server.submission import write_submission
 
-    loaded = roadrank.load(_as_ref(model, model_name) if model else None, model_name).model
+    loaded = roadrank.load(model, model_name).model
     write_submission(loaded, name, folder)
     log.info("Exported %s", loaded.title)
     print(folder)
@@ -166,26 +164,21 @@ def ui(
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", *arguments], os.environ | settings)
 
 
-def _as_ref(which: str, model_name: str) -> str:
-    if which.isdecimal():
-        return f"models:/{model_name}/{which}"
-    is_ref = which in ("shipped", "pretrained") or not which.isidentifier()
-    return which if is_ref else f"models:/{model_name}@{which}"
-
-
-def _fields(version: "Version", aliases: dict[str, int], reign: "Reign") -> dict[str, Any]:
+def _fields(version: "Version", aliases: dict[str, int], state: "State") -> dict[str, Any]:
     return {
         "version": version.number,
         "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
-        "standing": reign.standing if reign.champion == version.number else None,
+        "standing": state.standing if state.champion == version.number else None,
         "created": f"{version.created:%Y-%m-%d %H:%M}",
         "run": version.run_id,
         "metrics": version.metrics,
-    } | {key: version.tags.get(key) for key in ("network", "origin", "data", "commit")}
+    } | {key: version.tags.get(key) for key in ("experiment", "network", "seed", "origin", "data", "commit")}
 
 
 def _row(version: dict[str, Any]) -> list[str]:
     aliases = [f"{alias} ({version['standing']})" if alias == CHAMPION else alias for alias in version["aliases"]]
     aucs = [version["metrics"].get(f"{kind}_auc") for kind in ("validation", "cross_validated", "test")]
-    about = [str(version["version"]), ", ".join(aliases), version["network"] or "", version["origin"] or ""]
+    facts = version | {"data": (version["data"] or "")[:8]}
+    about = [str(version["version"]), ", ".join(aliases)]
+    about += [facts[key] or "" for key in ("experiment", "network", "seed", "data", "origin")]
     return [*about, *("" if auc is None else f"{auc:.3f}" for auc in aucs), version["created"]]

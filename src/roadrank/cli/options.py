@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from roadrank.errors import UserError
+from roadrank.registry.refs import FORMS
 
 
 class Objective(StrEnum):
@@ -15,7 +16,7 @@ class Objective(StrEnum):
     apfdc = "apfdc"
 
 
-REF_HELP = "An ONNX path, shipped, models:/NAME@ALIAS or models:/NAME/VERSION. By default the champion, else shipped."
+REF_HELP = f"The model: {FORMS}. By default the champion, else shipped."
 
 Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or zip archives.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -30,7 +31,9 @@ ObjectiveOption = Annotated[
 ]
 Where = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN=VALUE", help="Keep tests by campaign, risk_factor, max_speed_kmh or oob_tolerance."),
+    typer.Option(
+        metavar="COLUMN=VALUE", help="Keep tests by campaign, software, risk_factor, max_speed_kmh or oob_tolerance."
+    ),
 ]
 
 

@@ -58,7 +58,7 @@ def prioritize(
     adapted = f", adapted to {ranker.adaptation.size:,} results" if history else ""
     log.info(
         "Ordered %d %s by %s%s",
-        len(suite),
+        len(ranking.ids),
         "simulated tests" if suite.simulated.any() else "tests",
         ranker.model.title,
         adapted,
@@ -70,10 +70,10 @@ def prioritize(
         from roadrank.evaluation.report import ranking_page
 
         plot.write_text(ranking_page(ranker.model, suite, ranking), encoding="utf-8")
-    _print(ranker, ranking, Format.json if as_json else form)
+    _print(ranker, ranking, set(suite.ids[~suite.valid]), Format.json if as_json else form)
 
 
-def _print(ranker: "Ranker", ranking: "Ranking", form: Format) -> None:
+def _print(ranker: "Ranker", ranking: "Ranking", invalid: set[str], form: Format) -> None:
     rows = list(
         enumerate(
             zip(ranking.ids, ranking.risk.round(4).tolist(), ranking.duration_s.round(1).tolist(), strict=True), 1
@@ -92,7 +92,9 @@ def _print(ranker: "Ranker", ranking: "Ranking", form: Format) -> None:
         print_json(about | {"seconds": ranker.seconds_label, "tests": tests})
     else:
         cells = (
-            [str(rank), i, "unusable" if math.isnan(risk) else f"{risk:.1%}", "" if math.isnan(s) else f"{s:.0f}"]
+            [str(rank), i, "invalid" if i in invalid else "unusable", ""]
+            if math.isnan(risk)
+            else [str(rank), i, f"{risk:.1%}", "" if math.isnan(s) else f"{s:.0f}"]
             for rank, (i, risk, s) in rows
         )
         print_table(["#", "test", "chance of failing", ranker.seconds_label], cells, left=[1])

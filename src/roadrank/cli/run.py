@@ -27,11 +27,12 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """The whole loop: import, short sweep, train, register, gate, then serve and evaluate once."""
-    from roadrank.evaluation import evaluator, promotion, records
+    from roadrank.evaluation import evaluator, records
     from roadrank.evaluation.procedure import Procedure
     from roadrank.evaluation.summary import summarise
+    from roadrank.gate import promotion
+    from roadrank.gate.thresholds import Thresholds
     from roadrank.registry import ledger
-    from roadrank.registry.gate import Thresholds
     from roadrank.registry.versions import Registry
     from roadrank.training.config import compose_config, quoted
     from roadrank.training.data import Dataset
@@ -43,7 +44,7 @@ def run(
         [f"sweep.trials={trials}", *([f"data.path=[{','.join(paths)}]"] if paths else ()), *given], model_name
     )
     config = compose_config(overrides)
-    dataset, thresholds = Dataset.load(config), Thresholds.of(config["gate"])
+    dataset, thresholds = Dataset.load(config), Thresholds(**config["gate"])
     log.info("1/3 Tuning and training on %d %s results", len(dataset.results), dataset.results.origin)
     swept = sweep(overrides, dataset)
     version = swept.version

@@ -78,9 +78,9 @@ def evaluate() -> None:
 def promote() -> None:
     """A refusal is a result of this stage, and not its failure."""
     from roadrank.cli.models import print_verdict
-    from roadrank.evaluation import promotion
+    from roadrank.gate import promotion
+    from roadrank.gate.thresholds import read_thresholds
     from roadrank.registry import ledger
-    from roadrank.registry.gate import Thresholds
     from roadrank.registry.versions import Registry
 
     registered = _read("version.json")
@@ -88,7 +88,7 @@ def promote() -> None:
     if ledger.current(registry).champion == registered["version"]:
         _write("verdict.json", {"outcome": "champion already"})
         return
-    verdict = promotion.promote(registry, registry.get(registered["version"]), Thresholds.read())
+    verdict = promotion.promote(registry, registry.get(registered["version"]), read_thresholds())
     print_verdict(verdict)
     _write("verdict.json", {"outcome": verdict.outcome} | {check.name: check.passed for check in verdict.checks})
 

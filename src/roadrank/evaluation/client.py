@@ -13,9 +13,8 @@ import grpc
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from roadrank.arrays import Bools, Ints, Points
-from roadrank.roads.geometry import Roads
-from roadrank.server import messages
+from roadrank.arrays import Bools, Ints
+from roadrank.protocol import messages
 
 
 class InvalidAnswer(Exception):
@@ -28,25 +27,6 @@ class InvalidAnswer(Exception):
 class Answer:
     places: Ints  # in the suite as it was sent
     took_s: float
-
-
-def encode_road(road: Points) -> bytes:
-    """The `roadPoints` of an SDCTestCase, which can follow any id."""
-    points = [{"sequenceNumber": n, "x": point.real, "y": point.imag} for n, point in enumerate(road.tolist())]
-    return bytes(messages.SDCTestCase(roadPoints=points).SerializeToString())
-
-
-class EncodedRoads:
-    """Encodes each road once, when it is first sent."""
-
-    def __init__(self, roads: Roads) -> None:
-        self._roads = roads
-        self._encoded: dict[int, bytes] = {}
-
-    def __getitem__(self, rows: Ints) -> list[bytes]:
-        for row in set(rows.tolist()) - self._encoded.keys():
-            self._encoded[row] = encode_road(self._roads[row])
-        return [self._encoded[row] for row in rows.tolist()]
 
 
 class Tool:

@@ -11,8 +11,9 @@ from roadrank import progress
 from roadrank.arrays import Floats, Ints
 from roadrank.errors import UserError
 from roadrank.evaluation import metrics
-from roadrank.evaluation.client import EncodedRoads, InvalidAnswer, Tool
+from roadrank.evaluation.client import InvalidAnswer, Tool
 from roadrank.evaluation.procedure import Procedure, Sample, grid, samples
+from roadrank.protocol.encoding import EncodedRoads
 from roadrank.ranking.model import Model
 from roadrank.roads.testset import TestSet
 from roadrank.server.child import serving

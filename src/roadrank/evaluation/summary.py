@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roadrank.arrays import Bools, Floats
+from roadrank.evaluation.comparison import Comparison, gain
 from roadrank.evaluation.evaluator import Entry, Evaluation
-from roadrank.registry import gate
 from roadrank.roads.identity import road_numbers
 
 
@@ -81,10 +81,7 @@ def _margin(evaluation: Evaluation, entry: Entry) -> float | None:
     """Half of a 95% interval on mean APFD. It comes from resampling roads, since suites share them."""
     pool, (ordered, place) = evaluation.pool, standing(entry)
     level = np.zeros(len(pool))
-    comparison = gate.Comparison(
-        pool.failed, road_numbers(pool.signatures), level.astype(int), pool.campaign, -place, level
-    )
-    found = gate.gain(comparison.take(ordered))
+    found = gain(Comparison(pool.failed, road_numbers(pool.signatures), level.astype(int), -place, level).take(ordered))
     return found.margin(0.025) if found else None
 
 

@@ -29,6 +29,11 @@ class FeatureSet(ABC):
     road_channels = 0  # this many of the last channels describe the whole road, and are the same at each step
     seconds_channel: int | None = None  # a channel that estimates the time to drive each step
 
+    @property
+    def corners(self) -> tuple[int, float] | None:
+        """A channel of signed curvature, and the size from which it shows a corner that no car can follow."""
+        return None
+
     @abstractmethod
     def __call__(self, traced: Trace) -> Steps: ...
 
@@ -40,6 +45,11 @@ def feature_set(settings: Mapping[str, Any]) -> FeatureSet:
         return kind(**{name: value for name, value in settings.items() if name != "_target_"})
     except (TypeError, ValueError) as error:
         raise UserError(f"features: {error}") from error
+
+
+def share_weights(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether a network for one `features` config suits the other. Smoothing changes only sparse and cornered roads."""
+    return {**first, "smooth": None} == {**second, "smooth": None}
 
 
 def layout(counts: Ints, gap: int) -> tuple[Ints, Ints, int]:

@@ -11,6 +11,7 @@ from roadrank.networks.base import Network, Outputs, Standardise
 
 # Beside the hazard, each step predicts what stand-in drivers would do there: see simulation/lessons.py.
 TRACES = 9
+_CORNER_HAZARD = 40.0
 
 
 class HazardNetwork(Network):
@@ -24,6 +25,10 @@ class HazardNetwork(Network):
         self.stem = nn.Conv2d(features.channels, width, (1, 3), padding=(0, 1))
         self.blocks = nn.ModuleList(nn.Conv2d(width, width, (1, 3), padding=(0, d), dilation=(1, d)) for d in dilations)
         self.head = nn.Conv2d(width, 1 + TRACES, 1)
+        # Beyond the bends that it has seen a network guesses, so a corner gets a hazard of its own. That stays high
+        # unless the training results hold corners that pass.
+        self.corners = features.corners
+        self.corner_weight = nn.Parameter(torch.zeros(1)) if self.corners else None
 
     def forward(self, steps: Tensor, places: Tensor) -> Outputs:
         """Written in few operations: on a small suite, each costs more to start than to run."""
@@ -34,7 +39,12 @@ class HazardNetwork(Network):
             hidden = (hidden + block(hidden)).relu()
         weight, predicted = steps[:1], self.head(hidden).reshape(1 + TRACES, -1)
         seconds = weight if self.seconds_channel is None else steps[self.seconds_channel : self.seconds_channel + 1]
-        row = torch.cat([_softplus(predicted[:1] - 5) * weight, predicted[1:] * weight, seconds]).T
+        step_hazard = _softplus(predicted[:1] - 5) * weight
+        if self.corners and self.corner_weight is not None:
+            channel, sharpest = self.corners
+            beyond = (steps[channel : channel + 1].abs() - sharpest).relu()
+            step_hazard = step_hazard + beyond * (_CORNER_HAZARD * torch.exp(30 * self.corner_weight))
+        row = torch.cat([step_hazard, predicted[1:] * weight, seconds]).T
         # `row[places]`, as a plain Gather, which onnxruntime runs several times faster than what indexing exports to.
         by_road = functional.embedding(places, row)  # [roads, steps, 1 + TRACES + 1]
         hazard, traces, step_s = by_road[:, :, :1], by_road[:, :, 1:-1], by_road[:, :, -1:]

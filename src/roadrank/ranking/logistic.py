@@ -4,28 +4,47 @@ import numpy as np
 
 from roadrank.arrays import Floats
 
+_FLAKY = 0.002
+
 
 def sigmoid(logit: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.minimum(np.maximum(logit, -30), 30)))
 
 
-def fit(basis: Floats, failed: Floats, mean: Floats, precision: Floats) -> tuple[Floats, float]:
-    """The most probable weights under a normal prior, and the log evidence by Laplace's approximation."""
+def fit(
+    basis: Floats, failed: Floats, mean: Floats, precision: Floats, counts: Floats | float = 1.0
+) -> tuple[Floats, float]:
+    """The most probable weights under a normal prior, and the log evidence by Laplace's approximation.
+
+    Each row counts `counts` times. A few runs are taken to end the wrong way, so that none can weigh very much.
+    """
 
     def cost(weights: Floats) -> float:
-        logit, shift = basis @ weights, weights - mean
-        return float(np.logaddexp(0, logit).sum() - logit @ failed + shift @ precision @ shift / 2)
+        chance, shift = _FLAKY + (1 - 2 * _FLAKY) * sigmoid(basis @ weights), weights - mean
+        surprise = -failed * np.log(chance) - (1 - failed) * np.log1p(-chance)
+        return float((counts * surprise).sum() + shift @ precision @ shift / 2)
 
     weights, lowest = mean, cost(mean)
     for _ in range(50):
         risk = sigmoid(basis @ weights)
-        gradient = basis.T @ (risk - failed) + precision @ (weights - mean)
-        curvature = (basis.T * (risk * (1 - risk))) @ basis + precision
+        chance, slope = _FLAKY + (1 - 2 * _FLAKY) * risk, (1 - 2 * _FLAKY) * risk * (1 - risk)
+        pull = counts * slope / (chance * (1 - chance))
+        gradient = basis.T @ (pull * (chance - failed)) + precision @ (weights - mean)
+        curvature = (basis.T * (pull * slope)) @ basis + precision
         step = np.linalg.solve(curvature, gradient)
-        if not step @ gradient > 1e-5:
+        if not step @ gradient > 1e-4:
             break
-        # Newton's full step overshoots where the model is sure of itself and wrong.
+        # The full step overshoots where the model is sure of itself and wrong.
         while (trial := cost(weights - step)) > lowest:
             step = step / 2
         weights, lowest = weights - step, trial
     return weights, -lowest + (np.linalg.slogdet(precision)[1] - np.linalg.slogdet(curvature)[1]) / 2
+
+
+def shift_to_mean(logit: Floats, share: float, counts: Floats) -> float:
+    """What to add to each logit so that the mean chance is `share`."""
+    low, high = -40.0, 40.0
+    for _ in range(20):
+        middle = (low + high) / 2
+        low, high = (middle, high) if counts @ sigmoid(logit + middle) < share * counts.sum() else (low, middle)
+    return (low + high) / 2

@@ -25,9 +25,8 @@ class Scores:
 
     usable: Bools
     basis: Floats  # [roads, 2 + traits]: 1, the calibrated logit, then what else adaptation may draw on
-    effort: (
-        Floats  # [roads, 2, 3]: if it passes and if it fails, 1, the length in m, and the seconds of planned driving
-    )
+    # [roads, 2, 3]: if it passes and if it fails, 1, the length in m, and the seconds of planned driving
+    duration_terms: Floats
     signatures: Floats | None
 
     @classmethod
@@ -38,9 +37,15 @@ class Scores:
         return cls(
             np.concatenate([part.usable for part in parts]),
             np.concatenate([part.basis for part in parts]),
-            np.concatenate([part.effort for part in parts]),
+            np.concatenate([part.duration_terms for part in parts]),
             np.concatenate(signatures) if signatures else None,
         )
+
+    def take(self, rows: Ints | Bools) -> "Scores":
+        """Some of the usable roads."""
+        basis = self.basis[rows]
+        signatures = None if self.signatures is None else self.signatures[rows]
+        return Scores(np.ones(len(basis), bool), basis, self.duration_terms[rows], signatures)
 
 
 def session_for(onnx_bytes: bytes) -> onnxruntime.InferenceSession:
@@ -85,6 +90,19 @@ class Model:
     def seen(self) -> RoadIndex:
         return RoadIndex(self.card.seen_signatures)
 
+    @cached_property
+    def seen_counts(self) -> Floats:
+        """[2, entries of `seen`]: runs and failures in training."""
+        entries = self.seen.entry_of
+        return np.array([np.bincount(entries), np.bincount(entries, self.card.seen_failed)], float)
+
+    def out_of_fold_logit(self, signatures: Floats) -> Floats:
+        """Calibrated, for the training roads that have one; NaN for any other road."""
+        if self.card.seen_out_of_fold is None:
+            return np.full(len(signatures), np.nan)
+        intercept, slope = self.card.calibration
+        return intercept + slope * self.seen.means(signatures, self.card.seen_out_of_fold)
+
     def score(self, roads: Roads, identify: bool = False) -> Scores:
         return Scores.join([self.score_trace(trace(block), identify) for block in roads.blocks()])
 
@@ -94,16 +112,16 @@ class Model:
 
     def score_trace(self, traced: Trace, identify: bool = False) -> Scores:
         length_m = traced.length_m
-        basis, effort = np.ones((len(length_m), self.basis_size)), np.ones((len(length_m), 2, 3))
-        effort[:, :, 1], effort[:, :, 2] = length_m[:, None], 0
+        basis, duration_terms = np.ones((len(length_m), self.basis_size)), np.ones((len(length_m), 2, 3))
+        duration_terms[:, :, 1], duration_terms[:, :, 2] = length_m[:, None], 0
         intercept, slope = self.card.calibration
         for rows, outputs in self._run(traced, self._outputs):
             basis[rows, 1] = intercept + slope * outputs["logit"]
             if "traits" in outputs:
                 basis[rows, 2:] = outputs["traits"]
             if "drive_s" in outputs:
-                effort[rows, :, 2] = outputs["drive_s"]
-        return Scores(traced.usable, basis, effort, signatures_along(traced) if identify else None)
+                duration_terms[rows, :, 2] = outputs["drive_s"]
+        return Scores(traced.usable, basis, duration_terms, signatures_along(traced) if identify else None)
 
     def step_risk(self, road: Roads) -> Floats:
         """For one usable road, the chance that a car which reaches each equal step of it fails there."""
@@ -120,7 +138,7 @@ class Model:
     def _check(self) -> None:
         along_m = np.arange(200.0)
         scores = self.score(Roads.of([along_m[:50] + 0j, along_m + 15j * np.sin(along_m / 20)]), identify=True)
-        if not (np.isfinite(scores.basis).all() and np.isfinite(scores.effort).all()):
+        if not (np.isfinite(scores.basis).all() and np.isfinite(scores.duration_terms).all()):
             raise ValueError("its scores are not finite")
 
 

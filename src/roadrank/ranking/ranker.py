@@ -1,7 +1,6 @@
 """From a model and a history to the order of a suite."""
 
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.errors import UserError
-from roadrank.ranking import durations
 from roadrank.ranking.adaptation import Adaptation, adapt, unadapted
 from roadrank.ranking.model import Model, Scores
 from roadrank.roads.geometry import UNUSABLE, Roads
@@ -20,12 +18,13 @@ log = logging.getLogger(__name__)
 
 # Tests run in order of risk / cost ** exponent. APFD is best at 0 and APFDc at 1.
 COST_EXPONENTS = {"apfd": 0.0, "balanced": 0.3, "apfdc": 1.0}
+_COST_SHARE = 0.07  # under `balanced`, the most that cost may weigh against risk, by their interquartile ranges
 WORTH_RUNNING_FROM = 0.5
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """A suite in the order in which to run it. Unusable roads come last, with NaN for their figures."""
+    """A suite in the order in which to run it. Invalid tests and unusable roads come last, with NaN as figures."""
 
     ids: list[str]
     rows: Ints  # each test's place in the suite as given
@@ -37,11 +36,15 @@ class Ranking:
         return [self.ids[row] for row in np.flatnonzero(self.risk >= WORTH_RUNNING_FROM)] or self.ids[:1]
 
     def within(self, budget_s: float) -> "Ranking":
-        """The first tests whose expected seconds add up to no more than this."""
+        """The tests that fit in these expected seconds, in order. One that does not fit makes way for later ones."""
         if np.isnan(self.duration_s[np.isfinite(self.risk)]).any():
             raise UserError("a budget needs durations, and neither the model nor the history has any")
-        count = int((self.duration_s.cumsum() <= budget_s).sum())
-        return Ranking(self.ids[:count], self.rows[:count], self.risk[:count], self.duration_s[:count])
+        kept = []
+        for place, duration_s in enumerate(self.duration_s.tolist()):
+            if duration_s <= budget_s:
+                kept.append(place)
+                budget_s -= duration_s
+        return Ranking([self.ids[place] for place in kept], self.rows[kept], self.risk[kept], self.duration_s[kept])
 
 
 @dataclass(frozen=True)
@@ -73,30 +76,52 @@ class Ranker:
         return replace(self, adaptation=adapt(self.model, scores, failed[scores.usable], known_s))
 
     def rank(self, suite: TestSet | Mapping[str, ArrayLike]) -> Ranking:
-        """Orders a set of tests, or a mapping from ids to (x, y) points in metres."""
+        """Orders a set of tests, or a mapping from ids to (x, y) points in metres. Reruns of a test count as one."""
         if isinstance(suite, TestSet):
-            ids, roads = suite.ids.tolist(), suite.roads
+            ids, roads, valid = suite.ids, suite.roads, suite.valid
         else:
-            ids, roads = list(suite), Roads.from_xy(list(suite.values()))
-        if len(set(ids)) < len(ids):
-            raise UserError(f"the id {Counter(ids).most_common(1)[0][0]!r} stands for more than one test")
-        return self.order(ids, self.predict(self.model.score(roads, self.adaptation.knows_roads)))
+            ids, roads, valid = (
+                np.array(list(suite), object),
+                Roads.from_xy(list(suite.values())),
+                np.ones(len(suite), bool),
+            )
+        first: dict[str, int] = {}
+        for row, test_id in enumerate(ids.tolist()):
+            if first.setdefault(test_id, row) != row and roads[row].tobytes() != roads[first[test_id]].tobytes():
+                raise UserError(f"the id {test_id!r} stands for more than one test")
+        rows = np.array(list(first.values()), np.int64)
+        scores = self.model.score(roads if len(rows) == len(roads) else roads.take(rows), self.adaptation.knows_roads)
+        predicted = self.predict(scores)
+        warn_of_unusable(ids[rows[~scores.usable]].tolist())
+        if len(invalid := ids[rows[scores.usable & ~valid[rows]]]):
+            log.warning("Put %d tests last, such as %.80r, because they are marked invalid", len(invalid), invalid[0])
+        ranking = self.order(list(first), np.where(valid[rows], predicted, np.nan))
+        return replace(ranking, rows=rows[ranking.rows])
 
     def predict(self, scores: Scores) -> Floats:
-        """[3, roads]: each road's risk, expected seconds and priority, which are NaN for an unusable one."""
-        risk, seconds = self.adaptation.risk(scores), self.adaptation.seconds
-        cost = durations.expected_s(durations.BY_LENGTH if seconds is None else seconds, scores.effort, risk)
-        priority = risk / cost ** COST_EXPONENTS[self.objective]
+        """[3, roads]: each road's risk, expected seconds and cost, which are NaN for an unusable one."""
+        risk, cost = self.adaptation.predict(scores)
         predicted = np.full((3, len(scores.usable)), np.nan)
-        predicted[:, scores.usable] = risk, cost * np.nan if seconds is None else cost, priority
+        predicted[:, scores.usable] = risk, cost * np.nan if self.adaptation.seconds is None else cost, cost
         return predicted
 
-    @staticmethod
-    def order(ids: Sequence[str], predicted: Floats) -> Ranking:
+    def priority(self, predicted: Floats) -> Floats:
+        """Of a whole suite's predictions. A higher one runs earlier."""
+        logs, exponent = np.log(predicted[::2]), COST_EXPONENTS[self.objective]
+        if self.objective == "balanced" and (last := np.isfinite(logs[0]).sum() - 1) > 0:
+            # Where the risks lie close together, cost would decide everything and not just near-ties.
+            ranked = np.sort(logs)
+            risk_spread, cost_spread = (ranked[:, last - last // 4] - ranked[:, last // 4]).tolist()
+            exponent = min(exponent, _COST_SHARE * risk_spread / max(cost_spread, 1e-9))
+        return logs[0] - exponent * logs[1]
+
+    def order(self, ids: Sequence[str], predicted: Floats) -> Ranking:
         """Ties go by id, so the order in which the tests came does not decide them."""
         by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
-        rows = by_id[(-predicted[2, by_id]).argsort(kind="stable")]  # NaN sorts last
-        ordered, risk = [ids[row] for row in rows.tolist()], predicted[0, rows]
-        if ordered and np.isnan(risk[-1]):
-            log.warning("Put %d tests last, such as %.80r, because %s", np.isnan(risk).sum(), ordered[-1], UNUSABLE)
-        return Ranking(ordered, rows, risk, predicted[1, rows])
+        rows = by_id[(-self.priority(predicted)[by_id]).argsort(kind="stable")]  # NaN sorts last
+        return Ranking([ids[row] for row in rows.tolist()], rows, predicted[0, rows], predicted[1, rows])
+
+
+def warn_of_unusable(ids: Sequence[str]) -> None:
+    if ids:
+        log.warning("Put %d tests last, such as %.80r, because %s", len(ids), ids[0], UNUSABLE)

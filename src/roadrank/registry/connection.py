@@ -1,5 +1,6 @@
 """An MLflow client on the team's server, or on a local SQLite store that sets itself up."""
 
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -11,6 +12,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from requests import RequestException
+from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from roadrank.errors import UserError
@@ -19,7 +21,9 @@ from roadrank.registry import location
 
 EXPERIMENT = "roadrank"
 ALREADY_EXISTS, DOES_NOT_EXIST = "RESOURCE_ALREADY_EXISTS", "RESOURCE_DOES_NOT_EXIST"
+DENIED = "PERMISSION_DENIED"
 
+_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # or MLflow's UI opens on its tracing page
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -28,52 +32,57 @@ _PATH_COLUMNS = [
 ]
 
 
+class Denied(UserError):
+    """The MLflow server has logins, and this user lacks a permission."""
+
+
 @contextmanager
-def reaching() -> Iterator[None]:
+def registry_errors() -> Iterator[None]:
     """Turns the many ways in which a registry can be down, full or damaged into one line that names it."""
     try:
         yield
     except (MlflowException, SQLAlchemyError, sqlite3.Error, RequestException) as error:
         cause = str(error).strip().partition("\n")[0][:400]
+        if isinstance(error, MlflowException) and error.error_code == DENIED:
+            where = location.without_passwords(location.uri())
+            raise Denied(f"the registry at {where} does not give this user the permission for that") from error
         raise UserError(location.without_passwords(f"the registry at {location.uri()} failed: {cause}")) from error
 
 
-@reaching()
+@registry_errors()
 def connect(create: bool = False) -> MlflowClient:
     uri = location.uri()
     if create and not location.team_uri():
         _create_local(location.local_database())
     # MLflow would answer for a missing file by making an empty registry.
-    if not create and uri.startswith("sqlite:///") and not Path(uri.removeprefix("sqlite:///")).exists():
+    if not create and uri.startswith("sqlite:///") and not Path(make_url(uri).database or "").exists():
         raise UserError(f"there is no registry at {uri}; `roadrank run` or `roadrank train` starts one")
+    if uri.startswith("sqlite:///"):
+        # A pooled connection would go on reading a file that has been replaced.
+        os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
     if not location.team_uri():
         _follow_move(location.local_database())
     return MlflowClient(uri, uri)
 
 
-@reaching()
-def experiment_id(client: MlflowClient) -> str:
-    """The experiment that holds roadrank's runs."""
-    if client.get_experiment_by_name(EXPERIMENT) is None:
-        with unless(ALREADY_EXISTS):
-            client.create_experiment(EXPERIMENT)
-    experiment = client.get_experiment_by_name(EXPERIMENT)
+@registry_errors()
+def experiment_id(client: MlflowClient, name: str = EXPERIMENT) -> str:
+    if client.get_experiment_by_name(name) is None:
+        with ignoring(ALREADY_EXISTS):
+            client.create_experiment(name, None if location.team_uri() else location.local_artifacts().as_uri(), _TAGS)
+    experiment = client.get_experiment_by_name(name)
     assert experiment is not None
     return str(experiment.experiment_id)
 
 
 @contextmanager
-def unless(error_code: str) -> Iterator[None]:
+def ignoring(error_code: str) -> Iterator[None]:
     """Passes over one kind of MLflow error."""
     try:
         yield
     except MlflowException as error:
         if error.error_code != error_code:
             raise
-
-
-def _artifact_root(database: Path) -> str:
-    return (database.parent / "artifacts").as_uri()
 
 
 def _create_local(database: Path) -> None:
@@ -84,20 +93,30 @@ def _create_local(database: Path) -> None:
             return
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, replacing(database) as draft:
             built = Path(folder) / database.name
-            client = MlflowClient(f"sqlite:///{built}", f"sqlite:///{built}")
-            client.create_experiment(EXPERIMENT, _artifact_root(database))
+            client = MlflowClient(location.sqlite_url(built), location.sqlite_url(built))
+            experiment_id(client)
             client.search_registered_models()  # creates the registry's own tables
             shutil.copyfile(built, draft)
 
 
 def _follow_move(database: Path) -> None:
-    """MLflow stores absolute paths. After the folder is moved or copied, points them at its own artifacts."""
-    with closing(sqlite3.connect(database, timeout=30)) as store, store:
+    """MLflow stores absolute paths. After the folder is moved or copied, points them at its own artifacts.
+
+    MLflow has no call that changes them, so a test holds this list of columns against its schema.
+    """
+    root = location.local_artifacts().as_uri()
+    with closing(sqlite3.connect(database, timeout=30)) as store:
         row = store.execute("SELECT artifact_location FROM experiments WHERE name = ?", [EXPERIMENT]).fetchone()
-        if row and row[0] != _artifact_root(database):
-            for table, column in _PATH_COLUMNS:
-                store.execute(
-                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
-                    {"old": row[0], "new": _artifact_root(database)},
-                )
+        if not row or row[0] == root:
+            return
+        try:
+            with store:
+                for table, column in _PATH_COLUMNS:
+                    store.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                        f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                        {"old": row[0], "new": root},
+                    )
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):  # reading needs no paths
+                raise

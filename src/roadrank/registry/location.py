@@ -4,10 +4,17 @@ import os
 import re
 from pathlib import Path
 
+from roadrank.errors import UserError
 from roadrank.places import home
 
 DEFAULT_NAME = "roadrank"
 CHAMPION, CHALLENGER = "champion", "challenger"
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise UserError(f"{name!r} cannot name a model: use up to 100 letters, digits, '_', '.' and '-'")
+    return name
 
 
 def team_uri() -> str | None:
@@ -18,8 +25,18 @@ def local_database() -> Path:
     return home() / "mlflow" / "mlflow.db"
 
 
+def local_artifacts() -> Path:
+    return local_database().parent / "artifacts"
+
+
 def uri() -> str:
-    return team_uri() or f"sqlite:///{local_database()}"
+    return team_uri() or sqlite_url(local_database())
+
+
+def sqlite_url(database: Path) -> str:
+    from sqlalchemy import URL  # it escapes what this version of SQLAlchemy would read as part of a URL
+
+    return URL.create("sqlite", database=database.as_posix()).render_as_string()
 
 
 def exists() -> bool:

@@ -1,56 +1,95 @@
-"""From a model reference to a model file: a path, `shipped`, `models:/NAME@ALIAS` or `models:/NAME/VERSION`."""
+"""The one parser of model references, and the model file that a reference stands for."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from roadrank.errors import UserError
 from roadrank.places import SHIPPED_MODEL
 from roadrank.registry import location
 from roadrank.registry.location import CHAMPION, DEFAULT_NAME
 
+if TYPE_CHECKING:
+    from roadrank.registry.versions import Registry, Version
+
 SHIPPED = "shipped"
 PRETRAINED = "pretrained"
+FORMS = "an ONNX path, shipped, a version number, an alias, models:/NAME@ALIAS or models:/NAME/VERSION"
 _BUNDLED = {SHIPPED: SHIPPED_MODEL, PRETRAINED: SHIPPED_MODEL.with_name("pretrained.onnx")}
+
+
+class UnknownName(UserError):
+    """A model name under which nothing is registered."""
+
+
+@dataclass(frozen=True)
+class Registered:
+    name: str
+    which: int | str  # a version number or an alias
 
 
 @dataclass(frozen=True)
 class Source:
-    """A model that a reference stood for at one moment. Its label is a reference that always means this model."""
+    """A model that a reference stood for at one moment. A label can come to mean another file, but a digest cannot."""
 
     label: str
     read: Callable[[], bytes] = field(compare=False)
+    digest: str = ""  # of a registered version
+
+
+def parse(ref: str | Path, model_name: str = DEFAULT_NAME) -> Path | Registered:
+    if isinstance(ref, str):
+        if ref in _BUNDLED:
+            return _BUNDLED[ref]
+        if match := re.fullmatch(r"models:/([^/@]+)(?:@([\w-]+)|/([0-9]{1,9}))", ref):
+            return Registered(match[1], match[2] or int(match[3]))
+        if ref.startswith("models:"):
+            raise UserError(f"{ref!r} is neither models:/NAME@ALIAS nor models:/NAME/VERSION")
+        if re.fullmatch(r"[0-9]{1,9}", ref):
+            return Registered(model_name, int(ref))
+        if re.fullmatch(r"@?[\w-]+", ref) and not Path(ref).is_file():
+            return Registered(model_name, ref.removeprefix("@"))
+    if not (path := Path(ref).expanduser()).is_file():
+        raise UserError(f"there is no model file {ref}; give {FORMS}")
+    return path
 
 
 def resolve(ref: str | Path | None = None, model_name: str = DEFAULT_NAME) -> Source:
     """With no reference, the incumbent: the registry's champion, else the shipped model."""
     if ref is None:
-        if not location.exists():
+        return _incumbent(model_name)
+    if isinstance(parsed := parse(ref, model_name), Path):
+        return Source(str(ref), parsed.read_bytes)
+    return _source(*version_of(ref, model_name))
+
+
+def version_of(ref: str | Path, model_name: str = DEFAULT_NAME) -> "tuple[Registry, Version]":
+    from roadrank.registry.versions import Registry  # MLflow is slow to import, and a file does not need it
+
+    if isinstance(parsed := parse(ref, model_name), Path):
+        raise UserError(f"{ref} is a file and not a registered version; see `roadrank models list`")
+    registry = Registry(parsed.name)
+    return registry, registry.get(parsed.which)
+
+
+def _incumbent(name: str) -> Source:
+    others: list[str] = []
+    if location.exists():
+        from roadrank.registry.versions import Registry
+
+        registry = Registry(name)
+        if number := registry.aliases().get(CHAMPION):
+            return _source(registry, registry.get(number))
+        if name == DEFAULT_NAME or registry.has_versions():
             return resolve(SHIPPED)
-        return _registered(model_name, CHAMPION, or_shipped=True)
-    if isinstance(ref, str) and ref.startswith("models:"):
-        if not (match := re.fullmatch(r"models:/([^/@]+)(?:@([\w-]+)|/([0-9]+))", ref)):
-            raise UserError(f"{ref!r} is neither models:/NAME@ALIAS nor models:/NAME/VERSION")
-        return _registered(match[1], match[2] or match[3])
-    path = _BUNDLED.get(ref, Path(ref).expanduser()) if isinstance(ref, str) else ref
-    if not path.is_file():
-        raise UserError(f"no model file {ref}; give an ONNX path, shipped, models:/NAME@ALIAS or models:/NAME/VERSION")
-    return Source(str(ref), path.read_bytes)
-
-
-def can_move(ref: str | None) -> bool:
-    """Whether the reference may come to stand for another model."""
-    return ref is None or (ref.startswith("models:/") and "@" in ref)
-
-
-def _registered(name: str, which: str, or_shipped: bool = False) -> Source:
-    from roadrank.registry.versions import Registry
-
-    registry = Registry(name)
-    number = registry.aliases().get(which) if or_shipped else None
-    if or_shipped and number is None:
+        others = registry.other_names()
+    if name == DEFAULT_NAME:
         return resolve(SHIPPED)
-    version = registry.get(number or which)
-    return Source(version.ref, partial(registry.model_bytes, version))
+    raise UnknownName(f"no model is named {name!r}" + (f"; there are {', '.join(others)}" if others else ""))
+
+
+def _source(registry: "Registry", version: "Version") -> Source:
+    return Source(version.ref, partial(registry.model_bytes, version), version.digest)

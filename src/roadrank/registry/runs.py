@@ -1,7 +1,9 @@
 """MLflow runs, without MLflow's global state."""
 
 import contextlib
+import getpass
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +14,15 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from roadrank.errors import UserError
-from roadrank.registry.connection import DOES_NOT_EXIST, experiment_id, reaching, unless
+from roadrank.registry.connection import (
+    DENIED,
+    DOES_NOT_EXIST,
+    EXPERIMENT,
+    Denied,
+    experiment_id,
+    ignoring,
+    registry_errors,
+)
 
 
 @dataclass(frozen=True)
@@ -21,44 +31,49 @@ class Run:
     id: str
 
     @classmethod
-    @reaching()
+    @registry_errors()
     def start(cls, client: MlflowClient, name: str, parent: str | None = None) -> "Run":
         tags = {"mlflow.parentRunId": parent} if parent else {}
-        return cls(client, client.create_run(experiment_id(client), tags=tags, run_name=name).info.run_id)
+        shared = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+        # On a server with logins, an experiment takes runs only from its maker and those whom they allow.
+        with contextlib.suppress(Denied), registry_errors():
+            return cls(client, client.create_run(experiment_id(client, shared), tags=tags, run_name=name).info.run_id)
+        own = experiment_id(client, f"{shared}/{os.environ.get('MLFLOW_TRACKING_USERNAME') or getpass.getuser()}")
+        return cls(client, client.create_run(own, tags=tags, run_name=name).info.run_id)
 
     @classmethod
-    @reaching()
+    @registry_errors()
     def resume(cls, client: MlflowClient, run_id: str | None) -> "Run | None":
         """The run, RUNNING again, unless this registry does not have it."""
-        with unless(DOES_NOT_EXIST):
+        with ignoring(DOES_NOT_EXIST), ignoring(DENIED):
             if run_id and client.get_run(run_id).info.lifecycle_stage == "active":
                 client.update_run(run_id, "RUNNING")
                 return cls(client, run_id)
         return None
 
-    @reaching()
+    @registry_errors()
     def set_status(self, status: str) -> None:
         self.client.set_terminated(self.id, status)
 
-    @reaching()
+    @registry_errors()
     def log_params(self, params: Mapping[str, object]) -> None:
         self.client.log_batch(self.id, params=[Param(key, str(value)[:6000]) for key, value in params.items()])
 
-    @reaching()
+    @registry_errors()
     def set_tags(self, tags: Mapping[str, str]) -> None:
         self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])
 
-    @reaching()
+    @registry_errors()
     def log_metrics(self, by_step: Mapping[int, Mapping[str, float]]) -> None:
         now_ms = int(time.time() * 1000)
         values = [(key, value, step) for step, metrics in by_step.items() for key, value in metrics.items()]
         self.client.log_batch(self.id, [Metric(key, v, now_ms, step) for key, v, step in values if math.isfinite(v)])
 
-    @reaching()
+    @registry_errors()
     def log_yaml(self, name: str, content: dict[str, Any]) -> None:
         self.client.log_dict(self.id, content, name)
 
-    @reaching()
+    @registry_errors()
     def log_folder(self, folder: Path) -> None:
         self.client.log_artifacts(self.id, str(folder))
 

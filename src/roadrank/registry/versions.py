@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import tempfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,25 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mlflow.entities.model_registry import ModelVersion
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from roadrank.arrays import Floats, Ints
+from roadrank.arrays import Floats
 from roadrank.errors import UserError
-from roadrank.registry.connection import ALREADY_EXISTS, DOES_NOT_EXIST, connect, reaching, unless
-from roadrank.registry.location import CHALLENGER, DEFAULT_NAME
+from roadrank.registry import location
+from roadrank.registry.connection import ALREADY_EXISTS, DOES_NOT_EXIST, Denied, connect, ignoring, registry_errors
+from roadrank.registry.description import describe
+from roadrank.registry.location import CHALLENGER, DEFAULT_NAME, check_name
 
 MODEL_FILE = "model/model.onnx"
 _OUT_OF_FOLD = "out-of-fold.json"
+_TAGGED = ("experiment", "network", "seed", "data", "results", "origin", "split_by", "commit")
 _DECISION = "decision."
-
-
-@dataclass(frozen=True)
-class OutOfFold:
-    """For each result of a version's data set: its fold, and the logit of the network that was trained without it."""
-
-    fold: Ints
-    logit: Floats  # NaN where the starting weights had seen the road
 
 
 @dataclass(frozen=True)
@@ -44,6 +38,11 @@ class Version:
         return f"models:/{self.name}/{self.number}"
 
     @property
+    def digest(self) -> str:
+        """What tells it from a later version of the same number. One that was registered by hand has only its run."""
+        return self.tags.get("sha256", self.run_id)
+
+    @property
     def metrics(self) -> dict[str, float]:
         return dict(json.loads(self.tags.get("metrics", "{}")))
 
@@ -53,49 +52,62 @@ class Version:
         return [json.loads(value) for key, value in sorted(self.tags.items()) if key.startswith(_DECISION)]
 
 
-def check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
-        raise UserError(f"{name!r} cannot name a model: use up to 100 letters, digits, '_', '.' and '-'")
-    return name
-
-
 class Registry:
     def __init__(self, name: str = DEFAULT_NAME, create: bool = False) -> None:
         self.name = check_name(name)
         self.client = connect(create)
 
-    @reaching()
-    def aliases(self) -> dict[str, int]:
-        with unless(DOES_NOT_EXIST):
-            return {alias: int(number) for alias, number in self.client.get_registered_model(self.name).aliases.items()}
-        return {}
+    @registry_errors()
+    def registered_model(self) -> RegisteredModel | None:
+        with ignoring(DOES_NOT_EXIST):
+            return self.client.get_registered_model(self.name)
+        return None
 
-    @reaching()
+    def aliases(self) -> dict[str, int]:
+        model = self.registered_model()
+        return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
+
+    @registry_errors()
+    def has_versions(self) -> bool:
+        return bool(self.client.search_model_versions(f"name = '{self.name}'", max_results=1))
+
+    def check_writable(self) -> None:
+        """So that a user without the permission hears of it before the work, and leaves nothing behind."""
+        try:
+            with registry_errors():
+                if location.team_uri() and self.registered_model():
+                    self.client.set_registered_model_tag(self.name, "tool", "roadrank")
+        except Denied as error:
+            raise Denied(
+                f"this user may not change the model {self.name!r}; ask its owner for the EDIT permission, "
+                "or train under a --model-name of your own"
+            ) from error
+
+    @registry_errors()
     def other_names(self) -> list[str]:
         return [model.name for model in self.client.search_registered_models() if model.name != self.name]
 
-    @reaching()
+    @registry_errors()
     def set_alias(self, alias: str, number: int | None) -> None:
         if number is None:
             self.client.delete_registered_model_alias(self.name, alias)
         else:
             self.client.set_registered_model_alias(self.name, alias, str(number))
 
-    @reaching()
+    @registry_errors()
     def find(self, number: int) -> Version | None:
-        with unless(DOES_NOT_EXIST):
+        with ignoring(DOES_NOT_EXIST):
             return _version(self.client.get_model_version(self.name, str(number)))
         return None
 
     def get(self, which: int | str) -> Version:
-        """A version by its number, its alias or its `models:/` reference."""
-        word = re.sub(rf"^(models:/{re.escape(self.name)}[/@]|@)", "", str(which))
-        number = int(word) if re.fullmatch(r"[0-9]{1,9}", word) else self.aliases().get(word)
+        """A version by its number or its alias."""
+        number = which if isinstance(which, int) else self.aliases().get(which)
         if number is None or (version := self.find(number)) is None:
-            raise UserError(f"{self.name} has no version or alias {word!r}; see `roadrank models list`")
+            raise UserError(f"{self.name} has no version or alias '{which}'; see `roadrank models list`")
         return version
 
-    @reaching()
+    @registry_errors()
     def versions(self) -> list[Version]:
         found: list[ModelVersion] = []
         token = None
@@ -105,23 +117,19 @@ class Registry:
             if not (token := page.token):
                 return sorted(map(_version, found), key=lambda version: version.number)
 
-    @reaching()
-    def register(
-        self, run_id: str, model: bytes, lineage: dict[str, Any], metrics: dict[str, float], folds: OutOfFold | None
-    ) -> Version:
+    @registry_errors()
+    def register(self, run_id: str, model: bytes, lineage: dict[str, Any], metrics: dict[str, float]) -> Version:
         """Makes the run's model, already logged at MODEL_FILE, the next version and the challenger."""
-        tags = {key: str(lineage[key]) for key in ("data", "origin", "split_by", "commit") if lineage.get(key)}
-        tags |= {"network": lineage["config"]["model"]["_target_"].rpartition(".")[2], "metrics": json.dumps(metrics)}
-        if folds:
-            logits = [None if np.isnan(logit) else logit for logit in folds.logit.tolist()]
-            columns = {"fold": folds.fold.tolist(), "logit": logits}
-            self.client.log_text(run_id, json.dumps(columns), _OUT_OF_FOLD)
-            tags["folds"] = str(folds.fold.max() + 1)
-        with unless(ALREADY_EXISTS):
+        config = lineage["config"]
+        facts = lineage | {"network": config["model"]["_target_"].rpartition(".")[2], "seed": config["seed"]}
+        tags = {key: str(facts[key]) for key in _TAGGED if facts.get(key) is not None} | {
+            "metrics": json.dumps(metrics)
+        }
+        with ignoring(ALREADY_EXISTS):
             self.client.create_registered_model(self.name)
         source = f"{self.client.get_run(run_id).info.artifact_uri}/{Path(MODEL_FILE).parent}"
         tags["sha256"] = hashlib.sha256(model).hexdigest()
-        version = _version(self.client.create_model_version(self.name, source, run_id, tags))
+        version = _version(self.client.create_model_version(self.name, source, run_id, tags, None, describe(tags, [])))
         self.set_alias(CHALLENGER, version.number)
         return version
 
@@ -132,27 +140,31 @@ class Registry:
             raise UserError(f"the file of {version.ref} is corrupt: it is not the one that was registered")
         return model
 
-    def out_of_fold(self, version: Version) -> OutOfFold | None:
-        if "folds" not in version.tags:
-            return None
-        columns = json.loads(self._artifact(version, _OUT_OF_FOLD))
-        return OutOfFold(np.array(columns["fold"]), np.array(columns["logit"], float))
+    def out_of_fold_logit(self, version: Version) -> Floats:
+        """For a version with the tag `folds`, which holds a file of model format 1."""
+        return np.array(json.loads(self._artifact(version, _OUT_OF_FOLD))["logit"], float)
 
     def _artifact(self, version: Version, path: str) -> bytes:
+        # A read-only registry that was moved still names the place where it was.
+        local = location.local_artifacts() / version.run_id / "artifacts" / path
+        if not location.team_uri() and local.is_file():
+            return local.read_bytes()
         try:
             with tempfile.TemporaryDirectory() as folder:
                 return Path(self.client.download_artifacts(version.run_id, path, folder)).read_bytes()
         except (MlflowException, OSError) as error:
-            with reaching():
+            with registry_errors():
                 raise MlflowException(f"{path} of {version.ref} cannot be fetched: {error}") from error
 
-    @reaching()
+    @registry_errors()
     def record(self, number: int, decision: dict[str, Any], key: str | None = None) -> str:
         """Returns the decision's key, under which it can be corrected."""
         time = datetime.now(UTC)
         key = key or f"{_DECISION}{time:%Y%m%dT%H%M%S.%f}"
         value = json.dumps({"time": time.isoformat(timespec="seconds")} | decision)
         self.client.set_model_version_tag(self.name, str(number), key, value)
+        version = self.get(number)
+        self.client.update_model_version(self.name, str(number), describe(version.tags, version.decisions))
         return key
 
 

@@ -5,21 +5,26 @@ import glob
 import gzip
 import io
 import logging
+import math
 import re
 import zipfile
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
 
+import numpy as np
+
 from roadrank import progress
+from roadrank.arrays import Ints
 from roadrank.errors import UserError
+from roadrank.roads import copies
 from roadrank.roads.readers import csv_points, json_tests, opendrive
 from roadrank.roads.readers.values import NotTests
-from roadrank.roads.testset import Record, TestSet
+from roadrank.roads.testset import COPY, NO_RESULT, Record, TestSet
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +35,10 @@ MAX_ARCHIVE_BYTES = 32 * 2**30
 _NOT_TESTS = ("sim_data", "__MACOSX")  # SensoDat's sensor logs, and what macOS adds to a zip
 
 
-def _parquet(_path: PurePath, data: bytes) -> Iterable[Record]:
+def _parquet(path: PurePath, data: bytes) -> Iterable[Record]:
     from roadrank.roads import store  # pyarrow is slow to import, and no other format needs it
 
-    return store.records(io.BytesIO(data))
+    return store.records(io.BytesIO(data), Path(path).resolve().parent)
 
 
 _READERS: dict[str, Callable[[PurePath, bytes], Iterable[Record]]] = {
@@ -49,38 +54,71 @@ _READERS: dict[str, Callable[[PurePath, bytes], Iterable[Record]]] = {
 
 @dataclass(frozen=True)
 class _File:
-    path: PurePath
+    path: PurePath  # as the user would write it
+    source: str  # the same from any working folder
     size: int
     read_bytes: Callable[[], bytes]
     named: bool  # by the user, and not just found in a folder or archive
 
 
-def read_tests(sources: Iterable[str | Path], skip_broken: bool = False) -> TestSet:
-    """Reads files, folders, globs and zip archives. A test that stands in two files counts once."""
-    by_file: dict[PurePath, list[Record]] = {}
-    earlier: dict[str, list[Record]] = defaultdict(list)
+def read_tests(
+    sources: Iterable[str | Path], skip_broken: bool = False, software: str = "", run_at: float = math.nan
+) -> TestSet:
+    """Reads files, folders, globs and zip archives. `software` and `run_at` are for the runs whose files do not say."""
+    sources, runs, counts = list(sources), list[Record](), []
     with ExitStack() as archives:
         paths = {
             path.resolve(): (path, named) for source in sources for path, named in _expand(Path(source).expanduser())
         }
-        files = [file for path, named in paths.values() for file in _open(path, named, archives)]
+        files = [file for real, (path, named) in paths.items() for file in _open(path, real, named, archives)]
         with progress.task("reading", len(files), shown=len(files) > 200) as advance:
             for file in files:
-                # Equal tests within one file are reruns, and stay.
-                new = [
-                    r for r in _read(file, skip_broken) if not any(_is_copy(r, old) for old in earlier.get(r.id, ()))
-                ]
-                for record in by_file.setdefault(file.path, new):
-                    earlier[record.id].append(record)
+                own = _read(file, skip_broken)
+                runs += own if _is_stored(file) else (_stamped(run, file.source, software, run_at) for run in own)
+                counts.append(len(own))
                 advance()
-    files_with = Counter(test_id for records in by_file.values() for test_id in {record.id for record in records})
-    return TestSet.of(
-        [
-            record._replace(id=f"{path}:{record.id}") if files_with[record.id] > 1 else record
-            for path, records in by_file.items()
-            for record in records
-        ]
-    )
+    if not runs:
+        raise UserError(f"there is no test in {', '.join(map(str, sources)) or 'an empty list of files'}")
+    return _merged(runs, files, np.arange(len(files)).repeat(counts))
+
+
+def _is_stored(file: _File) -> bool:
+    return _suffix(file.path) == ".parquet"
+
+
+def _stamped(run: Record, source: str, software: str, run_at: float) -> Record:
+    run_at = run_at if math.isnan(run.run_at) else run.run_at
+    return run._replace(source=source, software=run.software or software, run_at=run_at)
+
+
+def _merged(runs: list[Record], files: list[_File], file_of: Ints) -> TestSet:
+    """Each run once, and each test once at least, under an id that no other road has."""
+    stored, tests = np.array([_is_stored(file) for file in files])[file_of], TestSet.of(runs)
+    dropped = copies.stored_already(runs, file_of, stored)
+    rows = np.flatnonzero(~dropped)
+    tests.outcome[rows[copies.measured_already(tests.take(~dropped), file_of[rows], stored[rows])]] = COPY
+    if count := (tests.outcome == COPY).sum() + (dropped & tests.has_result).sum():
+        log.warning("Left out %d results that are copies: the same run was read more than once", count)
+
+    by_id: dict[str, list[int]] = defaultdict(list)
+    for row in rows.tolist():
+        by_id[runs[row].id].append(row)
+    for test_id, same_id in by_id.items():
+        if len(same_id) == 1:
+            continue
+        file_with: dict[bytes, int] = {}
+        for row in sorted(same_id, key=lambda row: tests.outcome[row] < 0):
+            road = runs[row].road.tobytes()
+            dropped[row] = road in file_with and (
+                tests.outcome[row] == COPY or (tests.outcome[row] == NO_RESULT and file_with[road] != file_of[row])
+            )
+            file_with.setdefault(road, file_of[row])
+        if len(set(file_with.values())) > 1:
+            one_data_set = len({file_of[row] for row in same_id if stored[row]}) == 1
+            for row in same_id:
+                if not (stored[row] and one_data_set):
+                    tests.ids[row] = f"{files[file_of[row]].path}:{test_id}"
+    return tests.take(~dropped)
 
 
 def _expand(source: Path, named: bool = True) -> list[tuple[Path, bool]]:
@@ -106,9 +144,9 @@ def _is_wanted(inner: PurePath) -> bool:
     return _suffix(inner) in _READERS and not any(part[0] == "." or part in _NOT_TESTS for part in inner.parts)
 
 
-def _open(path: Path, named: bool, archives: ExitStack) -> Iterator[_File]:
+def _open(path: Path, real: Path, named: bool, archives: ExitStack) -> Iterator[_File]:
     if path.suffix.lower() != ".zip":
-        yield _File(path, path.stat().st_size, path.read_bytes, named)
+        yield _File(path, str(real), path.stat().st_size, path.read_bytes, named)
         return
     try:
         archive = archives.enter_context(zipfile.ZipFile(path))
@@ -120,7 +158,8 @@ def _open(path: Path, named: bool, archives: ExitStack) -> Iterator[_File]:
     if sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
         raise UserError(f"{path} unpacks to more than {MAX_ARCHIVE_BYTES / 2**30:g} GiB of tests")
     for member in sorted(members, key=lambda member: PurePath(member.filename).parts):
-        yield _File(path / member.filename.lstrip("/"), member.file_size, partial(_unpack, archive, member), False)
+        inner = member.filename.lstrip("/")
+        yield _File(path / inner, str(real / inner), member.file_size, partial(_unpack, archive, member), False)
 
 
 def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
@@ -161,8 +200,3 @@ def _contents(file: _File) -> bytes:
     if size > MAX_FILE_BYTES:
         raise ValueError(f"it holds more than {MAX_FILE_BYTES / 2**30:g} GiB; split it into several files")
     return data
-
-
-def _is_copy(new: Record, old: Record) -> bool:
-    same_run = (new.outcome, str(new.duration_s)) == (old.outcome, str(old.duration_s))
-    return same_run and new.road.tobytes() == old.road.tobytes()

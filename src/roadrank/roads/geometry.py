@@ -85,15 +85,19 @@ class Trace:
             return np.zeros(distance_m.shape, complex)
         return np.interp(distance_m, self.distance_m, self.points)
 
+    def roads(self) -> Roads:
+        return Roads(self.points, np.append(self.distance_m.searchsorted(self.start_m), len(self.points)))
 
-def trace(roads: Roads) -> Trace:
+
+def trace(roads: Roads, check: bool = True) -> Trace:
+    """Without `check`, every road is taken to be usable."""
     points, offsets = roads.points.astype(np.complex128, copy=False), roads.offsets
     hops_m = np.zeros(len(points) + 1)
     with np.errstate(invalid="ignore", over="ignore"):
         np.abs(points[1:] - points[:-1], out=hops_m[1:-1])
         hops_m[offsets] = 0
         length_m = np.add.reduceat(hops_m, offsets[:-1])
-    usable = (length_m >= MIN_LENGTH_M) & (length_m <= MAX_LENGTH_M) & (roads.counts <= MAX_POINTS)
+    usable = (length_m >= MIN_LENGTH_M) & (length_m <= MAX_LENGTH_M) & (roads.counts <= MAX_POINTS) | (not check)
     if not usable.all():
         # One NaN or huge hop on the shared axis would spoil every road after it.
         kept = np.append(usable.repeat(roads.counts), True)

@@ -5,6 +5,8 @@ lengths in metres, and two roads are the same where all six agree within a toler
 their training roads: a change here is a new model format.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints, ranges
@@ -14,8 +16,8 @@ SIGNATURE_SIZE = 6
 TOLERANCE_M = 0.15
 
 _MARKS = np.linspace(0, 1, 13)
-_BAND_M = 2 * TOLERANCE_M
-_BAND_STRIDE_M = 1e6  # more than any road's length, so that bands never overlap on the search key
+_STRIDE = 1e7  # more cells than any road is long, so that two lengths make one search key
+_PAIRS_AT_ONCE = 50_000
 
 
 def signatures_along(traced: Trace) -> Floats:
@@ -36,41 +38,74 @@ def signatures_of(roads: Roads) -> Floats:
 
 
 class RoadIndex:
-    """Finds which of a fixed set of signatures match others, in time that grows with the matches."""
+    """Finds which of a fixed set of signatures match others, in time that grows with the matches.
+
+    An entry is the box around the signatures in one cell as wide as the tolerance, which are all the same road. So
+    thousands of noisy copies of a road make a few entries, and are never compared pair by pair.
+    """
 
     def __init__(self, signatures: Floats) -> None:
-        # Thousands of reruns of one road would otherwise each be compared with every other.
-        _, first, inverse = np.unique(np.round(signatures / 0.01), axis=0, return_index=True, return_inverse=True)
-        distinct = signatures[first].astype(np.float64)
-        keys = np.floor(distinct[:, 0] / _BAND_M) * _BAND_STRIDE_M + distinct[:, 1]
-        order = keys.argsort()
-        self._keys, self._distinct = keys[order], distinct[order]
-        self.entry_of: Ints = order.argsort()[inverse.ravel()]  # for each signature given, its entry in the index
+        exact = signatures.astype(np.float64)
+        cells = np.floor(exact / TOLERANCE_M)
+        order = np.lexsort(cells.T[::-1])
+        starts_entry = np.ones(len(order), bool)
+        starts_entry[1:] = (cells[order[1:]] != cells[order[:-1]]).any(1)
+        starts = np.flatnonzero(starts_entry)
+        self._low, self._high = (edge.reduceat(exact[order], starts) for edge in (np.minimum, np.maximum))
+        self._keys = cells[order[starts], 0] * _STRIDE + cells[order[starts], 1]
+        self.entry_of: Ints = np.empty(len(order), np.int64)  # for each signature given, its entry in the index
+        self.entry_of[order] = starts_entry.cumsum() - 1
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def matches(self, signatures: Floats) -> tuple[Ints, Ints]:
-        """Pairs of a row of `signatures` and an entry of the index that are the same road."""
+    def totals(self, signatures: Floats, amounts: Floats | Ints) -> Floats:
+        """[kinds, signatures]: the sums of `amounts` [kinds, entries] over the entries that are the same road."""
+        totals = np.zeros((len(amounts), len(signatures)))
         asked = signatures.astype(np.float64)
-        lower_band = np.floor((asked[:, 0] - TOLERANCE_M) / _BAND_M) * _BAND_STRIDE_M + asked[:, 1]
-        keys = (lower_band[:, None] + (0, _BAND_STRIDE_M)).ravel()
-        starts = self._keys.searchsorted(keys - TOLERANCE_M)
-        counts = self._keys.searchsorted(keys + TOLERANCE_M) - starts
-        if not counts.any():
-            return counts[:0], counts[:0]
-        rows, entries = np.arange(len(keys)).repeat(counts) // 2, ranges(starts, counts)
-        same = (np.abs(asked[rows] - self._distinct[entries]) <= TOLERANCE_M).all(1)
-        return rows[same], entries[same]
+        for rows, entries in self._matches(asked):
+            totals += [np.bincount(rows, amount[entries], len(asked)) for amount in amounts]
+        return totals
 
-    def pairs(self) -> Ints:
-        """[2, pairs] of entries that are the same road. `matches` would try too many where thousands look alike."""
-        from scipy.spatial import KDTree  # slow to import, and serving never comes here
-
-        return KDTree(self._distinct).query_pairs(TOLERANCE_M, p=np.inf, output_type="ndarray").T
+    def means(self, signatures: Floats, values: Floats) -> Floats:
+        """Of one value for each signature of the index, over those that are the same road. NaN where none is."""
+        counts, sums = self.totals(signatures, np.array([np.bincount(self.entry_of, v) for v in (None, values)]))
+        return sums / np.where(counts > 0, counts, np.nan)
 
     def contains(self, signatures: Floats) -> Bools:
-        return np.bincount(self.matches(signatures)[0], minlength=len(signatures)) > 0
+        return self.first_match(signatures) < len(self)
+
+    def first_match(self, signatures: Floats) -> Ints:
+        """For each signature, the first entry that is the same road, or the number of entries."""
+        first = np.full(len(signatures), len(self))
+        for rows, entries in self._matches(signatures.astype(np.float64)):
+            np.minimum.at(first, rows, entries)
+        return first
+
+    def pairs(self) -> Ints:
+        """[2, pairs] of entries that are the same road. A scan would try too many where thousands look alike."""
+        from scipy.spatial import KDTree  # slow to import, and serving never comes here
+
+        centres = (self._low + self._high) / 2
+        reach_m = TOLERANCE_M + (self._high - self._low).max(initial=0)
+        left, right = pairs = KDTree(centres).query_pairs(reach_m, p=np.inf, output_type="ndarray").T
+        return pairs[:, self._touch(self._low[left], self._high[left], right)]
+
+    def _matches(self, asked: Floats) -> Iterator[tuple[Ints, Ints]]:
+        """Pairs of a row and an entry, a bounded number at a time. Candidates neighbour in the first two lengths."""
+        cells = np.floor(asked[:, :2] / TOLERANCE_M)
+        keys = ((cells[:, :1] + (-1, 0, 1)) * _STRIDE + cells[:, 1:]).ravel()
+        starts = self._keys.searchsorted(keys - 1)
+        counts = self._keys.searchsorted(keys + 1, "right") - starts
+        if counts.any():
+            portion = counts.cumsum() // _PAIRS_AT_ONCE
+            for part in np.split(np.arange(len(keys)), np.flatnonzero(portion[1:] != portion[:-1]) + 1):
+                rows, entries = part.repeat(counts[part]) // 3, ranges(starts[part], counts[part])
+                same = self._touch(own := asked[rows], own, entries)
+                yield rows[same], entries[same]
+
+    def _touch(self, low: Floats, high: Floats, entries: Ints) -> Bools:
+        return np.asarray((np.maximum(low - self._high[entries], self._low[entries] - high) <= TOLERANCE_M).all(1))
 
 
 def road_numbers(signatures: Floats) -> Ints:

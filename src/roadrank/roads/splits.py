@@ -28,9 +28,14 @@ def split(results: TestSet, by: str = "geometry") -> Splits:
     return Splits(place < _VALIDATION_FROM, (place >= _VALIDATION_FROM) & (place < _TEST_FROM), place >= _TEST_FROM)
 
 
+def groups(results: TestSet, by: str) -> Ints:
+    """A number for each test, shared by those that share a split by rule."""
+    return np.unique(_places(results, by), return_inverse=True)[1]
+
+
 def folds(results: TestSet, count: int, seed: int, by: str = "geometry") -> Ints:
-    """A fold number for each test. What shares a split by rule also shares a fold."""
-    _, group = np.unique(_places(results, by), return_inverse=True)
+    """A fold number for each test, the same throughout a group."""
+    group = groups(results, by)
     if group.max() + 1 < count:
         raise UserError(f"{count} folds need as many distinct values of {by}, and there are {group.max() + 1}")
     return np.random.default_rng(seed).permutation(group.max() + 1)[group] % count

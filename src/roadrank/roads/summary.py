@@ -8,15 +8,16 @@ from roadrank.arrays import Floats
 from roadrank.roads.geometry import lengths_m
 from roadrank.roads.identity import road_numbers
 from roadrank.roads.splits import split
-from roadrank.roads.testset import NO_RESULT, PASSED, SET_UP, TestSet
+from roadrank.roads.testset import COPY, PASSED, SET_UP, TestSet
 
 _NEAR_SCALE = 0.15  # shrinking signatures by this widens the tolerance of identity to 1 m
 
 
 def describe(tests: TestSet) -> dict[str, Any]:
+    tests = tests.take(tests.outcome != COPY)
     length_m = lengths_m(tests.roads)
     usable = tests.take(np.isfinite(length_m))
-    results = usable.take(usable.outcome != NO_RESULT)
+    results = usable.take(usable.has_result)
     road, near = road_numbers(usable.signatures), road_numbers(usable.signatures * _NEAR_SCALE)
     distinct = np.unique(road, return_index=True)[1]
     passing, failing = (set(road[rows].tolist()) for rows in (usable.outcome == PASSED, usable.failed))
@@ -37,6 +38,7 @@ def describe(tests: TestSet) -> dict[str, Any]:
         "failing_duration_s": _spread(results.duration_s[results.failed]),
         "splits": {name: int(rows.sum()) for name, rows in vars(splits).items()},
         "campaigns": dict(zip(*(part.tolist() for part in np.unique(tests.campaign, return_counts=True)), strict=True)),
+        "software": sorted(set(tests.software) - {""}),
     } | {name: np.unique(column[np.isfinite(column)]).tolist() for name in SET_UP for column in [getattr(tests, name)]}
 
 

@@ -19,8 +19,9 @@ from roadrank.roads.identity import signatures_of
 log = logging.getLogger(__name__)
 
 PASSED, FAILED, NO_RESULT = 0, 1, -1
+COPY = -2  # a test that is still to be ordered, but whose run is counted under another id
 SET_UP = ("risk_factor", "max_speed_kmh", "oob_tolerance")  # how a test was run, NaN where its file does not say
-GROUPINGS = ("campaign", *SET_UP)
+GROUPINGS = ("campaign", "software", *SET_UP)
 
 
 class Record(NamedTuple):
@@ -35,6 +36,13 @@ class Record(NamedTuple):
     risk_factor: float = np.nan
     max_speed_kmh: float = np.nan
     oob_tolerance: float = np.nan
+    valid: bool = True  # the simulator never drives an invalid test
+    source: str = ""  # the file that it was first read from
+    run_at: float = np.nan  # seconds since 1970, UTC
+    software: str = ""  # the version under test
+
+
+_COLUMNS: dict[str, type] = {name: Record.__annotations__[name] for name in Record._fields[2:]} | {"outcome": np.int8}
 
 
 @dataclass(frozen=True)
@@ -52,24 +60,24 @@ class TestSet:
     risk_factor: Floats
     max_speed_kmh: Floats
     oob_tolerance: Floats
+    valid: Bools
+    source: Texts
+    run_at: Floats
+    software: Texts
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "TestSet":
-        return cls(
-            ids=np.array([r.id for r in records], object),
-            roads=Roads.of([r.road for r in records]),
-            outcome=np.array([r.outcome for r in records], np.int8),
-            duration_s=np.array([r.duration_s for r in records], float),
-            campaign=np.array([r.campaign for r in records], object),
-            simulated=np.array([r.simulated for r in records], bool),
-            **{name: np.array([getattr(r, name) for r in records], float) for name in SET_UP},
-        )
+        columns: dict[str, Any] = {
+            name: np.array([getattr(r, name) for r in records], object if kind is str else kind)
+            for name, kind in _COLUMNS.items()
+        }
+        return cls(np.array([r.id for r in records], object), Roads.of([r.road for r in records]), **columns)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def records(self) -> list[Record]:
-        columns = (getattr(self, name) for name in Record._fields[2:])
+        columns = (getattr(self, name) for name in _COLUMNS)
         roads = (self.roads[row] for row in range(len(self)))
         return list(map(Record, self.ids, roads, *(column.tolist() for column in columns)))
 
@@ -85,7 +93,7 @@ class TestSet:
         for name, choices in wanted.items():
             if name not in GROUPINGS:
                 raise UserError(f"tests can be filtered by {', '.join(GROUPINGS)}, not by {name!r}")
-            texts = np.array([value if name == "campaign" else f"{value:g}" for value in getattr(self, name)], object)
+            texts = np.array([f"{value:g}" if name in SET_UP else value for value in getattr(self, name)], object)
             patterns = [str(choice) for choice in (choices if isinstance(choices, list) else [choices])]
             patterns += [pattern.removesuffix(".0") for pattern in patterns]
             matching = {text for text in set(texts) if any(text == p or fnmatchcase(text, p) for p in patterns)}
@@ -101,6 +109,10 @@ class TestSet:
         return np.equal(self.outcome, FAILED)
 
     @property
+    def has_result(self) -> Bools:
+        return np.greater(self.outcome, NO_RESULT)
+
+    @property
     def origin(self) -> str:
         """The word that reports use for these results."""
         return "real" if not self.simulated.any() else "simulated" if self.simulated.all() else "partly simulated"
@@ -112,20 +124,23 @@ class TestSet:
 
     @cached_property
     def fingerprint(self) -> str:
+        """The same wherever the files lie. With no times or versions, it is also what data format 1 gave."""
         digest = hashlib.sha256(json.dumps([self.ids.tolist(), self.campaign.tolist()]).encode())
         amounts = [np.nan_to_num(getattr(self, name), nan=-1) for name in ("duration_s", *SET_UP)]
         for column in (self.roads.points, self.roads.offsets, self.outcome, self.simulated, *amounts):
             digest.update(np.ascontiguousarray(column).data)
+        if any(self.software) or np.isfinite(self.run_at).any():
+            digest.update(json.dumps([self.software.tolist(), self.run_at.tolist()]).encode())
         return digest.hexdigest()[:16]
 
     def results(self) -> "TestSet":
         """The tests that can be learned from and judged on: those that passed or failed, on a usable road."""
-        has_result, usable = self.outcome != NO_RESULT, np.isfinite(lengths_m(self.roads))
+        has_result, usable = self.has_result, np.isfinite(lengths_m(self.roads))
         kept = has_result & usable
         if not kept.any():
             raise UserError(f"none of the {len(self):,} tests has both a PASS or FAIL outcome and a usable road")
-        if not has_result.all():
-            log.warning("Left out %d tests that are invalid or were never run", (~has_result).sum())
+        if never_run := (self.outcome == NO_RESULT).sum():
+            log.warning("Left out %d tests that are invalid or were never run", never_run)
         if len(odd := self.ids[has_result & ~usable]):
             log.warning("Left out %d tests, such as %r, because %s", len(odd), odd[0], UNUSABLE)
         return self.take(kept)

@@ -18,7 +18,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from roadrank.errors import UserError
-from roadrank.server import messages
+from roadrank.protocol import messages
 from roadrank.server.follower import Follower
 from roadrank.server.limits import Limits
 from roadrank.server.service import Service

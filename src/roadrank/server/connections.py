@@ -1,15 +1,10 @@
-"""Telling a connection from a later one with the same address.
-
-gRPC names a peer by address and port only, and says nothing when it leaves. The system hands a closed connection's port
-to another client, who must not inherit a history. gRPC's channelz numbers every connection once, which settles it.
-"""
-
-import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-# The calls behind grpcio-channelz, whose own parsing takes several times as long.
-from grpc._cython import cygrpc  # type: ignore[attr-defined]
+from grpc_channelz.v1.channelz import ChannelzServicer
+from grpc_channelz.v1.channelz_pb2 import GetServerSocketsRequest, GetServersRequest
 
 
 @dataclass(frozen=True)
@@ -18,24 +13,30 @@ class Connection:
     socket: int
 
     def is_open(self) -> bool:
-        sockets = _sockets(self.server, self.socket, 1).get("socketRef", [])
-        return bool(sockets) and int(sockets[0]["socketId"]) == self.socket
+        return any(socket.socket_id == self.socket for socket in _sockets(self.server, self.socket, 1))
+
+
+class _Call:
+    """Stands for the call of a client of channelz, which is asked here directly and never served."""
+
+    def set_code(self, code: object) -> None:
+        raise LookupError(code)
 
 
 def connection_of(peer: str) -> Connection | None:
     """The open connection from this peer, if it has not closed already."""
-    for server in json.loads(cygrpc.channelz_get_servers(0)).get("server", []):
-        server_id, start = int(server["ref"]["serverId"]), 0
-        while sockets := _sockets(server_id, start, 100).get("socketRef"):
+    for server in ChannelzServicer.GetServers(GetServersRequest(), _Call()).server:
+        server_id, start = server.ref.server_id, 0
+        while sockets := _sockets(server_id, start, 100):
             for socket in sockets:
-                if socket["name"].endswith(f" {peer}"):
-                    return Connection(server_id, int(socket["socketId"]))
-            start = int(sockets[-1]["socketId"]) + 1
+                if socket.name.endswith(f" {peer}"):
+                    return Connection(server_id, socket.socket_id)
+            start = sockets[-1].socket_id + 1
     return None
 
 
-def _sockets(server: int, start: int, count: int) -> Any:
-    try:
-        return json.loads(cygrpc.channelz_get_server_sockets(server, start, count))
-    except ValueError:  # that server has stopped
-        return {}
+def _sockets(server: int, start: int, count: int) -> Sequence[Any]:
+    with suppress(LookupError):  # that server has stopped
+        request = GetServerSocketsRequest(server_id=server, start_socket_id=start, max_results=count)
+        return ChannelzServicer.GetServerSockets(request, _Call()).socket_ref
+    return []

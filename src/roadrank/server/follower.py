@@ -8,7 +8,7 @@ from roadrank.errors import UserError
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.registry import location
-from roadrank.registry.refs import Source, can_move, resolve
+from roadrank.registry.refs import SHIPPED, Registered, Source, UnknownName, parse, resolve
 from roadrank.roads.testset import TestSet
 
 log = logging.getLogger(__name__)
@@ -19,25 +19,31 @@ POLL_S = 1.0
 class Follower:
     def __init__(self, ref: str | None, model_name: str, objective: str, history: TestSet | None = None) -> None:
         """Loads the first model. Unlike later on, any trouble here is an error."""
-        self._ref, self._model_name, self._objective = ref, model_name, objective
+        self._ref, self._model_name, self._objective = ref, location.check_name(model_name), objective
         self._history = history.results() if history else None
         self._had_registry = location.exists()
         self.trouble: str | None = None
-        self.ranker = self._prepare(resolve(ref, model_name))
+        self._moves = ref is None or isinstance(parse(ref, model_name), Registered)
+        try:
+            self._source = resolve(ref, model_name)
+        except UnknownName as error:
+            log.warning("Starting a new model name, as %s. The shipped model serves until it has a champion", error)
+            self._source = resolve(SHIPPED)
+        self.ranker = self._prepare(self._source)
 
     def follow(self, swap: Callable[[Ranker], None], stop: threading.Event) -> None:
-        while can_move(self._ref) and not stop.wait(POLL_S):
+        while self._moves and not stop.wait(POLL_S):
             if self.poll():
                 swap(self.ranker)
 
     def poll(self) -> bool:
         """Whether there is a new ranker, loaded, checked and warm."""
-        serving = self.ranker.model.label
+        before, serving = self._source, self._source.label
         try:
-            source = self._resolve()
-            if source.label != serving:
-                self.ranker = self._prepare(source)
-                log.info("Now serving %s, in place of %s", self.ranker.model.title, serving)
+            if (source := self._resolve()) != before:
+                self.ranker, self._source = self._prepare(source), source
+                replaced = "another file of that name" if source.label == serving else serving
+                log.info("Now serving %s, in place of %s", self.ranker.model.title, replaced)
             elif self.trouble:
                 log.info("The registry is in order again; still serving %s", serving)
             self.trouble = None
@@ -45,13 +51,16 @@ class Follower:
             if self.trouble is None or self.trouble[:60] != str(error)[:60]:
                 log.warning("Still serving %s, because %s", serving, error)
             self.trouble = str(error)
-        return self.ranker.model.label != serving
+        return self._source != before
 
     def _resolve(self) -> Source:
         if self._had_registry and not location.exists():
             raise UserError(f"the registry at {location.uri()} is gone")
         self._had_registry = location.exists()
-        return resolve(self._ref, self._model_name)
+        try:
+            return resolve(self._ref, self._model_name)
+        except UnknownName:
+            return resolve(SHIPPED)
 
     def _prepare(self, source: Source) -> Ranker:
         ranker = Ranker.of(Model.load(source)).with_objective(self._objective)

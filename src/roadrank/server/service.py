@@ -15,14 +15,14 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from roadrank.arrays import Floats
+from roadrank.protocol import messages
+from roadrank.protocol.decoding import decode_case, decode_oracle
 from roadrank.ranking.model import Scores
-from roadrank.ranking.ranker import Ranker, Ranking
+from roadrank.ranking.ranker import Ranker, Ranking, warn_of_unusable
 from roadrank.roads.geometry import UNUSABLE, Roads, Trace, trace
-from roadrank.server import messages
-from roadrank.server.decoding import decode_case, decode_oracle
 from roadrank.server.histories import Client, Histories, size_bytes
 from roadrank.server.limits import Limits, Refusal
-from roadrank.server.streams import IdleWatch, work_through
+from roadrank.server.streams import IdleWatch, confirm_complete, work_through
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +79,7 @@ class Service:
 
         try:
             await work_through(context, watch, self.limits, self._workers, score, take)
+            await confirm_complete(context)
             outcomes = np.array(failed, bool)
             ranker = await self.histories.replace(_client(context), base, chunks, Scores.join(scores), outcomes)
         finally:
@@ -123,9 +124,11 @@ class Service:
         await work_through(
             context, watch, self.limits, self._workers, lambda chunk: predict(*_traced(chunk)), take, predict_if_quick
         )
-        if len(ids) < 5000:
-            return ranker.order(list(ids), np.concatenate(predictions, axis=1))
-        return await asyncio.to_thread(ranker.order, list(ids), np.concatenate(predictions, axis=1))
+        suite = list(ids), np.concatenate(predictions, axis=1)
+        ranking = ranker.order(*suite) if len(ids) < 5000 else await asyncio.to_thread(ranker.order, *suite)
+        if unusable := np.isnan(ranking.risk).sum():
+            warn_of_unusable(ranking.ids[-unusable:])
+        return ranking
 
     def _guarded(self, name: str, call: Call) -> Callable[[Any, Any], Awaitable[bytes | None]]:
         """The call within the limits on open streams and idle time, with its refusals as statuses."""

@@ -77,3 +77,14 @@ async def work_through(
     finally:
         if working and not working.cancel() and not working.cancelled():
             working.exception()  # marks a failure as seen, where the call ended before awaiting it
+
+
+async def confirm_complete(context: Any) -> None:
+    """Raises unless the client ended its stream.
+
+    To a reader, a cancelled or broken stream ends as a whole one does. But its call is dead, so sending on it fails.
+    """
+    try:
+        await context.send_initial_metadata(())
+    except grpc.aio.InternalError as error:
+        raise Refusal("the client broke off its stream", grpc.StatusCode.CANCELLED) from error

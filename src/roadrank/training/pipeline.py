@@ -14,15 +14,15 @@ from filelock import FileLock, Timeout
 
 from roadrank import progress
 from roadrank.arrays import Bools, Floats
+from roadrank.evaluation.comparison import clusters_of_each_outcome
 from roadrank.evaluation.metrics import auc
 from roadrank.networks.base import Network
 from roadrank.places import home
 from roadrank.ranking import durations, logistic
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import Model
-from roadrank.registry import gate
 from roadrank.registry.runs import Run
-from roadrank.registry.versions import OutOfFold, Registry, Version
+from roadrank.registry.versions import Registry, Version
 from roadrank.roads import store
 from roadrank.roads.identity import RoadIndex, road_numbers
 from roadrank.roads.splits import folds
@@ -40,11 +40,13 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Trained:
     model: Model
-    out_of_fold: OutOfFold | None
 
 
 def train_and_register(recipe: Recipe, dataset: Dataset, parent_run: str | None = None) -> Version:
     registry = Registry(registered_name(recipe, dataset), create=True)
+    registry.check_writable()
+    if registry.name != "roadrank" and not registry.has_versions():
+        log.info("Starting the new model name %s", registry.name)
     store.keep(dataset.results)
     with _checkpoints(recipe, dataset) as folder, Run.start(registry.client, "train", parent_run).running() as run:
         tracking.log_setup(run, recipe.config, dataset)
@@ -52,7 +54,7 @@ def train_and_register(recipe: Recipe, dataset: Dataset, parent_run: str | None 
         model, card = trained.model.onnx_bytes, trained.model.card
         run.log_metrics({recipe.trainer.max_epochs + 1: card.metrics})
         tracking.log_model(run, model)
-        return registry.register(run.id, model, card.lineage, card.metrics, trained.out_of_fold)
+        return registry.register(run.id, model, card.lineage, card.metrics)
 
 
 def registered_name(recipe: Recipe, dataset: Dataset) -> str:
@@ -72,15 +74,20 @@ def train(recipe: Recipe, dataset: Dataset, folder: Path | None, report: Callabl
     examples = dataset.examples(recipe.config["features"], hardware.device(recipe.trainer))
     logit, metrics = predict(network, examples, np.arange(len(results))), {}
     held_out = {"validation_auc": (watched & fresh, logit), "test_auc": (~seen & fresh, logit)}
-    if out_of_fold:
-        held_out["cross_validated_auc"] = (fresh, out_of_fold.logit)
+    if out_of_fold is not None:
+        held_out["cross_validated_auc"] = (fresh, out_of_fold)
     for name, (rows, scores) in held_out.items():
         if np.isfinite(value := auc(results.failed[rows], scores[rows])):
             metrics[name] = value
-    rows, scores = (seen & fresh, out_of_fold.logit) if out_of_fold else (watched & fresh, logit)
+    rows, scores = (seen & fresh, out_of_fold) if out_of_fold is not None else (watched & fresh, logit)
 
     calibration = calibration_for(scores[rows], results.failed[rows])
-    return Trained(package(network, recipe, dataset, seen, calibration, metrics), out_of_fold)
+    model = package(network, recipe, dataset, seen, calibration, metrics)
+    if out_of_fold is not None:
+        model = Model(
+            with_card(model.onnx_bytes, model.card.with_out_of_fold(results.signatures, out_of_fold)), model.label
+        )
+    return Trained(model)
 
 
 def package(
@@ -102,7 +109,7 @@ def package(
     )
     with progress.task("exporting to ONNX"):
         untimed = Model(export(network, card), "the exported model")
-    seconds = durations.fit(untimed.score(known.roads).effort, known.failed, known.duration_s, durations.BY_LENGTH)
+    seconds = durations.fit(untimed.score(known.roads).duration_terms, known.failed, known.duration_s, None)
     card = replace(card, seconds=None if seconds is None else seconds.tolist())
     return Model(with_card(untimed.onnx_bytes, card), untimed.label)
 
@@ -115,7 +122,7 @@ def fresh_rows(recipe: Recipe, dataset: Dataset) -> Bools:
     return fresh
 
 
-def cross_validate(recipe: Recipe, dataset: Dataset, count: int, folder: Path | None) -> OutOfFold:
+def cross_validate(recipe: Recipe, dataset: Dataset, count: int, folder: Path | None) -> Floats:
     fold, logit = folds(dataset.results, count, recipe.seed, dataset.split_by), np.zeros(len(dataset.results))
     examples = dataset.examples(recipe.config["features"], hardware.device(recipe.trainer))
     for number in range(count):
@@ -123,7 +130,7 @@ def cross_validate(recipe: Recipe, dataset: Dataset, count: int, folder: Path | 
         network = fit_fold(recipe, dataset, rest, Stage(f"fold {number + 1} of {count}", folder))
         logit[~rest] = predict(network, examples, np.flatnonzero(~rest))
     logit[RoadIndex(recipe.inherited()[0]).contains(dataset.results.signatures)] = np.nan
-    return OutOfFold(fold, logit)
+    return logit
 
 
 def fit_fold(recipe: Recipe, dataset: Dataset, rows: Bools, stage: Stage) -> Network:
@@ -144,7 +151,7 @@ def _fold_count(recipe: Recipe, dataset: Dataset) -> int:
     if recipe.trainer.folds is not None:
         return recipe.trainer.folds
     results, test = dataset.results, dataset.splits.test
-    fewest = min(gate.roads_of_each_outcome(results.failed[test], road_numbers(results.signatures)[test]))
+    fewest = min(clusters_of_each_outcome(results.failed[test], road_numbers(results.signatures)[test]))
     ample = recipe.config["gate"]["ample_roads_of_each_outcome"] // (3 if hardware.is_large(recipe.network()) else 1)
     if not recipe.trainer.refit and fewest >= ample:
         return 0

@@ -12,14 +12,14 @@ import onnx
 import torch
 
 from roadrank.arrays import Bools, Floats
-from roadrank.features.base import feature_set
+from roadrank.features.base import feature_set, share_weights
 from roadrank.features.curvature import Curvature
 from roadrank.networks.base import Network, build
 from roadrank.networks.hazard import HazardNetwork
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import Model
+from roadrank.registry.location import check_name
 from roadrank.registry.refs import PRETRAINED, SHIPPED, resolve
-from roadrank.registry.versions import check_name
 from roadrank.roads.identity import SIGNATURE_SIZE
 from roadrank.training.config import Config, TrainerSettings, TutorSettings, compose_config, key_of, require, settings
 from roadrank.training.losses import loss_function
@@ -73,7 +73,7 @@ class Recipe:
         if self.start:
             own, given = network.state_dict(), self.start.weights
             shared = {name: torch.tensor(given[name]) for name in own if name in given}
-            fits = all(name in given for name, _ in network.named_parameters())
+            fits = all(name in given for name, _ in network.named_parameters() if name != "corner_weight")
             fits &= all(own[name].shape == weight.shape for name, weight in shared.items())
             require(fits, f"the weights of {self.start.label} do not fit this version of its network")
             network.load_state_dict(shared, strict=False)
@@ -103,7 +103,10 @@ def ensemble_of(base: Recipe, members: Sequence[Recipe]) -> Recipe:
     features = members[0].config["features"]
     for member in members:
         other = member.config["features"]
-        require(other == features, f"an ensemble's members must share their features, unlike {features} and {other}")
+        require(
+            share_weights(other, features),
+            f"an ensemble's members must share their features, unlike {features} and {other}",
+        )
     model = {"_target_": ENSEMBLE, "members": [member.config["model"] for member in members]}
     config = base.config | {"features": features, "model": model}
     return Recipe(config, base.trainer, base.tutor, None, tuple(members))
@@ -127,9 +130,16 @@ def _start(config: Config) -> Start | None:
         return None
     if config["init"] == "auto":
         start = Start.of(PRETRAINED)
-        return start if (start.card.features, start.card.network) == (config["features"], config["model"]) else None
+        return (
+            start
+            if share_weights(start.card.features, config["features"]) and start.card.network == config["model"]
+            else None
+        )
     start = Start.of(str(config["init"]))
-    require(start.card.features == config["features"], f"{start.label} takes other features: {start.card.features}")
+    require(
+        share_weights(start.card.features, config["features"]),
+        f"{start.label} takes other features: {start.card.features}",
+    )
     # Weights of the right shape can still mean something else, as under other dilations.
     same = start.card.network | {"dropout": None} == config["model"] | {"dropout": None}
     require(same, f"the weights of {start.label} are for another network: {start.card.network}")

@@ -11,7 +11,7 @@ from pathlib import PurePath
 import numpy as np
 
 from roadrank.roads.readers import values
-from roadrank.roads.testset import Record
+from roadrank.roads.testset import NO_RESULT, Record
 
 # Our name for a column, then the plain names that it goes by, the likeliest first.
 _COLUMNS = {
@@ -27,6 +27,9 @@ _COLUMNS = {
     "risk_factor": ("riskfactor", "rf"),
     "max_speed_kmh": ("maxspeedkmh", "maxspeed"),
     "oob_tolerance": ("oobtolerance", "oob"),
+    "is_valid": ("isvalid",),
+    # A timestamp in a row of points is more likely that point's own.
+    **{name: (name,) for name in (*values.TIMES, *values.VERSIONS) if name != "timestamp"},
 }
 _AMOUNTS = ("duration", "risk_factor", "max_speed_kmh", "oob_tolerance")
 _METRES = ("metres", "meters", "m")
@@ -141,9 +144,16 @@ def _record(test_id: str, test: _Test, number: _Numbers) -> Record:
             raise ValueError("two of its points have one sequence number; give each run an id of its own")
         road = road[np.argsort(test.sequence)]
     given = {name: number(facts[name], name) for name in _AMOUNTS if re.search(r"\d", facts.get(name, ""))}
-    duration_s, *set_up = (values.amount(given.get(name, facts.get(name)), name) for name in _AMOUNTS)
+    duration_s, risk_factor, max_speed_kmh, oob_tolerance = (
+        values.amount(given.get(name, facts.get(name)), name) for name in _AMOUNTS
+    )
     outcome = (
         values.outcome_of_flag(facts["has_failed"]) if "has_failed" in facts else values.outcome(facts.get("outcome"))
     )
     simulated = bool(values.flag(facts.get("simulated"), "simulated"))
-    return Record(test_id, road, outcome, duration_s, facts.get("campaign", ""), simulated, *set_up)
+    valid, (run_at, software) = (
+        values.is_valid(facts.get("is_valid"), facts.get("outcome")),
+        values.time_and_version(facts),
+    )
+    run = (outcome if valid else NO_RESULT, duration_s, facts.get("campaign", ""), simulated)
+    return Record(test_id, road, *run, risk_factor, max_speed_kmh, oob_tolerance, valid, "", run_at, software)

@@ -73,16 +73,21 @@ def _record(value: Any, default_id: str, folder: str) -> Record:
         duration_s = states[-1][0] if isinstance(states[-1], list) and states[-1] else _fields(states[-1]).get("timer")
     if named := _SCISSOR_SET_UP.search(str(test_id)):
         facts = dict(zip(("rf", "oob", "maxspeed"), (n.replace("-", ".") for n in named.groups()), strict=True)) | facts
+    valid = values.is_valid(facts.get("isvalid"), facts.get("testoutcome"))
+    run_at, software = values.time_and_version(facts)
     return Record(
         id=default_id if test_id is None else str(test_id),
         road=_road(test),
-        outcome=NO_RESULT if values.flag(facts.get("isvalid"), "is_valid") is False else outcome,
+        outcome=outcome if valid else NO_RESULT,
         duration_s=values.amount(duration_s, "test_duration"),
         campaign=folder if facts.get("campaign") is None else str(facts["campaign"]),
         simulated=bool(values.flag(facts.get("simulated"), "simulated")),
         risk_factor=values.amount(facts.get("rf"), "rf"),
         max_speed_kmh=values.amount(facts.get("maxspeed"), "max_speed"),
         oob_tolerance=values.amount(facts.get("oob"), "oob"),
+        valid=valid,
+        run_at=run_at,
+        software=software,
     )
 
 

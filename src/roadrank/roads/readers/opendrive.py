@@ -34,7 +34,7 @@ def read(path: PurePath, data: bytes) -> Iterator[Record]:
             raise ValueError(f"road {road_id}: a geometry lacks {error}") from error
         except ValueError as error:
             raise ValueError(f"road {road_id}: {error}") from error
-        valid = values.flag(info.get("is_valid"), "is_valid") is not False
+        valid = values.is_valid(info.get("is_valid"), info.get("test_outcome"))
         yield Record(
             id=test_id if len(roads) == 1 else f"{test_id}/{road_id}",
             road=road,
@@ -44,6 +44,7 @@ def read(path: PurePath, data: bytes) -> Iterator[Record]:
             risk_factor=values.amount(set_up.get("rf"), "rf"),
             max_speed_kmh=values.amount(set_up.get("max_speed"), "max_speed"),
             oob_tolerance=values.amount(set_up.get("oob"), "oob"),
+            valid=valid,
         )
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from roadrank.arrays import Points
+from roadrank.protocol.messages import Oracle, SDCTestCase
 from roadrank.roads.geometry import MAX_POINTS
-from roadrank.server.messages import Oracle, SDCTestCase
 
 _TEMPLATE_POINTS = 2048
 _MARKER = b"\xff\xff\xff\x7e"  # a float whose bytes occur nowhere else in the template

@@ -7,7 +7,7 @@ from helpers import ROOT, case, wavy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roadrank.server import decoding, messages
+from roadrank.protocol import decoding, messages
 
 coordinates = st.one_of(st.floats(1, 200, width=32), st.floats(width=32), st.just(0.0))
 

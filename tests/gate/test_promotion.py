@@ -1,16 +1,22 @@
 """The `name` fixture runs a test on SQLite, and again on an MLflow server over PostgreSQL."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from threading import Barrier
 
 import numpy as np
 import pytest
-from helpers import altered, backwards, crown, register
+from helpers import SENSODAT, altered, backwards, needs_shared, register, set_champion
 
 import roadrank
-from roadrank.evaluation import promotion
-from roadrank.registry import gate, ledger
+from roadrank.evaluation.comparison import gain
+from roadrank.evaluation.metrics import auc
+from roadrank.gate import evidence, promotion, roads
+from roadrank.gate.checks import check_ranking
+from roadrank.gate.thresholds import read_thresholds
+from roadrank.ranking.model import Model
+from roadrank.registry import ledger
 from roadrank.registry.versions import Registry
 from roadrank.roads import store
 from roadrank.roads.splits import split
@@ -57,11 +63,15 @@ def test_judging_refusing_forcing_and_rolling_back(cli, name, trained, results):
     assert [version["aliases"] for version in on("models", "list")] == [[], [], ["challenger"]]
 
 
-def test_two_promotions_at_once_crown_only_one(name, trained, results, monkeypatch):
-    versions, both_judged, crown_alone = [register(trained, name, results) for _ in range(2)], Barrier(2), ledger.crown
-    monkeypatch.setattr(ledger, "crown", lambda *arguments: (both_judged.wait(120), crown_alone(*arguments)))
+def test_two_promotions_at_once_promote_only_one(name, trained, results, monkeypatch):
+    versions, both_judged, set_alone = (
+        [register(trained, name, results) for _ in range(2)],
+        Barrier(2),
+        ledger.set_champion,
+    )
+    monkeypatch.setattr(ledger, "set_champion", lambda *arguments: (both_judged.wait(120), set_alone(*arguments)))
     with ThreadPoolExecutor(2) as machines:
-        verdicts = list(machines.map(lambda v: promotion.promote(Registry(name), v, gate.Thresholds.read()), versions))
+        verdicts = list(machines.map(lambda v: promotion.promote(Registry(name), v, read_thresholds()), versions))
     outcomes = [verdict.outcome for verdict in verdicts]
     assert sorted(outcomes) == ["promoted", "refused"] and champion(name) == 1 + outcomes.index("promoted")
     assert [version.decisions[-1]["outcome"] for version in Registry(name).versions()] == outcomes
@@ -71,28 +81,28 @@ def test_a_claim_is_refused_even_before_the_winner_has_moved_the_alias(name, mon
     for _ in range(2):
         register(altered(), name)
     registry = Registry(name)
-    reign = ledger.current(registry)
+    state = ledger.current(registry)
     with monkeypatch.context() as dying, pytest.raises(KeyboardInterrupt):
         dying.setattr(Registry, "set_alias", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
-        ledger.crown(registry, reign, 1, "judged")
+        ledger.set_champion(registry, state, 1, "judged")
     assert champion(name) is None
     with pytest.raises(ledger.ChampionChanged):
-        ledger.crown(registry, reign, 2, "judged")
+        ledger.set_champion(registry, state, 2, "judged")
     assert ledger.current(registry).champion == champion(name) == 1
 
 
 def test_a_champion_set_by_hand_is_served_and_shown_as_unjudged(cli, name):
     for _ in range(3):
         register(altered(), name)
-    crown(1, name)
-    crown(2, name)
+    set_champion(1, name)
+    set_champion(2, name)
     registry = Registry(name)
-    reign = ledger.current(registry)
+    state = ledger.current(registry)
     registry.client.set_registered_model_alias(name, "champion", "3")
     assert roadrank.load(model_name=name).model.label == f"models:/{name}/3"
     assert "champion (unjudged)" in cli("models", "list", "--model-name", name).out
     with pytest.raises(ledger.ChampionChanged):
-        ledger.crown(registry, reign, 1, "judged")
+        ledger.set_champion(registry, state, 1, "judged")
     registry.client.delete_model_version(name, "2")
     assert ledger.roll_back(registry).after == champion(name) == 1
 
@@ -102,7 +112,8 @@ def test_400_results_are_judged_on_out_of_fold_predictions(cli, name, results):
     version = cli("train", "data.path=few.parquet", "trainer.max_epochs=10", "--model-name", name, "--json").json
     assert version["cross_validated_auc"] > 0.9
     verdict = cli("promote", 1, "--model-name", name, "--dry-run", "--json", code=(0, 1)).json
-    assert verdict["basis"] == "400 tests (out-of-fold predictions), against shipped"
+    judging = (~split(results.take(np.arange(400))).validation).sum()
+    assert verdict["basis"] == f"{judging} tests (out-of-fold predictions), against shipped"
     assert checks(verdict)["roads"]["passed"] and checks(verdict)["valid"]["passed"] and "gain" in checks(verdict)
 
 
@@ -113,15 +124,60 @@ def test_too_few_failing_roads_say_how_many_are_needed(cli, results):
     assert "6 more failing" in cli("promote", 1, "--data", "few.parquet", code=1).out
 
 
-def test_random_order_stands_in_where_the_shipped_model_has_seen_the_roads(cli, trained, results, monkeypatch):
-    from roadrank.registry import refs
+@needs_shared
+def test_a_weak_model_does_not_replace_the_shipped_one_on_its_training_roads(cli):
+    cli("train", "experiment=kseresnet", f"data.path={SENSODAT[1]}", "trainer.max_epochs=2", "trainer.folds=2")
+    verdict = cli("promote", "challenger", "--json", code=1).json
+    assert verdict["basis"].endswith("against shipped") and checks(verdict)["roads"]["passed"]
+    assert not checks(verdict)["no loss"]["passed"]
 
-    Path("saw-all.onnx").write_bytes(altered(seen_signatures=results.signatures, seen_failed=results.failed))
-    monkeypatch.setitem(refs._BUNDLED, "shipped", Path("saw-all.onnx"))
-    register(backwards(trained), results=results)
-    register(trained, results=results)
-    cli("promote", 1, code=1)
-    assert "against random order, since the shipped model has seen too many" in cli("promote", 2).out
+
+def knowing(model, results, logit):
+    """As if trained on all these results, with these out-of-fold scores."""
+    return altered(model, seen_signatures=results.signatures, seen_failed=results.failed, seen_out_of_fold=logit)
+
+
+def test_good_out_of_fold_scores_do_not_carry_a_bad_file(cli, trained, results):
+    few = results.take(np.arange(400))
+    register(knowing(backwards(trained), few, 1.0 - 2 * few.failed), results=few)
+    verdict = cli("promote", 1, "--json", code=1).json
+    assert [name for name, check in checks(verdict).items() if not check["passed"]] == ["file"]
+
+
+def test_a_model_that_only_equals_the_incumbent_with_its_history_is_promoted(results):
+    few, shipped, thresholds = results.take(np.arange(600)), roadrank.load("shipped"), read_thresholds()
+    adapted = shipped.with_history(results.take(np.arange(600, 1080)))
+    logit = adapted.model.score(few.roads).basis @ adapted.adaptation.weights
+    challenger = Model(knowing("shipped", few, logit), "challenger")
+    judging = roads.choose(few, challenger, shipped.model)
+    rankings = evidence.rankings(few, judging, challenger, shipped.model)
+    with_history = gain(rankings.with_history)
+    assert abs(with_history.apfd) < with_history.margin(0.05)
+    found = {check.name: check for check in check_ranking(rankings, thresholds)}
+    assert found["gain"].passed and "without history" in found["gain"].detail and found["no loss"].passed
+
+
+def test_a_sweeps_winner_is_promoted_no_more_often_than_any_equal_model(results):
+    """The best of 30 equal models on the validation split, through the gate's own choice of roads and checks."""
+    few, rng, thresholds = results.take(np.arange(300)), np.random.default_rng(0), read_thresholds()
+    challenger, incumbent = (Model(knowing("shipped", few, np.zeros(300)), "model") for _ in range(2))
+    validation, passes = split(few).validation, []
+    for _ in range(400):
+        theirs, *trials = rng.normal(size=(31, 300)) + 1.5 * few.failed
+        winner = max(trials, key=lambda logit: auc(few.failed[validation], logit[validation]))
+        for model, logit in ((challenger, winner), (incumbent, theirs)):
+            model.card = replace(model.card, seen_out_of_fold=logit)
+        rankings = evidence.rankings(few, roads.choose(few, challenger, incumbent), challenger, incumbent)
+        passes.append(check_ranking(rankings, thresholds)[0].passed)
+    assert 0.01 < np.mean(passes) <= 0.05 + 2 * (0.05 * 0.95 / 400) ** 0.5
+
+
+def test_a_model_that_was_split_by_campaign_is_judged_by_campaign(results):
+    runs = replace(results, campaign=np.array([f"run{n % 12}" for n in range(len(results))], object))
+    shipped = roadrank.load("shipped").model
+    challenger = Model(altered(lineage=shipped.card.lineage | {"split_by": "campaign"}), "challenger")
+    judging = roads.choose(runs, challenger, shipped)
+    assert len(set(judging.cluster)) == len(set(zip(judging.cluster, judging.fold, strict=True))) == 12
 
 
 def test_a_slow_challenger_or_simulated_evidence_does_not_pass(cli, trained, results, simulated):

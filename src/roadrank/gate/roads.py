@@ -1,0 +1,47 @@
+"""Step 1: choose the roads on which the challenger is judged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from roadrank.arrays import Bools, Ints
+from roadrank.ranking.model import Model
+from roadrank.roads.identity import road_numbers
+from roadrank.roads.splits import folds, groups, split
+from roadrank.roads.testset import TestSet
+
+_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class JudgingRoads:
+    """Each array has an entry for every result."""
+
+    rows: Bools  # the results that judge
+    history: Bools  # those that may be given as history, to another fold than their own
+    road: Ints
+    cluster: Ints  # the road again, or its campaign where the data is split by campaign
+    fold: Ints
+    split_by: str
+    description: str
+
+
+def choose(results: TestSet, challenger: Model, incumbent: Model) -> JudgingRoads:
+    """A road judges if each model either never saw it, or carries an out-of-fold score for it."""
+    split_by = challenger.card.lineage.get("split_by", "geometry")
+    splits, signatures = split(results, split_by), results.signatures
+    counted = np.ones(len(results), bool) if results.origin == "simulated" else ~results.simulated
+    seen = challenger.seen.contains(signatures)
+    # The validation split chose the challenger's settings, in a sweep or by hand, and so flatters it even out of fold.
+    rows = counted & ~(seen & splits.validation)
+    for model in (challenger, incumbent):
+        rows &= ~model.seen.contains(signatures) | np.isfinite(model.out_of_fold_logit(signatures))
+    if (rows & seen).any():
+        description = "out-of-fold predictions"
+    else:
+        description = "the test split" if splits.test[rows].all() else "every road new to the challenger"
+    road = road_numbers(signatures)
+    cluster = road if split_by == "geometry" else groups(results, split_by)
+    seed = challenger.card.lineage.get("config", {}).get("seed", 0)  # for the folds that training used
+    fold = folds(results, min(_FOLDS, groups(results, split_by).max() + 1), seed, split_by)
+    return JudgingRoads(rows, counted, road, cluster, fold, split_by, description)

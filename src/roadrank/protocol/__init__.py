@@ -1,0 +1,1 @@
+"""The competition's messages, which the server and the client share."""

@@ -1,0 +1,71 @@
+"""From a history's outcomes to weights on a model's logit and traits, by averaging over hypotheses about its driver.
+
+A history is rarely a fair sample. A budget leaves mostly failures, and some teams keep nothing else. The contrast
+between failing and passing roads survives such a choice and the share of failures does not, so the two are trusted
+separately.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from roadrank.arrays import Floats
+from roadrank.ranking import logistic
+
+
+class _Hypothesis(NamedTuple):
+    """Its prior probability, and a normal prior on the weights."""
+
+    chance: float
+    logit_weight: float
+    trait_weight: float | Floats  # for all traits alike, or for each
+    intercept_deviation: float
+    logit_deviation: float
+    trait_deviation: float | Floats
+
+
+# They are averaged by their evidence, so a short history moves little unless the model is plainly wrong on it.
+_HYPOTHESES = [
+    _Hypothesis(0.87, 1.0, 0.0, 0.2, 0.1, 0.01),  # the driver that the model was trained on
+    _Hypothesis(0.07, 0.35, 0.0, 0.25, 0.2, 0.01),  # one like it, but less predictable
+    _Hypothesis(0.03, 0.6, 0.0, 2.5, 0.3, 0.05),  # one like it, failing more or less often
+    _Hypothesis(0.016, 0.09, 0.18, 2.5, 0.3, 0.25),  # another driver
+    _Hypothesis(0.014, 0.09, 0.18, 2.5, 0.3, 1.5),  # another, whom the traits explain closely
+]
+# A longer history settles every weight by itself, so that a hypothesis for each stand-in would only take time.
+_SHORT_HISTORY_ROADS = 3000
+# Few drivers fail more often than the first of these, so a history that does was probably selected.
+_SELECTED_SHARE = (0.72, 0.87)
+_TELLING_PASSES = 40  # many passes show that it was not
+
+
+def fit_weights(basis: Floats, failed: Floats, counts: Floats) -> Floats:
+    """`failed` is each road's share of failing runs, and `counts` its weight as evidence."""
+    share, passes = np.average(failed, weights=counts), counts @ (1 - failed)
+    selected = float(np.interp(share, _SELECTED_SHARE, (0, 1)) * np.exp(-((passes / _TELLING_PASSES) ** 2)))
+    traits, centre = basis.shape[1] - 2, np.append(0, np.average(basis[:, 1:], 0, counts))
+    centred, fits, evidence = basis - centre, [], []
+    for prior in _HYPOTHESES + (_like_one_stand_in(traits) if len(basis) <= _SHORT_HISTORY_ROADS else []):
+        mean, deviations = np.empty((2, 2 + traits))
+        mean[:2], mean[2:] = (prior.logit_weight * centre[1], prior.logit_weight), prior.trait_weight
+        deviations[:2], deviations[2:] = (prior.intercept_deviation, prior.logit_deviation), prior.trait_deviation
+        deviations[0] += 6 * selected
+        fitted, log_evidence = logistic.fit(centred, failed, mean, np.diag(deviations**-2), counts)
+        fits.append(fitted)
+        evidence.append(log_evidence + np.log(prior.chance))
+    belief = np.exp(np.array(evidence) - max(evidence))
+    weights = belief @ np.array(fits) / belief.sum()
+    weights[0] -= weights @ centre
+    if selected:
+        own, plain = np.average(logistic.sigmoid(np.array([basis @ weights, basis[:, 1]])), 1, counts).tolist()
+        weights[0] += logistic.shift_to_mean(basis @ weights, own - selected * max(own - plain, 0), counts)
+    return weights
+
+
+def _like_one_stand_in(traits: int) -> list[_Hypothesis]:
+    """A few failures are enough to pick one of these, where they could not weigh all the traits.
+
+    The last third of the traits say how far each stand-in strays on the whole.
+    """
+    strays = np.eye(traits)[traits - traits // 3 :]
+    return [_Hypothesis(0.001, 0.0, 1.2 * own, 2.5, 0.05, 0.05 + 0.7 * own) for own in strays]

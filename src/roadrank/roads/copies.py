@@ -1,0 +1,82 @@
+"""Telling a run that was read twice from a rerun that ended the same way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+
+import numpy as np
+
+from roadrank.arrays import Bools, Ints
+from roadrank.roads.geometry import lengths_m
+from roadrank.roads.identity import RoadIndex, signatures_of
+from roadrank.roads.testset import SET_UP, Record, TestSet
+
+
+def content(run: Record) -> Hashable:
+    """All that a run says of itself, but for its id, which depends on the files that were read beside it."""
+    return hash(run.road.tobytes()), run.outcome, str(run.duration_s), str(run.run_at), run.software
+
+
+def stored_already(runs: list[Record], file_of: Ints, stored: Bools) -> Bools:
+    """The runs whose source and content stand in another file too, as in a data set and the folder it was made of.
+
+    Equal runs of one source are reruns, so they are matched one for one. Data format 1 kept no source: such a run
+    gives way to an equal one that has a source.
+    """
+    copies = np.zeros(len(runs), bool)
+    if not stored.any() or not file_of.any():
+        return copies
+    kept: Counter[Hashable] = Counter()
+    in_file: Counter[Hashable] = Counter()
+    unclaimed: dict[Hashable, list[int]] = defaultdict(list)
+    for row in np.lexsort((file_of, np.array([bool(run.source) for run in runs]), ~stored)).tolist():
+        run = runs[row]
+        key = (run.source, own := content(run))
+        in_file[file_of[row], key] += 1
+        if in_file[file_of[row], key] <= kept[key]:
+            copies[row] = True
+            continue
+        kept[key] += 1
+        if not run.source:
+            unclaimed[own].append(row)
+        elif unclaimed.get(own):
+            copies[unclaimed[own].pop()] = True
+    return copies
+
+
+def measured_already(tests: TestSet, file_of: Ints, stored: Bools) -> Bools:
+    """The runs with the road, outcome and measured duration of another, and no time, version or set-up that differs.
+
+    The runs of one stored data set are never copies of each other.
+    """
+    copies = np.zeros(len(tests), bool)
+    rows = np.flatnonzero(tests.has_result & (tests.duration_s > 0))
+    _, group, sizes = np.unique(tests.duration_s[rows], return_inverse=True, return_counts=True)
+    rows = rows[sizes[group] > 1]
+    if not len(rows) or (stored.all() and not file_of.any()):
+        return copies
+    rows = rows[np.isfinite(lengths_m(tests.roads.take(rows)))]
+    signatures = signatures_of(tests.roads.take(rows))
+    road = dict(zip(rows.tolist(), RoadIndex(signatures).first_match(signatures).tolist(), strict=True))
+    columns = [getattr(tests, name).tolist() for name in ("run_at", "software", *SET_UP)]
+    facts = {row: tuple(c[row] if c[row] == c[row] and c[row] != "" else None for c in columns) for row in road}
+    # For each run, the facts and the file of the rows that are kept, grouped by which facts they lack.
+    kept: dict[Hashable, dict[tuple[bool, ...], dict[tuple[object, ...], int]]] = defaultdict(dict)
+    for row in sorted(road, key=lambda row: (facts[row].count(None), not stored[row])):
+        own, run = facts[row], kept[road[row], tests.outcome[row], tests.duration_s[row], tests.simulated[row]]
+        alike = run.setdefault(tuple(fact is None for fact in own), {})
+        others = (file for part in run.values() if part is not alike for old, file in part.items() if _agree(own, old))
+        file = alike[own] if own in alike else next(others, None)
+        copies[row] = file is not None and not (stored[row] and file == file_of[row])
+        if not copies[row]:
+            alike[own] = file_of[row]
+    return copies
+
+
+def _agree(first: tuple[object, ...], second: tuple[object, ...]) -> bool:
+    return all(a is None or b is None or a == b for a, b in zip(first, second, strict=True))
+
+
+def missing_from(old: TestSet, new: TestSet) -> int:
+    """How many of the runs in `old` are not in `new`."""
+    held = Counter(map(content, new.records()))
+    return (Counter(map(content, old.take(old.has_result).records())) - held).total()
