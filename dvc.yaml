@@ -1,54 +1,44 @@
-# DVC deletes a stage's outputs before it runs again, so the registry and the studies, in ROADRANK_HOME, are none of them.
+# DVC deletes a stage's outputs before it runs again, so the registry and the studies, in .roadrank, are none of them.
 stages:
+  # DVC cannot see the composed Hydra config, the installed code, or untracked data from a temporary workspace.
+  # So this quick stage always runs, and sums them up for each of the others, which run only if their part changed.
+  resolve:
+    cmd: roadrank stage resolve
+    always_changed: true
+    params:
+      - params.yaml:
+    outs:
+      - outputs/inputs/prepare.json
+      - outputs/inputs/sweep.json
+      - outputs/inputs/train.json
+      - outputs/inputs/promote.json
+
   prepare:
-    cmd: roadrank stage prepare "${data}" ${simulated_tests}
-    deps:
-      - ${data}
+    cmd: roadrank stage prepare
+    deps: [outputs/inputs/prepare.json]
     outs: [outputs/results.parquet]
 
   sweep:
-    cmd: roadrank stage sweep "${overrides}"
-    deps:
-      - outputs/results.parquet
-      - models/pretrained.onnx
-      - conf/config.yaml
-      - conf/data
-      - conf/experiment
-      - conf/features
-      - conf/loss
-      - conf/model
-      - conf/trainer
-      - conf/tutor
-      - conf/sweep
+    cmd: roadrank stage sweep
+    deps: [outputs/inputs/sweep.json, outputs/results.parquet]
     outs: [outputs/best.json]
     metrics: [outputs/sweep.json]
 
   train:
-    cmd: roadrank stage train "${overrides}"
-    deps:
-      - outputs/results.parquet
-      - outputs/best.json
-      - models/pretrained.onnx
-      - conf/config.yaml
-      - conf/data
-      - conf/experiment
-      - conf/features
-      - conf/loss
-      - conf/model
-      - conf/trainer
-      - conf/tutor
+    cmd: roadrank stage train
+    deps: [outputs/inputs/train.json, outputs/results.parquet, outputs/best.json]
     outs: [outputs/model.onnx, outputs/version.json]
     metrics: [outputs/train.json]
 
   evaluate:
     cmd: roadrank stage evaluate
-    deps: [outputs/results.parquet, outputs/model.onnx]
+    deps: [outputs/results.parquet, outputs/model.onnx, outputs/version.json]
     outs: [outputs/report, outputs/failures_found.json]
     metrics: [outputs/evaluate.json]
 
   promote:
     cmd: roadrank stage promote
-    deps: [outputs/version.json, outputs/evaluate.json, conf/gate]
+    deps: [outputs/inputs/promote.json, outputs/version.json, outputs/evaluate.json]
     metrics: [outputs/verdict.json]
 
 plots:

@@ -1,10 +1,12 @@
 defaults:
+  - roadrank_schema
   - _self_
   - data: default
   - features: curvature
   - model: hazard
   - loss: bce
   - trainer: default
+  - callbacks: default
   - tutor: none
   - gate: default
   - optional sweep: ${model}
@@ -17,7 +19,7 @@ init: auto
 model_name: roadrank
 
 sweep:
-  name: null  # by default, made from the data and the config, so that the same command goes on with the same study
+  name: null  # by default, made from the data, the config and the code, so that the same command resumes the same study
   trials: 20  # the study's total
   minutes: null  # also a total; no trial starts after it
   prune: true

@@ -2,12 +2,13 @@
 stages:
   pretrain:
     wdir: ..
-    cmd: roadrank stage pretrain
+    cmd: roadrank pretrain --out outputs/pretrained.onnx
     deps:
       - conf/experiment/pretrain.yaml
       - conf/features/curvature.yaml
       - conf/model/hazard.yaml
-      - src/roadrank/features/curvature.py
+      - src/roadrank/features
       - src/roadrank/networks/hazard.py
       - src/roadrank/simulation
+      - src/roadrank/training
     outs: [outputs/pretrained.onnx]

@@ -44,11 +44,12 @@ def results_file(results, tmp_path_factory):
 def trained(results):
     """The default recipe's model file for `results`."""
     from roadrank.training.data import Dataset
+    from roadrank.training.fitting import Tracking
     from roadrank.training.pipeline import train
     from roadrank.training.recipe import recipe_for
 
     recipe = recipe_for(["trainer.folds=0"])
-    return train(recipe, Dataset(results, "geometry"), None, lambda *_: None).model.onnx_bytes
+    return train(recipe, Dataset(results, "geometry"), Tracking("test")).onnx_bytes
 
 
 @pytest.fixture

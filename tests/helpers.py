@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -74,6 +75,12 @@ def write_json(path, value):
     return str(path)
 
 
+def write_files(folder, files):
+    for name, text in files.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_text(text)
+
+
 def altered(model="shipped", **card):
     """A model's bytes with parts of its card replaced."""
     from roadrank.ranking.model import Model
@@ -88,15 +95,15 @@ def backwards(model="shipped"):
 
 
 def register(model, name="roadrank", results=None):
+    from roadrank.flavor.saving import log_model
     from roadrank.ranking.model import Model
     from roadrank.registry.runs import Run
     from roadrank.registry.versions import Registry
     from roadrank.roads import store
-    from roadrank.training.tracking import log_model
 
     registry, card = Registry(name, create=True), Model(model, "model").card
     run = Run.start(registry.client, "test")
-    log_model(run, model)
+    log_model(run, Model(model, "model"))
     lineage = card.lineage
     if results is not None:
         store.keep(results)
@@ -110,6 +117,17 @@ def set_champion(number, name="roadrank"):
 
     registry = Registry(name)
     ledger.set_champion(registry, ledger.current(registry), number, "forced")
+
+
+def page_in_browser(url):
+    """The page's DOM, once its scripts have run."""
+    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
+        missing("Chromium")
+    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
+    flags += " --disable-sync --disable-quic --dump-dom --virtual-time-budget=20000 --window-size=1600,900"
+    flags += " --no-sandbox" * (os.geteuid() == 0)
+    command = [browser, *flags.split(), f"--user-data-dir={Path('profile').resolve()}", url]
+    return subprocess.run(command, capture_output=True, text=True, timeout=180, check=True).stdout
 
 
 def free_port():

@@ -1,3 +1,4 @@
+# Any other argument of Lightning's Trainer can be added, as in +trainer.profiler=simple.
 max_epochs: 12
 batch_size: 32
 learning_rate: 3e-3
@@ -8,5 +9,5 @@ patience: null  # early stopping: ends after this many epochs with no better val
 folds: null  # cross-validation; by default 5 where the test split is too small to judge on, or for a refit; else 0
 refit: false  # trains the final model on every split, with the cross-validated figures as its evidence
 accelerator: auto  # a GPU where there is one; or cpu, or cuda
-precision: auto  # bf16-mixed for large networks on hardware that has it; or 32-true, or bf16-mixed
+precision: auto  # bf16-mixed for large networks on hardware that has it; or 32-true, bf16-mixed or 16-mixed
 threads: null  # by default, one for a small network and one for each core otherwise

@@ -3,3 +3,8 @@
 
 class UserError(Exception):
     """Bad input or set-up. The command line prints the message as one line and exits 2."""
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UserError(message)

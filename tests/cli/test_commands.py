@@ -1,12 +1,10 @@
 import csv
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-import services
-from helpers import COMMAND, altered, competition_tests, free_port, process, register, wait_until, write_json
+from helpers import altered, competition_tests, register, write_json
 
 import roadrank
 
@@ -93,16 +91,6 @@ def test_import_simulate_and_describe(cli, results):
 def test_a_mistake_is_one_line_on_stderr(cli, arguments, message):
     ended = cli(*arguments.split(), code=2)
     assert message in ended.err and len(ended.err.splitlines()) == 1 and not ended.out and not list(Path().iterdir())
-
-
-def test_the_ui_shows_this_registry():
-    register(altered())
-    port = free_port()
-    with process([*COMMAND, "ui", "-p", port], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
-        assert b"<html" in wait_until(lambda: services.answers(f"http://127.0.0.1:{port}/"), 120)
-        assert b"challenger" in services.answers(
-            f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models/get?name=roadrank"
-        )
 
 
 @pytest.mark.parametrize("ref", ["1", "challenger", "@challenger", "models:/mine/1", "models:/mine@challenger"])

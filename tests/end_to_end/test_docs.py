@@ -10,7 +10,8 @@ from helpers import ROOT, Client, competition_tests, serve_command, wait_until, 
 
 import roadrank
 from roadrank.cli.app import app
-from roadrank.training.config import compose_config
+from roadrank.config.composing import compose_config
+from roadrank.config.overrides import multirun, with_ranges_as_space
 
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -34,8 +35,10 @@ def test_links_lead_somewhere_and_commands_parse(page):
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
-        if overrides := command.make_context("roadrank", words).params.get("overrides"):
-            compose_config(overrides)
+        given = command.make_context("roadrank", words).params
+        if overrides := given.get("overrides"):
+            for job in multirun(overrides) if given.get("multirun") else [with_ranges_as_space(overrides)]:
+                compose_config(job)
 
 
 def test_the_walkthrough(cli, results):
@@ -46,7 +49,7 @@ def test_the_walkthrough(cli, results):
     with serve_command() as server:
         for words in commands(ROOT / "docs" / "walkthrough.md"):
             if words[0] != "serve" and "fetch" not in words:
-                cli(*[word.replace("trials=8", "trials=1") for word in words])
+                cli(*words)
             if expected := served.pop(words[0], None):
                 wait_until(lambda expected=expected: Client(server.address).model() == expected)
     assert not served and Path("tool/models/roadrank-1.onnx").exists()

@@ -1,75 +1,112 @@
+import csv
+import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
-from helpers import ROOT, SENSODAT, needs_shared
+import pytest
+import yaml
+from helpers import ROOT, SENSODAT, needs_shared, write_files
 
 import roadrank
+from roadrank.config.composing import compose_config, flattened
 
 
 @needs_shared
 def test_the_loop_on_sensodat(cli):
     report = cli("run", *SENSODAT, "--trials", 2, "--json").json
-    assert report["test_auc"] >= 0.85 and report["champion"] == "models:/roadrank/1"
-    assert "against random order" in report["verdict"]["basis"]
-    ours, random, _ = report["evaluation"]["tools"]
+    # The shipped model learned from these same results, so the new one is no better.
+    assert report["test_auc"] >= 0.85 and report["champion"] == "shipped"
+    checks = {check["name"]: check["passed"] for check in report["verdict"]["checks"]}
+    assert checks["roads"] and not checks["gain"]
+    _, ours, random, _ = report["evaluation"]["tools"]
     assert ours["valid_share"] == 1 and ours["trained_on"] == 0
     assert ours["metrics"]["apfd"]["mean"] > random["metrics"]["apfd"]["mean"] + 0.2
 
 
-def test_an_installed_wheel_runs_the_demo_from_another_folder(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", "dist", ROOT], check=True)
-    install = ["install", "--quiet", "--no-deps", "--no-index", "--target", "site", *Path("dist").glob("*.whl")]
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The wheel, installed outside the checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, ROOT], check=True)
+    install = ["install", "--quiet", "--no-deps", "--no-index", "--target", folder / "site", *folder.glob("*.whl")]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    return folder / "site"
 
-    def installed(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-        return subprocess.run(
-            [sys.executable, *arguments], env=environment, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
 
-    assert installed("-c", "import roadrank.places as p; print(p.SHIPPED_MODEL)").startswith(str(tmp_path / "site"))
-    out = installed("site/bin/roadrank", "run", "data.simulated_tests=1500", "--trials", "1")
+def shell(site, command):
+    path = os.pathsep.join([str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
+    identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    environment = os.environ | identity | {"PYTHONPATH": str(site), "PATH": path}
+    return subprocess.run(shlex.split(command), env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_an_installed_wheel_runs_the_demo_from_another_folder(site):
+    assert shell(site, "python -c 'import roadrank.places as p; print(p.SHIPPED_MODEL)'").startswith(str(site))
+    out = shell(site, "roadrank run data.simulated_tests=1500 --trials 1")
     assert "models:/roadrank-simulated/1: promoted" in out and "random order" in out and "simulated results" in out
     assert out.endswith("roadrank serve --model-name roadrank-simulated\n")
     assert roadrank.load().model.label == "shipped"  # the demo displaces no real champion
-    assert Path(installed("site/bin/roadrank", "models", "export", "tool").strip(), "models", "shipped.onnx").exists()
+    assert Path(shell(site, "roadrank models export tool").strip(), "models", "shipped.onnx").exists()
 
 
-def test_dvc_reruns_only_what_a_change_touches(results_file):
-    for part in ("conf", "models", "data", ".dvc"):
-        shutil.copytree(
-            ROOT / part, part, ignore=shutil.ignore_patterns("cache", "tmp", "*.json", "*.parquet", "*.zip")
-        )
-    for part in ("dvc.yaml", ".gitignore", ".dvcignore"):
-        shutil.copy(ROOT / part, part)
-    Path("params.yaml").write_text(
-        "data: data\nsimulated_tests: 300\noverrides: sweep.trials=1 trainer.max_epochs=0 trainer.folds=0"
-    )
-    subprocess.run(["git", "init", "--quiet"], check=True)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+def test_a_project_of_ones_own_under_dvc(site, results_file, monkeypatch):
+    def stages(command="dvc repro"):
+        lines = shell(site, command).splitlines()
+        return [line.split("'")[1] for line in lines if line.startswith("Running stage")][1:]  # after `resolve`
 
-    def dvc(*arguments):
-        return subprocess.run(
-            ["dvc", *arguments], env=environment, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
+    def edit(**groups):
+        params = yaml.safe_load(Path("params.yaml").read_text())
+        Path("params.yaml").write_text(yaml.safe_dump(params | {g: params[g] | new for g, new in groups.items()}))
 
-    def stages(*arguments):
-        return [
-            line.split("'")[1] for line in dvc("repro", *arguments).splitlines() if line.startswith("Running stage")
-        ]
+    site = shutil.copytree(site, Path("site").resolve())  # to edit its source
+    monkeypatch.chdir(shell(site, "roadrank init 'my proj'").strip())
+    assert Path("dvc.yaml").read_bytes() == (ROOT / "dvc.yaml").read_bytes()
+    edit(data={"simulated_tests": 100}, sweep={"trials": 1}, trainer={"max_epochs": 1, "folds": 0})
+    assert stages("dvc repro prepare") == ["prepare"] and roadrank.read("outputs/results.parquet").origin == "simulated"
 
-    assert stages() == ["prepare", "sweep", "train", "evaluate", "promote"]
-    shown = dvc("metrics", "show")
-    assert "apfd" in shown and "refused" in shown and "simulated" in shown
-    assert "share of failures found" in Path(dvc("plots", "show").split("file://")[1].strip()).read_text()
-    with Path("conf/gate/default.yaml").open("a") as file:
-        file.write("# changed\n")
-    assert stages() == ["promote"]
-    with Path("conf/sweep/hazard.yaml").open("a") as file:
-        file.write("# changed\n")
-    assert stages("--dry") == ["sweep"]
     shutil.copy(results_file, "data")
-    assert stages("prepare") == ["prepare"] and roadrank.read("outputs/results.parquet").origin == "real"
+    assert stages() == ["prepare", "sweep", "train", "evaluate", "promote"]
+    shown = shell(site, "dvc metrics show")
+    assert "apfd" in shown and "real" in shown
+    plot = unquote(shell(site, "dvc plots show").split("file://")[1].strip())
+    assert "share of failures found" in Path(plot).read_text()
+    if "promoted" in shown:
+        shell(site, "roadrank rollback")
+    edit(gate={"max_seconds_per_100_tests": 1e-9})
+    assert stages() == ["promote"] and json.loads(Path("outputs/verdict.json").read_text())["latency"] is False
+
+    shell(site, "dvc exp run --temp -S trainer.max_epochs=2 --name temporary")
+    shell(site, "dvc exp run --queue -S trainer.max_epochs=3 --name queued")
+    shell(site, "dvc exp run --run-all")
+    rows = {row["Experiment"]: row for row in csv.DictReader(shell(site, "dvc exp show --csv").splitlines())}
+    assert [rows[name]["trainer.max_epochs"] for name in ("temporary", "queued")] == ["2", "3"]
+    assert {rows[name]["outputs/train.json:origin"] for name in ("temporary", "queued")} == {"real"}
+    epochs = [roadrank.load(n).model.card.lineage["config"]["trainer"]["max_epochs"] for n in (1, 2, 3)]
+    assert epochs == [1, 2, 3]
+
+    assert stages() == []
+    for code in ("plugins/mine.py", site / "roadrank" / "networks" / "hazard.py"):
+        before = Path("outputs/inputs/train.json").read_text()
+        write_files(".", {code: (Path(code).read_text() if Path(code).exists() else "") + "EDITED = True\n"})
+        stages("dvc repro resolve")
+        assert Path("outputs/inputs/train.json").read_text() != before and "train:" in shell(site, "dvc status")
+
+
+def test_init_keeps_what_is_there(cli):
+    write_files("proj", {"params.yaml": "seed: 3\n", ".gitignore": "mine\n"})
+    for _ in range(2):
+        assert "Kept" in cli("init", "proj").err
+    assert Path("proj/params.yaml").read_text() == "seed: 3\n"
+    assert Path("proj/.gitignore").read_text().split()[:2] == ["mine", ".roadrank/"]
+    write_files("other", {"dvc.yaml": "stages: {}"})
+    assert "another pipeline" in cli("init", "other", code=2).err
+
+
+def test_every_entry_of_params_yaml_is_a_setting():
+    settings, params = flattened(compose_config([])), flattened(yaml.safe_load((ROOT / "params.yaml").read_text()))
+    assert params.keys() - settings.keys() == {"experiment", "features", "loss", "model.name", "overrides"}

@@ -1,8 +1,5 @@
 import csv
 import itertools
-import os
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +8,7 @@ from threading import Event
 import grpc
 import numpy as np
 import pytest
-from helpers import free_port, missing, server
+from helpers import free_port, page_in_browser, server
 
 from roadrank.protocol import messages
 from roadrank.registry.connection import connect, experiment_id
@@ -68,6 +65,11 @@ def test_every_tool_gets_the_same_seeded_suites_and_everything_is_kept(cli, resu
     )
     client = connect()
     (run,) = client.search_runs([experiment_id(client)], "tags.tool = 'shipped'")
+    assert run.info.run_name == "evaluate shipped" and (run.data.params["seed"], run.data.params["selection"]) == (
+        "0",
+        "True",
+    )
+    assert {file.path for file in client.list_artifacts(run.info.run_id)} == {"report.html", "summary.json"}
     assert run.data.metrics["apfd_mean"] == ours["apfd"]["mean"]
     assert f"{ours['apfd']['mean']:.3f}" in cli("evaluate", data).out
 
@@ -109,23 +111,13 @@ def test_training_roads_are_left_out_or_else_declared(cli, trained, results):
 
 
 def test_the_pages_show_users_text_as_text_in_a_real_browser(cli, simulated, other_tool, tmp_path):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        missing("Chromium")
     tests = simulated.take(np.arange(40))
     data = stored(replace(tests, ids=HOSTILE + tests.ids, campaign=HOSTILE + tests.campaign))
     cli("evaluate", data, "--model", "shipped", other_tool(lambda ids, _: ids, HOSTILE), "--out", "out")
     cli("prioritize", data, "--plot", "out/roads.html")
     assert f"\"'{HOSTILE[:8]}" in Path("out/treatments.csv").read_text()
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
-    flags += " --disable-sync --disable-quic --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
     for page, text in (("report.html", "Evaluation on 40 simulated results"), ("roads.html", "The roads to run first")):
-        command = [
-            browser,
-            *flags.split(),
-            f"--user-data-dir={tmp_path / 'profile'}",
-            (tmp_path / "out" / page).as_uri(),
-        ]
-        dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+        dom = page_in_browser((tmp_path / "out" / page).as_uri())
         assert f"<title>{text}</title>" in dom and "&lt;img src=x" in dom and "<img" not in dom
         assert dom.count("<svg") >= 12 and "<script" not in dom and "http://" not in dom
 

@@ -1,5 +1,6 @@
 """These files were written by the release that introduced their format. Add new ones, and never rewrite these."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -33,3 +34,37 @@ def test_model_format_1_scores_as_it_did_and_knows_its_training_roads():
 def test_training_can_start_from_model_format_1():
     network = recipe_for([f"init={HERE / 'model-1.onnx'}", "model.width=4", "model.dilations=[1,2]"]).network
     assert (network().stem.weight == network().stem.weight).all()  # random weights would differ
+
+
+def test_format_2_of_data_and_model():
+    tests, model = roadrank.read(HERE / "data-2.parquet"), roadrank.load(str(HERE / "model-2.onnx")).model
+    assert tests.software.tolist() == ["v1", "v1", "", ""] and tests.valid.tolist() == [True, True, True, False]
+    np.testing.assert_equal(tests.run_at, [1798761600, np.nan, np.nan, np.nan])
+    assert set(tests.source) == {"results.json"} and tests.fingerprint == "FINGERPRINT"
+    assert model.out_of_fold_logit(tests.signatures) == pytest.approx(OOF, abs=1e-3, nan_ok=True)
+    assert model.score(tests.roads).basis[:, 1] == pytest.approx(LOGITS, abs=1e-3)
+
+
+@pytest.mark.parametrize("layout", [1, 2])
+def test_a_home_folder_lists_orders_promotes_rolls_back_and_resumes_its_sweep(cli, layout):
+    """Each holds a data set, a study called nightly, and two versions that were promoted in turn."""
+    shutil.unpack_archive(HERE / f"home-{layout}.tar.xz", filter="data")
+    (data,) = Path(".roadrank/data").glob("*.parquet")
+
+    def on(*arguments, **expected):
+        return cli(*arguments, "--model-name", "roadrank-simulated", "--json", **expected)
+
+    assert [version["standing"] for version in on("models", "list").json] == [None, "forced"]
+    assert on("prioritize", data).json["model"] == "models:/roadrank-simulated/2"
+    assert on("rollback").json["champion"] == "models:/roadrank-simulated/1"
+    Path("gate.yaml").write_text("min_roads_of_each_outcome: 5")
+    verdict = on("promote", 2, "--gate", "gate.yaml", "--force", "again").json
+    assert "out-of-fold predictions" in verdict["basis"] and "file" in [check["name"] for check in verdict["checks"]]
+    assert [on("rollback").json["champion"] for _ in range(2)] == ["models:/roadrank-simulated/1", "shipped"]
+
+    sweep = ["sweep", f"data.path={data}", "init=null", "model.width=4", "model.dilations=[1,2]", "sweep.name=nightly"]
+    sweep += ["trainer.max_epochs=30", "sweep.trials=3", "sweep.prune=false", "--json"]
+    assert "other settings (seed)" in cli(*sweep, "seed=5", code=2).err
+    resumed = cli(*sweep)
+    assert "resumes with its 2 trials" in resumed.err and resumed.json["trials"] == {"complete": 3}
+    assert cli(*sweep).json == resumed.json

@@ -31,16 +31,16 @@ from roadrank.gate.thresholds import read_thresholds
 from roadrank.registry import ledger
 from roadrank.registry.versions import Registry
 from roadrank.training import pipeline
-from roadrank.training.data import Dataset
+from roadrank import workflow
 from roadrank.training.recipe import recipe_for
 
 name, data = sys.argv[1:]
 recipe = recipe_for([f"data.path={data}", f"model_name={name}", "trainer.max_epochs=1", "trainer.folds=0"])
-dataset, model = Dataset.load(recipe.config), altered()
+dataset, model = workflow.prepare(recipe.config), altered()
 pipeline.export = lambda network, card: pipeline.with_card(model, card)  # it writes nothing, and takes seconds
 
 def work():
-    version = pipeline.train_and_register(recipe, dataset)
+    version = workflow.train(recipe, dataset)
     too_few = dataset.results.take(np.arange(9))  # so that no server needs starting
     promotion.promote(Registry(name), version, read_thresholds(), too_few, force_reason="test")
 

@@ -1,11 +1,11 @@
 import numpy as np
 from helpers import wavy
+from roadrank.simulation.fitting import fit_drivers
 
 from roadrank.evaluation.metrics import auc
 from roadrank.roads.geometry import Roads
 from roadrank.simulation.drivers import REFERENCE, having
 from roadrank.simulation.driving import drive
-from roadrank.simulation.fitting import fit_drivers
 from roadrank.simulation.results import simulate
 
 

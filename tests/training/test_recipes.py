@@ -1,21 +1,24 @@
 import itertools
+import json
 
 import numpy as np
+import optuna
 import pytest
 import torch
 from helpers import wavy
 
 from roadrank import UserError
+from roadrank.config.composing import compose_config, flattened
+from roadrank.config.overrides import literal
 from roadrank.features.base import feature_set
 from roadrank.places import CONF_DIR
 from roadrank.roads.geometry import Roads
-from roadrank.training.config import compose_config, quoted, settings
 from roadrank.training.data import Dataset, Examples
-from roadrank.training.fitting import predict
+from roadrank.training.fitting import Tracking, predict
 from roadrank.training.losses import CrossEntropy, Focal, Pairwise
 from roadrank.training.pipeline import train
-from roadrank.training.recipe import Start, recipe_for
-from roadrank.tuning.settings import SweepSettings, as_overrides, distributions
+from roadrank.training.recipe import recipe_for
+from roadrank.tuning.space import as_overrides, suggest
 
 CPU = torch.device("cpu")
 
@@ -32,10 +35,13 @@ def test_every_experiment_composes(experiment):
 @pytest.mark.parametrize("sweep", options("sweep"))
 def test_both_ends_of_every_search_space_compose(sweep):
     base = [f"sweep={sweep}"] + ([f"model={sweep}", "features=itep4sdc"] if sweep in options("model") else [])
-    space = settings(SweepSettings, compose_config(base), "sweep").space
+    space, example = compose_config(base)["sweep"]["space"], optuna.create_study().ask()
+    suggest(example, space)
     for end in (0, -1):
-        params = {key: (getattr(d, "choices", None) or (d.low, d.high))[end] for key, d in distributions(space).items()}
-        assert recipe_for([*base, *as_overrides(space, params)]).trainer.learning_rate > 0
+        params = {k: (getattr(d, "choices", None) or (d.low, d.high))[end] for k, d in example.distributions.items()}
+        composed = flattened(recipe_for([*base, *as_overrides(space, params)]).values)
+        settings = {key: json.dumps(value) for key, value in params.items() if "." in key}
+        assert settings and settings == {key: composed[key] for key in settings}
 
 
 @pytest.mark.parametrize(("model", "features"), list(itertools.product(options("model"), options("features"))))
@@ -47,7 +53,7 @@ def test_a_combination_is_refused_at_once_or_scores_a_road_alike_in_any_batch(mo
         return
     recipe = recipe_for(overrides)
     network, roads = recipe.network(), Roads.of([wavy(60), wavy(300, 30), wavy(8)])
-    examples = Examples.of(roads, feature_set(recipe.config["features"]), CPU)
+    examples = Examples.of(roads, feature_set(recipe.config.features), CPU)
     alone = [predict(network, examples, np.array([row]))[0] for row in range(3)]
     assert predict(network, examples, np.arange(3)) == pytest.approx(alone, abs=2e-3)
 
@@ -60,7 +66,7 @@ def test_a_published_recipe_trains_exports_serves_any_length_and_starts_another(
     elif experiment in ("roadfury", "rte4sdc"):
         overrides.append("model.layers=1")
     dataset = Dataset(results.take(np.arange(60)), "geometry")
-    model = train(recipe_for(overrides), dataset, None, lambda *_: None).model
+    model = train(recipe_for(overrides), dataset, Tracking("test"))
     assert np.isfinite(model.score(Roads.of([wavy(3), wavy(150), wavy(20_000, spacing_m=4)])).basis).all()
 
     (tmp_path / "first.onnx").write_bytes(model.onnx_bytes)
@@ -69,7 +75,7 @@ def test_a_published_recipe_trains_exports_serves_any_length_and_starts_another(
         logit = predict(network, dataset.examples(model.card.features, CPU), np.arange(60))
         intercept, slope = model.card.calibration
         assert model.score(dataset.results.roads).basis[:, 1] == pytest.approx(intercept + slope * logit, abs=2e-3)
-    assert len(Start.of("first.onnx").card.seen_failed) == (~dataset.splits.test).sum()
+    assert len(model.card.seen_failed) == (~dataset.splits.test).sum()
 
 
 def test_roadfury_has_its_published_size():
@@ -92,13 +98,19 @@ def test_losses():
         ("experimnt=roadfury", "nearest is 'experiment'"),
         ("model=lsmt", "choose from ensemble, hazard, lstm"),
         ("results.json", "overrides are KEY=VALUE"),
-        ("trainer.max_epochs=many", "trainer.max_epochs: Value 'many'"),
+        ("trainer.max_epochs=many", "trainer.max_epochs is 'many'"),
+        ("sweep.trials=many", "sweep.trials: Value 'many'"),
+        ("sweep.trials=0", "sweep.trials is 0: it should be greater than 0"),
+        ("+data.pth=a", "no setting 'data.pth'"),
+        ("seed=1,2", "add --multirun"),
+        ("callbacks=none trainer.patience=3", "needs EarlyStopping"),
+        ("loss._target_=nowhere.Loss", "loss: .*nowhere"),
         ("trainer.refit=true trainer.folds=0", "needs trainer.folds"),
         ("model=transformer model.heads=5", "divide among 5 heads"),
         ("init=shipped model.width=16", "for another network"),
         ("init=shipped model.dilations=[1,2,4,8,2]", "for another network"),
         ("init=shipped features=roadfury", "takes other features"),
-        ("experiment=champion model=lstm", "needs model=hazard"),
+        ("experiment=pretrain model=lstm", "needs model=hazard"),
         ("model=ensemble features=itep4sdc model.members=[shipped,'model=lstm']", "share their features"),
     ],
 )
@@ -109,4 +121,4 @@ def test_a_mistake_is_refused_with_its_reason(overrides, message):
 
 @pytest.mark.parametrize("path", ["my results, (2).json", "it's", "a${b}", "back\\", "é=[1]", "c:\\a\\'b"])
 def test_any_path_survives_as_an_override(path):
-    assert compose_config([f"data.path=[{quoted(path)}]"])["data"]["path"] == [path]
+    assert compose_config([f"data.path={literal([path])}"])["data"]["path"] == [path]

@@ -1,10 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 
 import mlflow.onnx
 import numpy as np
 import pytest
 import torch
-from helpers import Client, cases, serve_command
+from helpers import Client, cases, serve_command, write_files
 
 import roadrank
 from roadrank import UserError
@@ -12,10 +13,11 @@ from roadrank.features.curvature import Curvature
 from roadrank.networks.base import Network
 from roadrank.ranking.card import Card
 from roadrank.registry.versions import Registry
-from roadrank.training import epochs
+from roadrank.roads.splits import folds, split
 from roadrank.training.data import Dataset
 from roadrank.training.export import export
-from roadrank.training.fitting import Stage, fit, predict
+from roadrank.training.fitting import Tracking, fit, predict
+from roadrank.training.pipeline import train
 from roadrank.training.recipe import recipe_for
 
 SMALL = ["model=transformer", "model.width=8", "model.layers=1", "model.feed_forward=8", "trainer.max_epochs=4"]
@@ -54,25 +56,25 @@ def dataset(results):
     return Dataset(results.take(np.arange(160)), "geometry")
 
 
-def weights(overrides, dataset, stage=None):
-    network = fit(recipe_for(overrides), dataset, ROWS, WATCHED, stage or Stage("test"))
+def weights(overrides, dataset, tracking=None):
+    network = fit(recipe_for(overrides), dataset, ROWS, WATCHED, tracking or Tracking("test"))
     return torch.cat([weight.detach().flatten() for weight in network.parameters()])
 
 
 @pytest.mark.parametrize("accelerator", ACCELERATORS)
-def test_training_repeats_and_resumes_exactly(accelerator, dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr(epochs, "CHECKPOINT_EVERY_S", 0)
-    overrides, reported = [*SMALL, "trainer.average_from_epoch=2", f"trainer.accelerator={accelerator}"], []
+@pytest.mark.parametrize("callback", ["trainer.average_from_epoch=2", "trainer.patience=3", "trainer.patience=null"])
+def test_training_repeats_and_resumes_exactly(accelerator, callback, dataset, tmp_path):
+    overrides, reported = [*SMALL, callback, f"trainer.accelerator={accelerator}"], []
 
     def interrupt_once(epoch, _):
         reported.append(epoch)
-        if reported == [1, 2]:
+        if reported == [1, 2, 3]:
             raise RuntimeError("power cut")
 
     with pytest.raises(RuntimeError, match="power cut"):
-        weights(overrides, dataset, Stage("test", tmp_path, interrupt_once))
-    resumed = weights(overrides, dataset, Stage("test", tmp_path, interrupt_once))
-    assert reported == [1, 2, 3, 4] and resumed.device.type == accelerator
+        weights(overrides, dataset, Tracking("test", tmp_path, report=interrupt_once))
+    resumed = weights(overrides, dataset, Tracking("test", tmp_path, report=interrupt_once))
+    assert reported == [1, 2, 3, 3, 4] and resumed.device.type == accelerator
     assert torch.equal(resumed, weights(overrides, dataset))
     assert not torch.equal(resumed, weights([*overrides, "seed=1"], dataset))
 
@@ -82,7 +84,7 @@ def test_training_repeats_and_resumes_exactly(accelerator, dataset, tmp_path, mo
 def test_the_default_network_learns_in_either_precision(accelerator, precision, dataset):
     losses = []
     overrides = [f"trainer.accelerator={accelerator}", f"trainer.precision={precision}", "trainer.max_epochs=5"]
-    weights(overrides, dataset, Stage("test", report=lambda _, metrics: losses.append(metrics["train_loss"])))
+    weights(overrides, dataset, Tracking("test", report=lambda _, metrics: losses.append(metrics["train_loss"])))
     assert losses[-1] < losses[0]
 
 
@@ -97,19 +99,42 @@ def test_early_stopping_keeps_the_best_epoch(dataset):
         [],
         recipe_for([*SMALL, "trainer.max_epochs=200", "trainer.patience=2", "trainer.learning_rate=0.05"]),
     )
-    stage = Stage("test", report=lambda _, metrics: losses.append(metrics["validation_loss"]))
-    network = fit(recipe, dataset, ROWS, WATCHED, stage)
-    logit = predict(network, dataset.examples(recipe.config["features"], next(network.parameters()).device), WATCHED)
+    tracking = Tracking("test", report=lambda _, metrics: losses.append(metrics["validation_loss"]))
+    network = fit(recipe, dataset, ROWS, WATCHED, tracking)
+    logit = predict(network, dataset.examples(recipe.config.features, next(network.parameters()).device), WATCHED)
     assert np.argmin(losses) == len(losses) - 3
     assert np.logaddexp(0, np.where(dataset.results.failed[WATCHED], -logit, logit)).mean() == pytest.approx(
         min(losses)
     )
 
 
-def test_the_tutor_teaches_before_any_outcome(dataset):
-    overrides = ["init=null", "trainer.max_epochs=0", "tutor.roads=500", "tutor.epochs=2"]
-    plain, fitted = (weights([*overrides, f"tutor.fit_rounds={rounds}"], dataset) for rounds in (0, 1))
-    assert not torch.equal(plain, weights(overrides[:2], dataset)) and not torch.equal(plain, fitted)
+def test_pre_training_is_a_command_whose_weights_start_a_model(cli, dataset):
+    small = ["model.width=8", "tutor.roads=500", "data.simulated_tests=100"]
+    before, after = (cli("pretrain", *small, f"tutor.epochs={n}", "--out", f"{n}.onnx").out.strip() for n in (0, 3))
+    assert roadrank.load(after).model.simulated
+    roads = dataset.results.roads
+    spreads = [roadrank.load(path).model.score(roads).basis[:, 2:].std(0).mean() for path in (before, after)]
+    assert spreads[1] > 2 * spreads[0]  # of the traits, which only pre-training teaches
+    assert recipe_for(["model.width=8", f"init={after}"]).weights
+
+
+def test_no_held_out_outcome_reaches_a_network(results):
+    """Turns the outcomes of the held-out roads round, and holds that no score of theirs changes."""
+
+    def trained(rows, *overrides):
+        flipped = Dataset(replace(few, outcome=few.outcome ^ rows), "geometry")
+        recipe = recipe_for(["trainer.max_epochs=2", *overrides])
+        return train(recipe, flipped, Tracking("test"))
+
+    few = results.take(np.arange(200))
+    none, test, first_fold = np.zeros(200, bool), split(few).test, folds(few, 2, seed=0) == 0
+    plain, without_folds = (trained(rows, "trainer.folds=0").score(few.roads).basis for rows in (none, test))
+    assert (plain == without_folds).all()
+    assert (plain != trained(split(few).train, "trainer.folds=0").score(few.roads).basis).any()
+    stopping = ["trainer.folds=2", "trainer.patience=1", "trainer.refit=true"]
+    plain, flipped = (trained(rows, *stopping) for rows in (none, first_fold))
+    logits = [model.seen.means(few.signatures, model.card.seen_out_of_fold) for model in (plain, flipped)]
+    assert (logits[0] == logits[1])[first_fold].all() and (logits[0] != logits[1])[~first_fold].any()
 
 
 def test_an_export_with_a_frozen_length_is_refused():
@@ -163,14 +188,8 @@ def test_divergence_and_one_sided_data_are_clear_errors(cli, results_file):
 
 
 def test_a_users_own_features_and_network_go_with_the_exported_tool(cli, results_file, results, tmp_path):
-    for path, text in {
-        "own.py": FEATURES,
-        "line.py": NETWORK,
-        "features/length.yaml": "_target_: own.Length",
-        "model/line.yaml": "_target_: line.Line",
-    }.items():
-        Path("plugins", path).parent.mkdir(parents=True, exist_ok=True)
-        Path("plugins", path).write_text(text)
+    groups = {"features/length.yaml": "_target_: own.Length", "model/line.yaml": "_target_: line.Line"}
+    write_files("plugins", groups | {"own.py": FEATURES, "line.py": NETWORK})
     cli("train", f"data.path={results_file}", "features=length", "model=line", "trainer.folds=0")
     cli("models", "export", "tool", "--model", 1, "--name", "My Tool")
     dockerfile = Path("tool/Dockerfile").read_text()

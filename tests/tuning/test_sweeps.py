@@ -3,15 +3,20 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import optuna
 import pytest
 import yaml
-from helpers import COMMAND, free_port, process, wait_until
+from helpers import COMMAND, free_port, process, wait_until, write_files
 
 import roadrank
+from roadrank import workflow
 from roadrank.registry.connection import connect, experiment_id
+from roadrank.roads.splits import split
+from roadrank.training.data import Dataset
 
 # A network that misbehaves on request, and that tells which process is training it.
 PLUGIN = """
@@ -47,12 +52,9 @@ def quick(results_file):
 @pytest.fixture
 def moody(quick, tmp_path):
     """Overrides for the plug-in. Its trials leave their process id in hold/, and wait while hold/wait exists."""
-    for path, text in {
-        "moody.py": PLUGIN,
-        "model/moody.yaml": f"_target_: moody.Moody\nmood: {tmp_path / 'hold'}",
-    }.items():
-        Path("plugins", path).parent.mkdir(parents=True, exist_ok=True)
-        Path("plugins", path).write_text(text)
+    write_files(
+        "plugins", {"moody.py": PLUGIN, "model/moody.yaml": f"_target_: moody.Moody\nmood: {tmp_path / 'hold'}"}
+    )
     Path("hold").mkdir()
     sys.modules.pop("moody", None)
     return [*quick, "model=moody"]
@@ -94,7 +96,12 @@ def test_a_sweep_prunes_logs_registers_and_goes_on_only_as_it_began(cli, quick):
     )
     assert roadrank.load("models:/roadrank@challenger").model.label == first["model"]
 
+    client = connect()
+    (parent,) = client.search_runs([experiment_id(client)], "run_name = 'study'")
+    assert parent.data.metrics["validation_auc"] == best.value and parent.inputs.dataset_inputs[0].dataset.name
+
     assert cli(*sweep, "sweep.trials=10").json == first
+    assert "began with other settings (seed)" in cli(*sweep, "seed=1", code=2).err
     assert cli(*sweep, "sweep.trials=50", "sweep.minutes=0.001").json["trials"] == first["trials"]
     assert "began with other data" in cli(*sweep, "+data.where.campaign=simulated-frenetic", code=2).err
     assert "began with other search space" in cli(*sweep, "trainer.weight_decay=0.01", code=2).err
@@ -106,6 +113,34 @@ def test_two_objectives_and_an_ensemble_of_the_best_trials(cli, quick):
     ).json
     assert all(len(trial.values) == 2 and trial.values[1] > 0 for trial in trials())
     assert len(roadrank.load(swept["model"]).model.card.network["members"]) == len(swept["best"]) == 2
+
+
+def test_an_ensemble_logs_its_members_epochs_and_is_pruned(cli, quick):
+    ensemble = ["model=ensemble", "model.members=['model=hazard','model=hazard']", "trainer.max_epochs=3"]
+    swept = cli("sweep", *quick, *ensemble, "sweep.trials=9", "sweep.workers=1", "--json").json
+    assert swept["trials"]["pruned"] > 0 and list(trials()[0].intermediate_values) == [1, 2, 3, 4, 5, 6]
+    runs, client = trial_runs(), connect()
+    assert len(client.get_metric_history(runs["trial 0"].info.run_id, "train_loss")) == 6
+    assert {"member_1-train_loss", "member_2-validation_auc"} <= runs["default Ensemble seed 0"].data.metrics.keys()
+
+
+def test_edited_code_starts_a_new_study_or_resumes_a_named_one_and_trains_again(cli, moody):
+    unnamed = ["sweep", *moody, "sweep.trials=1", "--json", "sweep.name=null"]
+    first, first_named = cli(*unnamed).json, cli(*unnamed[:-1]).json
+    with Path("plugins/moody.py").open("a") as file:
+        file.write("EDITED = True\n")
+    resumed = cli(*unnamed[:-1])
+    assert "The code has changed" in resumed.err and resumed.json["trials"] == {"complete": 1}
+    assert resumed.json["version"] > max(first["version"], first_named["version"])
+    assert cli(*unnamed).json["study"] != first["study"]
+
+
+def test_a_sweep_never_sees_the_test_split(results):
+    few, values = results.take(np.arange(200)), []
+    for name, outcome in (("plain", few.outcome), ("flipped", few.outcome ^ split(few).test)):
+        overrides = ["sweep.trials=1", "trainer.max_epochs=1", f"sweep.name={name}"]
+        values.append(workflow.sweep(overrides, Dataset(replace(few, outcome=outcome), "geometry")).validation_auc)
+    assert values[0] == values[1]
 
 
 def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(cli, moody):

@@ -3,23 +3,36 @@
 import logging
 import os
 import sys
+import traceback
 from typing import Annotated, NoReturn
 
 import typer
 
 from roadrank import progress
-from roadrank.cli import data, evaluate, models, prioritize, run, serve, stages, train
+from roadrank.cli import data, evaluate, init, models, prioritize, run, serve, stages, train
 from roadrank.cli.output import printable
 from roadrank.errors import UserError
 
-_TRAINING_LIBRARIES = {"hydra", "lightning", "matplotlib", "omegaconf", "onnx", "onnxscript", "optuna", "torch"}
+_TRAINING_LIBRARIES = {
+    "hydra",
+    "lightning",
+    "matplotlib",
+    "omegaconf",
+    "onnx",
+    "onnxscript",
+    "optuna",
+    "pandas",
+    "torch",
+}
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(init.init)
 app.command()(run.run)
 app.command()(prioritize.prioritize)
 app.command()(serve.serve)
 app.command()(train.train)
 app.command()(train.sweep)
+app.command()(train.pretrain)
 app.command()(evaluate.evaluate)
 app.command()(models.promote)
 app.command()(models.rollback)
@@ -67,6 +80,9 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Exception:  # Python would exit 1, which stands for a finding
+        traceback.print_exc()
+        sys.exit(3)
 
 
 def _fail(message: str) -> NoReturn:

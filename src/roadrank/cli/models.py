@@ -155,10 +155,9 @@ def ui(
         return
     if not find_spec("flask"):
         raise UserError("MLflow's UI needs roadrank's `train` extra")
-    from roadrank.registry.connection import connect
+    from roadrank.registry.connection import connect, runs_page
 
-    connect(create=True)
-    print(f"http://{host}:{port}", flush=True)
+    print(f"http://{host}:{port}/{runs_page(connect(create=True))}", flush=True)
     arguments = ["server", "--host", host, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     settings = {"MLFLOW_BACKEND_STORE_URI": location.uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", *arguments], os.environ | settings)

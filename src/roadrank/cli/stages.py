@@ -1,115 +1,120 @@
-"""The stages of dvc.yaml. They hand their results on as files in one folder."""
+"""The stages of dvc.yaml. They take their settings from params.yaml, and hand their results on as files."""
 
 import json
-import shlex
+import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import roadrank
+from roadrank.errors import require
+
+if TYPE_CHECKING:
+    from roadrank.training.data import Dataset
+
+log = logging.getLogger(__name__)
 
 app = typer.Typer(help="The stages of dvc.yaml.")
 
-Overrides = Annotated[str, typer.Argument(help="Hydra overrides, in one string.")]
-
 _OUT = Path("outputs")
-_RESULTS = _OUT / "results.parquet"
+_RESULTS, _MODEL = _OUT / "results.parquet", _OUT / "model.onnx"
+
+
+@app.callback()
+def _in_project() -> None:
+    from roadrank.project import params
+
+    params.use_project_folder()
 
 
 @app.command()
-def prepare(source: Path, simulated_tests: int) -> None:
-    """Imports the results, or simulates some while the folder holds none."""
+def resolve() -> None:
+    from roadrank.project import params
+
+    for stage, inputs in params.stage_inputs().items():
+        _write(f"inputs/{stage}.json", inputs)
+
+
+@app.command()
+def prepare() -> None:
+    from roadrank import workflow
+    from roadrank.project import params
     from roadrank.roads import store
-    from roadrank.simulation.results import simulate
 
-    empty = source.is_dir() and all(path.name == "README.md" or path.name[0] == "." for path in source.iterdir())
-    store.write(simulate(simulated_tests) if empty else roadrank.read(source).results(), _RESULTS)
+    config = params.config()
+    if not config.data.paths:
+        log.warning("The data folder holds no results yet, so this pipeline runs on simulated ones")
+    store.write(workflow.prepare(config).results, _RESULTS)
 
 
 @app.command()
-def sweep(overrides: Overrides) -> None:
-    from roadrank.tuning import sweep as tuning
+def sweep() -> None:
+    from roadrank import workflow
+    from roadrank.project import params
 
-    swept = tuning.sweep(_on_results(overrides), register=False)
-    _write("best.json", swept.best)
+    swept = workflow.sweep(params.overrides(), _dataset())
+    _write("best.json", {"run": swept.run, "overrides": swept.best})
     _write("sweep.json", {"validation_auc": swept.validation_auc, "trials": swept.trials})
 
 
 @app.command()
-def train(overrides: Overrides) -> None:
-    from roadrank.training.data import Dataset
-    from roadrank.training.pipeline import train_and_register
+def train() -> None:
+    from roadrank import workflow
+    from roadrank.project import params
     from roadrank.tuning.sweep import final_recipe
 
     best = _read("best.json")
-    recipe, _ = final_recipe(_on_results(overrides), best, len(best))
-    version = train_and_register(recipe, Dataset.load(recipe.config))
-    (_OUT / "model.onnx").write_bytes(roadrank.load(version.ref).model.onnx_bytes)
-    _write("version.json", {"name": version.name, "version": version.number})
+    recipe, _ = final_recipe(params.overrides(), best["overrides"], len(best["overrides"]))
+    version = workflow.train(recipe, _dataset(), best["run"])
+    _MODEL.write_bytes(roadrank.load(version.ref).model.onnx_bytes)
+    _write("version.json", {"model": version.ref, "sha256": version.digest})
     _write("train.json", {"origin": version.tags["origin"]} | version.metrics)
 
 
 @app.command()
 def evaluate() -> None:
-    import numpy as np
+    from roadrank import workflow
+    from roadrank.evaluation.summary import failures_found
+    from roadrank.ranking.model import Model
 
-    from roadrank.evaluation import evaluator, records
-    from roadrank.evaluation.procedure import Procedure
-    from roadrank.evaluation.summary import summarise
-    from roadrank.roads.splits import split
-
-    model, results = roadrank.load(_OUT / "model.onnx").model, roadrank.read(_RESULTS)
-    test = results.take(split(results, model.card.lineage["split_by"]).test)
-    evaluation = evaluator.evaluate(test, [model], [], Procedure())
-    summary = summarise(evaluation)
-    records.keep(evaluation, summary, _OUT / "report")
+    model = Model(_MODEL.read_bytes(), _read("version.json")["model"])
+    evaluation, summary = workflow.evaluate([model], _dataset(), _OUT / "report")
     means = {name: figures["mean"] for name, figures in summary["tools"][0]["metrics"].items()}
     _write("evaluate.json", {"origin": summary["origin"], "trained_on": summary["tools"][0]["trained_on"]} | means)
-    found = np.array([np.mean(entry.curves, 0, float) for entry in evaluation.entries]).T.tolist()
     columns = ("spent", "model", "random", "ceiling")
-    _write(
-        "failures_found.json",
-        [dict(zip(columns, (x, *y), strict=True)) for x, y in zip(evaluator.CURVE, found, strict=True)],
-    )
+    _write("failures_found.json", [dict(zip(columns, row, strict=True)) for row in failures_found(evaluation)])
 
 
 @app.command()
 def promote() -> None:
     """A refusal is a result of this stage, and not its failure."""
+    from roadrank import workflow
     from roadrank.cli.models import print_verdict
-    from roadrank.gate import promotion
-    from roadrank.gate.thresholds import read_thresholds
-    from roadrank.registry import ledger
-    from roadrank.registry.versions import Registry
+    from roadrank.project import params
+    from roadrank.registry.refs import version_of
 
-    registered = _read("version.json")
-    registry = Registry(registered["name"])
-    if ledger.current(registry).champion == registered["version"]:
+    trained = _read("version.json")
+    _, version = version_of(trained["model"])
+    same = version.digest == trained["sha256"]
+    require(same, f"{version.ref} is no longer the model that was trained here; run `dvc repro --force train`")
+    if (verdict := workflow.promote(version, params.config().gate)) is None:
         _write("verdict.json", {"outcome": "champion already"})
         return
-    verdict = promotion.promote(registry, registry.get(registered["version"]), read_thresholds())
     print_verdict(verdict)
     _write("verdict.json", {"outcome": verdict.outcome} | {check.name: check.passed for check in verdict.checks})
 
 
-@app.command()
-def pretrain() -> None:
-    from roadrank.training import pipeline
+def _dataset() -> "Dataset":
+    from roadrank.project import params
+    from roadrank.roads import store
     from roadrank.training.data import Dataset
-    from roadrank.training.recipe import recipe_for
 
-    recipe = recipe_for(["experiment=pretrain"])
-    version = pipeline.train_and_register(recipe, Dataset.load(recipe.config))
-    _OUT.mkdir(exist_ok=True)
-    (_OUT / "pretrained.onnx").write_bytes(roadrank.load(version.ref).model.onnx_bytes)
-
-
-def _on_results(overrides: str) -> list[str]:
-    return [f"data.path={_RESULTS}", *shlex.split(overrides)]
+    return Dataset(store.read(_RESULTS), params.config().data.split_by)
 
 
 def _write(name: str, value: Any) -> None:
+    (_OUT / name).parent.mkdir(parents=True, exist_ok=True)
     (_OUT / name).write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ class Evaluation:
     procedure: Procedure
     entries: list[Entry]  # the tools, then random order and the ceiling
     left_out_as_seen: int
+    settings: dict[str, Any]
     suites: int = 0
     suites_without_failure: int = 0
 
@@ -79,7 +80,8 @@ def evaluate(
             except InvalidAnswer as error:
                 raise UserError(f"no tool answers at {address}: {error}") from error
         entries = [each for each, _ in tools] + [entry(RANDOM), entry(CEILING)]
-        run = _Run(Evaluation(pool, procedure, entries, len(results) - len(pool)))
+        settings = asdict(procedure) | {"objective": str(objective), "include_seen": include_seen}
+        run = _Run(Evaluation(pool, procedure, entries, len(results) - len(pool), settings))
         with progress.task("evaluating", sample_count) as advance:
             for sample in samples(pool, procedure):
                 run.sample(sample, tools)

@@ -39,17 +39,21 @@ def keep(evaluation: Evaluation, summary: dict[str, Any], folder: Path | None = 
     (folder / "summary.json").write_text(json.dumps(summary, indent=2), encoding="utf-8")
     (folder / "report.html").write_text(evaluation_page(evaluation, summary), encoding="utf-8")
     try:
-        _log(summary)
+        _log(evaluation, summary, folder)
     except UserError as error:
         log.warning("The summary is in %s only, because %s", folder, error)
     return folder
 
 
-def _log(summary: dict[str, Any]) -> None:
+def _log(evaluation: Evaluation, summary: dict[str, Any], folder: Path) -> None:
     client = connect(create=True)
     for tool in summary["tools"][:-2]:
-        with Run.start(client, "evaluate").running() as run:
-            run.set_tags({"tool": tool["tool"], "data": summary["data"], "origin": summary["origin"]})
+        with Run.start(client, f"evaluate {tool['tool']}"[:250]).running() as run:
+            run.set_tags({"tool": tool["tool"]})
+            run.log_data(evaluation.pool, "evaluation")
             run.log_params({key: summary[key] for key in ("tests", "suites")} | {"trained_on": tool["trained_on"]})
+            run.log_params(summary["settings"])
+            for name in ("report.html", "summary.json"):
+                run.log_file(folder / name)
             figures = {f"{m}_{name}": value for m, values in tool["metrics"].items() for name, value in values.items()}
             run.log_metrics({0: figures | {"valid_share": tool["valid_share"]}})

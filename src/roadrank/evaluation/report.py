@@ -8,7 +8,7 @@ import numpy as np
 from roadrank.arrays import Floats, Points
 from roadrank.evaluation import metrics
 from roadrank.evaluation.evaluator import CURVE, Entry, Evaluation
-from roadrank.evaluation.summary import shown_measures, standing
+from roadrank.evaluation.summary import mean_places, shown_measures
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker, Ranking
 from roadrank.roads.geometry import Roads, trace
@@ -66,16 +66,16 @@ def _calibration(model: Model, pool: TestSet) -> list[tuple[float, float]]:
 
 
 def _campaigns(pool: TestSet, tools: list[Entry]) -> list[dict[str, Any]]:
-    rows, standings = [], [standing(entry) for entry in tools]
+    rows, places = [], [mean_places(entry) for entry in tools]
     for name in sorted(set(pool.campaign)):
         own = pool.campaign == name
-        aucs = [metrics.auc(pool.failed[own & ordered], -place[own & ordered]) for ordered, place in standings]
+        aucs = [metrics.auc(pool.failed[own & ordered], -place[own & ordered]) for ordered, place in places]
         rows.append({"name": name or "(none)", "tests": own.sum(), "failing": pool.failed[own].sum(), "aucs": aucs})
     return rows
 
 
 def _missed(pool: TestSet, entry: Entry) -> list[dict[str, Any]]:
-    ordered, place = standing(entry)
+    ordered, place = mean_places(entry)
     failing = np.flatnonzero(ordered & pool.failed)
     return [
         {

@@ -7,7 +7,7 @@ import numpy as np
 
 from roadrank.arrays import Bools, Floats
 from roadrank.evaluation.comparison import Comparison, gain
-from roadrank.evaluation.evaluator import Entry, Evaluation
+from roadrank.evaluation.evaluator import CURVE, Entry, Evaluation
 from roadrank.roads.identity import road_numbers
 
 
@@ -40,6 +40,7 @@ def summarise(evaluation: Evaluation) -> dict[str, Any]:
         "failing_tests": int(pool.failed.sum()),
         "suites": evaluation.suites,
         "suites_without_failure": evaluation.suites_without_failure,
+        "settings": evaluation.settings,
         "notes": _notes(evaluation),
         "tools": [_tool(evaluation, entry) for entry in evaluation.entries],
     }
@@ -49,7 +50,12 @@ def shown_measures(summary: dict[str, Any]) -> list[Measure]:
     return [measure for measure in MEASURES if any(measure.key in tool["metrics"] for tool in summary["tools"])]
 
 
-def standing(entry: Entry) -> tuple[Bools, Floats]:
+def failures_found(evaluation: Evaluation) -> list[list[float]]:
+    """Rows of the share of time spent, then each entry's mean share of failures found by then."""
+    return np.array([CURVE, *(np.mean(entry.curves, 0, float) for entry in evaluation.entries)]).T.tolist()
+
+
+def mean_places(entry: Entry) -> tuple[Bools, Floats]:
     """Which tests the tool ever ordered, and each one's mean place in its suites, from 0 (first) to 1."""
     return entry.appearances > 0, entry.place_sum / np.maximum(entry.appearances, 1)
 
@@ -79,7 +85,7 @@ def _reasons(entry: Entry) -> dict[str, int]:
 
 def _margin(evaluation: Evaluation, entry: Entry) -> float | None:
     """Half of a 95% interval on mean APFD. It comes from resampling roads, since suites share them."""
-    pool, (ordered, place) = evaluation.pool, standing(entry)
+    pool, (ordered, place) = evaluation.pool, mean_places(entry)
     level = np.zeros(len(pool))
     found = gain(Comparison(pool.failed, road_numbers(pool.signatures), level.astype(int), -place, level).take(ordered))
     return found.margin(0.025) if found else None

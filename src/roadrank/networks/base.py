@@ -1,5 +1,6 @@
 """What a network is, and the parts that architectures share."""
 
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from roadrank import plugins
-from roadrank.errors import UserError
+from roadrank.errors import UserError, require
 from roadrank.features.base import FeatureSet
 
 Outputs = dict[str, Tensor]
@@ -28,12 +29,19 @@ class Network(nn.Module):
 
 
 def build(settings: Mapping[str, Any], features: FeatureSet) -> Network:
-    """From a `model` config: `_target_`, and the keyword arguments."""
-    kind = plugins.find(str(settings.get("_target_")), Network)
+    """From a `model` config: `_target_`, which may be any installed class, and the keyword arguments."""
+    plugins.add_to_path()
     try:
-        return kind(features, **{name: value for name, value in settings.items() if name != "_target_"})
+        kind = pkgutil.resolve_name(target := str(settings.get("_target_")))
+    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
+        raise UserError(f"{target} is neither installed nor in {plugins.folder()}: {error}") from error
+    require(isinstance(kind, type) and issubclass(kind, nn.Module), f"{target} is not a torch module")
+    try:
+        network: Network = kind(features, **{name: value for name, value in settings.items() if name != "_target_"})
     except (TypeError, ValueError, RuntimeError) as error:
         raise UserError(f"{kind.__name__} with {type(features).__name__} features: {error}") from error
+    network.gap_steps = getattr(network, "gap_steps", Network.gap_steps)
+    return network
 
 
 def padded(steps: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from torch.nn import functional
 from roadrank.features.base import FeatureSet
 from roadrank.networks.base import Network, Outputs, Standardise
 
-# Beside the hazard, each step predicts what stand-in drivers would do there: see simulation/lessons.py.
+# Beside the hazard, each step predicts what stand-in drivers would do there: see simulation/targets.py.
 TRACES = 9
 _CORNER_HAZARD = 40.0
 

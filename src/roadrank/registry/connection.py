@@ -75,6 +75,14 @@ def experiment_id(client: MlflowClient, name: str = EXPERIMENT) -> str:
     return str(experiment.experiment_id)
 
 
+@registry_errors()
+def runs_page(client: MlflowClient) -> str:
+    """Where MLflow's UI lists the training runs, after its address."""
+    for key, value in _TAGS.items():
+        client.set_experiment_tag(experiment_id(client), key, value)
+    return f"#/experiments/{experiment_id(client)}/runs?workflowType=machine_learning"
+
+
 @contextmanager
 def ignoring(error_code: str) -> Iterator[None]:
     """Passes over one kind of MLflow error."""

@@ -19,7 +19,8 @@ def describe(tags: Mapping[str, str], decisions: Sequence[Mapping[str, Any]]) ->
         sentences.append(f"AUC {', '.join(aucs)}.")
     sentences += [_decision(decision) for decision in decisions[-3:]] or ["The gate has not judged it yet."]
     # The UI shows this as Markdown, and a reason or a campaign's name must stay text.
-    return "\n\n".join(re.sub(r"[\\`*_\[\]<>#|~&]", r"\\\g<0>", " ".join(text.split()))[:1500] for text in sentences)
+    plain = (re.sub(r"[\\`*\[\]<>|~&]|\b_|_\b", lambda m: f"&#{ord(m[0])};", " ".join(s.split())) for s in sentences)
+    return "\n\n".join(text[:1500] for text in plain)
 
 
 def _decision(decision: Mapping[str, Any]) -> str:

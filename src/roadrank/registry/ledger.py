@@ -102,13 +102,14 @@ def _apply(registry: Registry, state: State, change: Change) -> None:
     if registry.aliases().get(CHAMPION) == state.champion:
         _write(registry, change)
         with ignoring(ALREADY_EXISTS):
-            client.create_experiment(_claim_name(registry, state.last), tags={"change": change.id})
+            claim = client.create_experiment(_claim_name(registry, state.last), tags={"change": change.id})
             try:
-                return _finish(registry, state, change)
+                _finish(registry, state, change)
             except MlflowException as error:
                 if error.error_code == DENIED:  # removing an alias takes more rights than setting one
                     _write(registry, replace(state.last, number=change.number, id=change.id))
                 raise
+            return client.delete_experiment(claim)  # hides it in the UI, and its name stays taken
         with ignoring(DOES_NOT_EXIST):
             client.delete_registered_model_tag(registry.name, _key(change))
     raise ChampionChanged(f"the champion of {registry.name} was changed by someone else meanwhile; try again")

@@ -2,20 +2,20 @@
 
 import contextlib
 import getpass
+import json
 import math
 import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from roadrank.errors import UserError
 from roadrank.registry.connection import (
-    DENIED,
     DOES_NOT_EXIST,
     EXPERIMENT,
     Denied,
@@ -23,6 +23,9 @@ from roadrank.registry.connection import (
     ignoring,
     registry_errors,
 )
+
+if TYPE_CHECKING:
+    from roadrank.roads.testset import TestSet
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,38 @@ class Run:
 
     @classmethod
     @registry_errors()
-    def resume(cls, client: MlflowClient, run_id: str | None) -> "Run | None":
-        """The run, RUNNING again, unless this registry does not have it."""
-        with ignoring(DOES_NOT_EXIST), ignoring(DENIED):
+    def find(cls, client: MlflowClient, run_id: str | None) -> "Run | None":
+        with ignoring(DOES_NOT_EXIST):
             if run_id and client.get_run(run_id).info.lifecycle_stage == "active":
-                client.update_run(run_id, "RUNNING")
                 return cls(client, run_id)
         return None
 
     @registry_errors()
     def set_status(self, status: str) -> None:
-        self.client.set_terminated(self.id, status)
+        (self.client.update_run if status == "RUNNING" else self.client.set_terminated)(self.id, status)
+
+    @registry_errors()
+    def params(self) -> dict[str, str]:
+        return dict(self.client.get_run(self.id).data.params)
+
+    @registry_errors()
+    def log_data(self, results: "TestSet", context: str) -> None:
+        """As the run's data set, named after the file or folder that it was read from."""
+        places = {PurePath(source) for source in set(results.source) if source}
+        while len(places) > 1 and places != (parents := {place.parent for place in places}):
+            places = parents
+        name = "+".join(sorted(place.name for place in places if place.name))[:200] or results.origin
+        profile = json.dumps({"results": len(results), "failures": int(results.failed.sum()), "origin": results.origin})
+        source = json.dumps({"uri": f"data/{results.fingerprint}.parquet"})
+        data = Dataset(name, results.fingerprint, "local", source, profile=profile)
+        self.client.log_inputs(self.id, [DatasetInput(data, [InputTag("mlflow.data.context", context)])])
+        self.set_tags({"data": results.fingerprint, "origin": results.origin})
+
+    @registry_errors()
+    def log_final_metrics(self, metrics: Mapping[str, float]) -> None:
+        """After every step of the same metrics, since MLflow shows the latest."""
+        steps = [metric.step for key in metrics for metric in self.client.get_metric_history(self.id, key)]
+        self.log_metrics({max(steps, default=-1) + 1: metrics})
 
     @registry_errors()
     def log_params(self, params: Mapping[str, object]) -> None:
@@ -77,10 +101,15 @@ class Run:
     def log_folder(self, folder: Path) -> None:
         self.client.log_artifacts(self.id, str(folder))
 
+    @registry_errors()
+    def log_file(self, path: Path) -> None:
+        self.client.log_artifact(self.id, str(path))
+
     @contextlib.contextmanager
     def running(self) -> Iterator["Run"]:
         """Ends the run with the status that the block earns."""
         try:
+            self.set_status("RUNNING")
             yield self
         except BaseException as error:
             with contextlib.suppress(UserError):  # the registry itself may be what failed

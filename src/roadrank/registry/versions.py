@@ -21,7 +21,7 @@ from roadrank.registry.location import CHALLENGER, DEFAULT_NAME, check_name
 
 MODEL_FILE = "model/model.onnx"
 _OUT_OF_FOLD = "out-of-fold.json"
-_TAGGED = ("experiment", "network", "seed", "data", "results", "origin", "split_by", "commit")
+_TAGGED = ("experiment", "recipe", "network", "seed", "data", "results", "origin", "split_by", "commit")
 _DECISION = "decision."
 
 

@@ -82,6 +82,11 @@ def read_tests(
     return _merged(runs, files, np.arange(len(files)).repeat(counts))
 
 
+def find_files(sources: Iterable[str | Path]) -> list[Path]:
+    """The files that `read_tests` would open."""
+    return [path for source in sources for path, _ in _expand(Path(source).expanduser())]
+
+
 def _is_stored(file: _File) -> bool:
     return _suffix(file.path) == ".parquet"
 

@@ -1,26 +1,25 @@
 """Results as features on the training device, and batches of them for Lightning."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import lightning
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Sampler
 
 from roadrank.arrays import Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.features.base import FeatureSet, feature_set, layout
-from roadrank.roads.files import read_tests
 from roadrank.roads.geometry import Roads, trace
 from roadrank.roads.splits import Splits, split
 from roadrank.roads.testset import TestSet
-from roadrank.simulation.results import simulate
-from roadrank.training.config import Config, DataSettings, settings
 
-_PADDED_STEPS = 200_000  # in one batch, so that one very long road does not pad a whole batch to its length
+_PADDED_STEPS = 200_000  # in one batch
 
 Batch = dict[str, Tensor]
 
@@ -43,10 +42,14 @@ class Examples:
         return cls(torch.from_numpy(values).to(device), np.concatenate([block.counts for block in blocks]))
 
     def step_rows(self, rows: Ints) -> Tensor:
-        return self._tensor(ranges(offsets_of(self.counts)[rows], self.counts[rows]))
+        return self._tensor(ranges(self._starts[rows], self.counts[rows]))
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return offsets_of(self.counts)
 
     def batch(self, rows: Ints, gap_steps: int) -> Batch:
-        """`steps` and `places` for the network; per-step targets come as [roads, steps, ...]."""
+        """`steps` and `places` for the network; per-step targets come as [roads, steps, ...], padded with zeros."""
         places, table, size = layout(self.counts[rows], gap_steps)
         source, target = self.step_rows(rows), self._tensor(places)
         steps = self.values.new_zeros(len(self.values), size).index_copy_(
@@ -54,15 +57,19 @@ class Examples:
         )
         batch = {"steps": steps, "places": self._tensor(table)}
         batch |= {name: values[self._tensor(rows)] for name, values in self.per_road.items()}
-        if self.per_step:
-            origin = source.new_zeros(size).index_copy_(0, target, source)[batch["places"]]
-            batch |= {name: values[origin] for name, values in self.per_step.items()}
+        filled = self._tensor(np.flatnonzero(table))
+        for name, values in self.per_step.items():
+            padded = values.new_zeros(table.size, *values.shape[1:]).index_copy_(
+                0, filled, values.index_select(0, source)
+            )
+            batch[name] = padded.unflatten(0, table.shape)
         return batch
 
-    def batches(self, rows: Ints, size: int, gap_steps: int) -> Iterator[Batch]:
-        for group in np.array_split(rows, -(-len(rows) // size)):
-            parts = min(len(group), -(-len(group) * int(self.counts[group].max()) // _PADDED_STEPS))
-            yield from (self.batch(part, gap_steps) for part in np.array_split(group, parts))
+    def groups(self, rows: Ints, size: int) -> list[Ints]:
+        """The rows of each batch. Very long roads get smaller ones, so as not to pad a whole batch to their length."""
+        long = self.counts[rows] * size > _PADDED_STEPS
+        parts = [(rows[~long], size), (rows[long], max(_PADDED_STEPS // self.counts[rows].max(initial=1), 1))]
+        return [group for part, most in parts if len(part) for group in np.array_split(part, -(-len(part) // most))]
 
     def _tensor(self, indices: Ints) -> Tensor:
         return torch.from_numpy(indices).to(self.values.device)
@@ -77,19 +84,15 @@ class Dataset:
         self._examples: dict[tuple[str, torch.device], Examples] = {}
 
     @classmethod
-    def load(cls, config: Config) -> "Dataset":
-        data = settings(DataSettings, config, "data")
-        if data.path is None:
-            tests = simulate(data.simulated_tests, config["seed"])
-        else:
-            tests = read_tests(map(str, data.path if isinstance(data.path, list) else [data.path]))
-        dataset = cls(tests.where(data.where).results(), data.split_by)
+    def for_training(cls, results: TestSet, split_by: str) -> "Dataset":
+        dataset = cls(results, split_by)
         for name in ("train", "validation"):
             failed = dataset.results.failed[getattr(dataset.splits, name)]
             if failed.all() or not failed.any():
+                advice = "add results" if split_by == "geometry" else f"add values of {split_by} or split by geometry"
                 raise UserError(
-                    f"of {len(dataset.results):,} results, the {name} split by {data.split_by} gets {failed.sum()} "
-                    f"failures and {(~failed).sum()} passes; training needs both, so add results"
+                    f"of {len(results):,} results, the {name} split by {split_by} gets {failed.sum()} "
+                    f"failures and {(~failed).sum()} passes; training needs both, so {advice}"
                 )
         return dataset
 
@@ -101,28 +104,48 @@ class Dataset:
         return self._examples[key]
 
 
+class EpochSampler(Sampler[Ints]):
+    """An epoch's batches follow from the seed and its number alone, so that a resumed run repeats an unbroken one."""
+
+    def __init__(self, examples: Examples, rows: Ints, batch_size: int, seed: int) -> None:
+        self._examples, self._rows, self._batch_size, self._seed, self._epoch = examples, rows, batch_size, seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._examples.groups(self._rows, self._batch_size))
+
+    def __iter__(self) -> Iterator[Ints]:
+        rng = np.random.default_rng([self._seed, self._epoch])
+        groups = self._examples.groups(rng.permutation(self._rows), self._batch_size)
+        yield from (groups[number] for number in rng.permutation(len(groups)))
+
+
+@dataclass(eq=False)
 class RoadDataModule(lightning.LightningDataModule):
-    """Each epoch's order follows from the seed and its number alone, so that a resumed run repeats an unbroken one."""
+    examples: Examples
+    rows: Ints
+    validation: Ints
+    batch_size: int
+    gap_steps: int
+    seed: int
 
-    def __init__(self, examples: Examples, rows: Ints, batch_size: int, gap_steps: int, seed: int) -> None:
+    def __post_init__(self) -> None:
         super().__init__()
-        self.examples, self.rows = examples, rows
-        self._batch_size, self._gap_steps, self._seed = batch_size, gap_steps, seed
-        self.batches_per_epoch = -(-len(rows) // batch_size)
-        self._resumed_at = 0  # Lightning asks for a resumed run's first batches before it has counted the last epoch
 
-    def state_dict(self) -> dict[str, Any]:
-        assert self.trainer is not None
-        return {"finished_epochs": self.trainer.current_epoch + 1}
+    def __getitem__(self, rows: Ints) -> Batch:
+        return self.examples.batch(rows, self.gap_steps)
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._resumed_at = state_dict["finished_epochs"]
+    def train_dataloader(self) -> DataLoader[Any]:
+        return self._loader(self, EpochSampler(self.examples, self.rows, self.batch_size, self.seed))
 
-    def train_dataloader(self) -> Iterable[Batch]:
-        return self  # not a generator, which would lose a batch each time that Lightning looks ahead and starts over
+    def val_dataloader(self) -> DataLoader[Any] | list[Any]:
+        outcomes_only = replace(self.examples, per_step={})
+        batches = [outcomes_only.batch(group, self.gap_steps) for group in self.examples.groups(self.validation, 256)]
+        return self._loader(batches) if batches else []
 
-    def __iter__(self) -> Iterator[Batch]:
-        assert self.trainer is not None
-        rng = np.random.default_rng([self._seed, max(self.trainer.current_epoch, self._resumed_at)])
-        torch.manual_seed(rng.integers(2**31))  # for dropout
-        return self.examples.batches(rng.permutation(self.rows), self._batch_size, self._gap_steps)
+    @staticmethod
+    def _loader(batches: Any, sampler: EpochSampler | None = None) -> DataLoader[Any]:
+        # With a generator of its own, it draws nothing from the one that dropout uses.
+        return DataLoader(batches, None, sampler=sampler, collate_fn=dict, generator=torch.Generator())

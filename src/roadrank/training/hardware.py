@@ -1,12 +1,11 @@
 """Choosing the device, precision and threads."""
 
 import os
-from typing import Literal
 
 import torch
 
+from roadrank.config.schema import TrainerConfig
 from roadrank.errors import UserError
-from roadrank.training.config import TrainerSettings
 
 _LARGE_WEIGHTS = 50_000  # below this, a step is mostly overhead, which neither threads nor bfloat16 shorten
 
@@ -17,27 +16,28 @@ def cores() -> int:
     return core_share or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
-def gpus(settings: TrainerSettings) -> int:
+def gpus(settings: TrainerConfig) -> int:
     count = 0 if settings.accelerator == "cpu" else torch.cuda.device_count()
-    if settings.accelerator == "cuda" and not count:
-        raise UserError("trainer.accelerator is cuda, but torch sees no GPU")
+    if settings.accelerator in ("cuda", "gpu") and not count:
+        raise UserError(f"trainer.accelerator is {settings.accelerator}, but torch sees no GPU")
     return count
 
 
-def device(settings: TrainerSettings) -> torch.device:
+def device(settings: TrainerConfig) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if gpus(settings) else torch.device("cpu")
 
 
-def precision(settings: TrainerSettings, network: torch.nn.Module) -> Literal["32-true", "bf16-mixed"]:
+def precision(settings: TrainerConfig, network: torch.nn.Module) -> str | int:
+    if settings.precision != "auto":
+        return settings.precision
     if gpus(settings):
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = torch.cpu._is_avx512_bf16_supported()
-    pays = settings.precision == "auto" and native and is_large(network)
-    return "bf16-mixed" if pays or settings.precision == "bf16-mixed" else "32-true"
+    return "bf16-mixed" if native and is_large(network) else "32-true"
 
 
-def threads(settings: TrainerSettings, network: torch.nn.Module) -> int:
+def threads(settings: TrainerConfig, network: torch.nn.Module) -> int:
     return settings.threads or (cores() if is_large(network) else 1)
 
 

@@ -1,15 +1,13 @@
 """Losses on a batch of logits and outcomes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
-from hydra.errors import InstantiationException
-from hydra.utils import instantiate
 from torch import Tensor
 from torch.nn import functional
 
+from roadrank.config.composing import Values, instantiated
 from roadrank.errors import UserError
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -42,10 +40,10 @@ class Pairwise:
         return self.ranking_share * ranking + (1 - self.ranking_share) * CrossEntropy()(logit, failed)
 
 
-def loss_function(settings: Mapping[str, Any]) -> Loss:
+def loss_function(settings: Values) -> Loss:
+    loss: Loss = instantiated(settings, "loss")
     try:
-        loss: Loss = instantiate(dict(settings))
         loss(torch.zeros(2), torch.ones(2))
-    except (InstantiationException, TypeError, ValueError) as error:
-        raise UserError(f"loss: {' '.join(str(error).split())}") from error
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UserError(f"loss: it must take logits and outcomes: {' '.join(str(error).split())}") from error
     return loss

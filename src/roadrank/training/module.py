@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from roadrank.config.schema import TrainerConfig
 from roadrank.errors import UserError
+from roadrank.evaluation.metrics import auc, log_loss
 from roadrank.networks.base import Network, Outputs
-from roadrank.training.config import TrainerSettings
 from roadrank.training.data import Batch
 from roadrank.training.losses import Loss
 
@@ -23,46 +24,57 @@ class Diverged(UserError):
 
 
 class RiskModule(lightning.LightningModule):
-    """Learns whichever targets a batch holds: outcomes, survival step by step, and the stand-in drivers' traces."""
+    """Learns outcomes, and the stand-in drivers' traces where a batch holds them."""
 
-    def __init__(self, network: Network, loss: Loss, settings: TrainerSettings, total_steps: int) -> None:
+    def __init__(self, network: Network, loss: Loss, settings: TrainerConfig, seed: int) -> None:
         super().__init__()
-        self.network, self.loss, self.settings, self.total_steps = network, loss, settings, total_steps
-        self._losses: list[Tensor] = []
+        self.network, self.loss, self.settings, self.seed = network, loss, settings, seed
+        self._validated: list[Tensor] = []
+
+    def forward(self, batch: Batch) -> Outputs:
+        return self.network(batch["steps"], batch["places"])
+
+    def outcome_loss(self, outputs: Outputs, batch: Batch) -> Tensor:
+        return self.loss(outputs["logit"].float(), batch["failed"])
 
     def training_step(self, batch: Batch) -> Tensor:
-        outputs = self.network(batch["steps"], batch["places"])
-        present = batch["places"] > 0
-        if "survival" in batch:
-            loss = _survival_loss(outputs, batch["survival"], present)
-        else:
-            loss = self.loss(outputs["logit"].float(), batch["failed"])
+        outputs = self(batch)
+        loss = self.outcome_loss(outputs, batch)
         if "traces" in batch:
-            known = batch["traces"].isfinite() & present[:, :, None]
-            misses = functional.smooth_l1_loss(
-                outputs["traces"], batch["traces"].nan_to_num(), reduction="none", beta=0.5
-            )
-            loss = loss + _TRACE_WEIGHT * (misses * known).sum() / known.sum()
-        self._losses.append(loss.detach())
+            misses = functional.smooth_l1_loss(outputs["traces"], batch["traces"], reduction="none", beta=0.5)
+            loss = loss + _TRACE_WEIGHT * (misses * batch["known"]).sum() / batch["known"].sum()
+        self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch["places"]))
         return loss
 
-    def epoch_loss(self) -> float:
-        """The mean since the last call. Read once an epoch, since reading makes the CPU wait for the GPU."""
-        loss = float(torch.stack(self._losses).mean())
-        self._losses.clear()
-        if not math.isfinite(loss):
+    def validation_step(self, batch: Batch) -> None:
+        self._validated.append(torch.stack([self(batch)["logit"].float(), batch["failed"]]))
+
+    def on_validation_epoch_end(self) -> None:
+        logit, failed = torch.cat(self._validated, 1).cpu().numpy()
+        self._validated.clear()
+        self.log_dict({"validation_loss": log_loss(failed > 0, logit), "validation_auc": auc(failed > 0, logit)})
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(self.seed * 100_003 + self.current_epoch)  # for dropout, so that a resumed run repeats
+
+    def on_train_epoch_end(self) -> None:
+        if not math.isfinite(self.trainer.callback_metrics.get("train_loss", 0)):
             raise Diverged(f"training diverged in epoch {self.current_epoch + 1}; lower trainer.learning_rate")
-        return loss
 
     def configure_optimizers(self) -> Any:
-        rate, decay = self.settings.learning_rate, self.settings.weight_decay
-        optimizer = torch.optim.AdamW(self.network.parameters(), rate, weight_decay=decay, fused=True)
-        shape = _SCHEDULES[self.settings.schedule]
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: shape(min(step / self.total_steps, 1)))
+        rate, decay, fused = self.settings.learning_rate, self.settings.weight_decay, self.trainer.scaler is None
+        optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=fused)
+        shape, steps = _SCHEDULES[self.settings.schedule], max(self.trainer.estimated_stepping_batches, 1)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: shape(min(step / steps, 1)))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        """Lightning's own refuses a fused optimizer under mixed precision, even where no loss is scaled."""
+        clip = torch.nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else torch.nn.utils.clip_grad_norm_
+        if gradient_clip_val:
+            clip(optimizer.param_groups[0]["params"], gradient_clip_val, foreach=True)
 
 
 def _cosine(done: float) -> float:
@@ -74,10 +86,3 @@ _SCHEDULES: dict[str, Callable[[float], float]] = {
     "cosine": _cosine,
     "one_cycle": lambda done: min(0.04 + done / 0.15, 1) * _cosine(done),
 }
-
-
-def _survival_loss(outputs: Outputs, survival: Tensor, present: Tensor) -> Tensor:
-    """The likelihood of where the stand-in left the lane, if it did."""
-    hazard = outputs["hazard"].float()
-    fails_here = functional.pad(survival, (1, 0), value=1)[:, :-1] - survival
-    return ((survival * hazard - fails_here * torch.log(-torch.expm1(-hazard - 1e-6))) * present).sum(1).mean()

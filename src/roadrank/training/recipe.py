@@ -6,141 +6,163 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import onnx
 import torch
 
+from roadrank import plugins
 from roadrank.arrays import Bools, Floats
+from roadrank.config.composing import Values, checked, compose_config
+from roadrank.config.overrides import key_of
+from roadrank.config.schema import Config, TrainerConfig
+from roadrank.errors import require
 from roadrank.features.base import feature_set, share_weights
-from roadrank.features.curvature import Curvature
 from roadrank.networks.base import Network, build
-from roadrank.networks.hazard import HazardNetwork
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import Model
-from roadrank.registry.location import check_name
-from roadrank.registry.refs import PRETRAINED, SHIPPED, resolve
+from roadrank.registry.refs import PRETRAINED, resolve
 from roadrank.roads.identity import SIGNATURE_SIZE
-from roadrank.training.config import Config, TrainerSettings, TutorSettings, compose_config, key_of, require, settings
+from roadrank.schemas import validated
+from roadrank.training.callbacks import callbacks_of
 from roadrank.training.losses import loss_function
 
 ENSEMBLE = "roadrank.networks.ensemble.Ensemble"
+HAZARD = "roadrank.networks.hazard.HazardNetwork"
+_DECISIVE = ("features", "model", "loss", "trainer", "callbacks", "tutor", "seed")
 
-
-@dataclass(frozen=True)
-class Start:
-    """Another model's weights, and with them its list of training roads."""
-
-    label: str
-    card: Card
-    weights: dict[str, Floats]
-
-    @classmethod
-    def of(cls, ref: str) -> "Start":
-        model = Model.load(resolve(ref))
-        tensors = onnx.load_from_string(model.onnx_bytes).graph.initializer
-        named = {t.name.removeprefix("network."): t for t in tensors if t.name.startswith("network.")}
-        return cls(model.label, model.card, {name: onnx.numpy_helper.to_array(named[name]) for name in sorted(named)})
+Weights = dict[str, Floats]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    config: Config
-    trainer: TrainerSettings
-    tutor: TutorSettings
-    start: Start | None = None
+    values: Values
+    experiment: str = "default"
+    init: str | None = None  # the model that gave the starting weights
+    init_card: Card | None = None  # with its list of training roads
+    weights: Weights | None = None
     members: tuple["Recipe", ...] = ()  # of an ensemble
+    note: str | None = None  # something about it that the user may not expect
+
+    @cached_property
+    def config(self) -> Config:
+        return checked(self.values)
+
+    @cached_property
+    def trainer(self) -> TrainerConfig:
+        return validated(TrainerConfig, self.values["trainer"], "trainer.")
 
     @property
-    def seed(self) -> int:
-        return int(self.config["seed"])
+    def title(self) -> str:
+        return f"{self.experiment} {self.config.model['_target_'].rpartition('.')[2]} seed {self.config.seed}"
+
+    @property
+    def settings(self) -> Values:
+        """Without paths, since a model file that holds them travels."""
+        init = self.init if not self.init or self.init.startswith("models:") else re.split(r"[\\/]", self.init)[-1]
+        members = {"members": [member.settings for member in self.members]} if self.members else {}
+        return {key: self.values[key] for key in _DECISIVE} | {"init": init} | members
+
+    @property
+    def weights_digest(self) -> str:
+        arrays = [array.tobytes() for part in (self, *self.members) for array in (part.weights or {}).values()]
+        return hashlib.sha256(b"".join(arrays)).hexdigest()[:16]
 
     @property
     def digest(self) -> str:
-        weights = self.start.weights.values() if self.start else ()
-        parts = [json.dumps(self.config, sort_keys=True).encode(), *(array.tobytes() for array in weights)]
-        return hashlib.sha256(b"".join(parts + [member.digest.encode() for member in self.members])).hexdigest()[:16]
+        """Of the settings, the starting weights and the code."""
+        parts = [self.settings, self.config.data.split_by, self.weights_digest, plugins.code_digest(self.settings)]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+    def changed(self, **groups: Values) -> "Recipe":
+        return replace(self, values=self.values | {name: self.values[name] | new for name, new in groups.items()})
 
     def inherited(self) -> tuple[Floats, Bools]:
         """The signatures and outcomes that the starting weights have seen."""
         parts = [(np.zeros((0, SIGNATURE_SIZE), np.float32), np.zeros(0, bool))]
-        parts += [(self.start.card.seen_signatures, self.start.card.seen_failed)] if self.start else []
+        parts += [(self.init_card.seen_signatures, self.init_card.seen_failed)] if self.init_card else []
         signatures, failed = zip(*parts, *(member.inherited() for member in self.members), strict=True)
         return np.concatenate(signatures), np.concatenate(failed)
 
     def network(self) -> Network:
-        network = build(self.config["model"], feature_set(self.config["features"]))
-        if self.start:
-            own, given = network.state_dict(), self.start.weights
+        network = build(self.config.model, feature_set(self.config.features))
+        if given := self.weights:
+            own = network.state_dict()
             shared = {name: torch.tensor(given[name]) for name in own if name in given}
-            fits = all(name in given for name, _ in network.named_parameters() if name != "corner_weight")
+            # Model format 1 has no weight for corners.
+            fits = all(name in given for name, _ in network.named_parameters() if not name.endswith("corner_weight"))
             fits &= all(own[name].shape == weight.shape for name, weight in shared.items())
-            require(fits, f"the weights of {self.start.label} do not fit this version of its network")
+            require(fits, f"the weights of {self.init} do not fit this version of its network")
             network.load_state_dict(shared, strict=False)
         return network
 
 
 def recipe_for(overrides: Sequence[str]) -> Recipe:
-    config = compose_config(overrides)
-    require(isinstance(config["seed"], int) and 0 <= config["seed"] < 2**31, "seed must be a whole number from 0")
-    check_name(str(config["model_name"]))
-    recipe = Recipe(config, settings(TrainerSettings, config, "trainer"), settings(TutorSettings, config, "tutor"))
-    if config["model"].get("_target_") == ENSEMBLE:
+    chosen = {key_of(override): override.partition("=")[2].strip("'\"") for override in overrides}
+    recipe = Recipe(compose_config(overrides), chosen.get("experiment", "default"))
+    callbacks_of(recipe.config.callbacks, recipe.trainer)
+    if recipe.config.model.get("_target_") == ENSEMBLE:
         shared = [override for override in overrides if not re.match(r"model(\.|$)", key_of(override))]
-        entries = enumerate(config["model"]["members"])
+        entries = enumerate(recipe.config.model["members"])
         return ensemble_of(recipe, [_member(recipe, shared, str(entry), number) for number, entry in entries])
-    recipe = replace(recipe, start=_start(config))
-    loss_function(config["loss"])
-    network = recipe.network()
-    if recipe.tutor.roads:
-        fits = isinstance(network, HazardNetwork) and isinstance(feature_set(config["features"]), Curvature)
-        require(fits, "the tutor teaches step by step, which needs model=hazard and features=curvature")
+    recipe = _with_init(recipe)
+    from_scratch = recipe.config.model.get("_target_") == HAZARD and not (recipe.weights or recipe.config.tutor.roads)
+    if from_scratch and "sweep" not in chosen:  # its usual space is that of fine-tuning
+        recipe = replace(recipe, values=compose_config([*overrides, "sweep=scratch"]))
+    loss_function(recipe.config.loss)
+    recipe.network()
+    fits = recipe.config.model["_target_"] == HAZARD and "step_m" in recipe.config.features
+    require(fits or not recipe.config.tutor.roads, "pre-training needs model=hazard and features=curvature")
     return recipe
 
 
 def ensemble_of(base: Recipe, members: Sequence[Recipe]) -> Recipe:
     require(bool(members), "an ensemble needs model.members")
-    features = members[0].config["features"]
-    for member in members:
-        other = member.config["features"]
-        require(
-            share_weights(other, features),
-            f"an ensemble's members must share their features, unlike {features} and {other}",
-        )
-    model = {"_target_": ENSEMBLE, "members": [member.config["model"] for member in members]}
-    config = base.config | {"features": features, "model": model}
-    return Recipe(config, base.trainer, base.tutor, None, tuple(members))
+    features = members[0].config.features
+    for other in (member.config.features for member in members):
+        require(share_weights(other, features), f"members must share their features, unlike {features} and {other}")
+        features = other | features
+    members = [member.changed(features=features) for member in members]
+    model = {"_target_": ENSEMBLE, "members": [member.config.model for member in members]}
+    return Recipe(base.values | {"features": features, "model": model}, base.experiment, members=tuple(members))
 
 
 def _member(ensemble: Recipe, shared: list[str], entry: str, number: int) -> Recipe:
-    if "=" not in entry or entry.endswith(".onnx") or entry in (SHIPPED, PRETRAINED):
-        start = Start.of(entry)
-        config = ensemble.config | {"features": start.card.features, "model": start.card.network, "init": start.label}
-        return Recipe(config, replace(ensemble.trainer, max_epochs=0), replace(ensemble.tutor, roads=0), start)
-    own = shlex.split(entry)
-    named = any(key_of(override) == "model" and override != "model=ensemble" for override in own)
+    if "=" not in entry or entry.endswith(".onnx"):
+        member = _starting_from(ensemble, entry).changed(trainer={"max_epochs": 0}, tutor={"roads": 0})
+        assert member.init_card is not None
+        for target in plugins.targets(member.init_card.network):
+            plugins.find(target, Network)  # the file names this code, and the user did not
+        own = {"features": member.init_card.features, "model": member.init_card.network}
+        return replace(member, values=member.values | own)
+    overrides = shlex.split(entry)
+    named = any(key_of(override) == "model" and override != "model=ensemble" for override in overrides)
     require(named, f"the member {entry!r} must name one architecture, as in model=lstm")
     # An experiment's `members` belong to the ensemble, and would otherwise land on the member's network.
-    dropped = ["~model.members"] if "members" in compose_config([*shared, *own])["model"] else []
-    return recipe_for([*shared, f"seed={ensemble.seed + number}", *own, *dropped])
+    dropped = ["~model.members"] if "members" in compose_config([*shared, *overrides])["model"] else []
+    return recipe_for([*shared, f"seed={ensemble.config.seed + number}", *overrides, *dropped])
 
 
-def _start(config: Config) -> Start | None:
-    if config["init"] is None:
-        return None
-    if config["init"] == "auto":
-        start = Start.of(PRETRAINED)
-        return (
-            start
-            if share_weights(start.card.features, config["features"]) and start.card.network == config["model"]
-            else None
-        )
-    start = Start.of(str(config["init"]))
-    require(
-        share_weights(start.card.features, config["features"]),
-        f"{start.label} takes other features: {start.card.features}",
-    )
-    # Weights of the right shape can still mean something else, as under other dilations.
-    same = start.card.network | {"dropout": None} == config["model"] | {"dropout": None}
-    require(same, f"the weights of {start.label} are for another network: {start.card.network}")
-    return start
+def _with_init(recipe: Recipe) -> Recipe:
+    config = recipe.config
+    if config.init is None or (config.init == "auto" and config.model.get("_target_") != HAZARD):
+        return recipe
+    started = _starting_from(recipe, PRETRAINED if config.init == "auto" else config.init)
+    assert started.init_card is not None
+    features, network, misfit = started.init_card.features, started.init_card.network, None
+    if not share_weights(features, config.features):
+        misfit = f"{started.init} takes other features: {features}"
+    elif network | {"dropout": None} != config.model | {"dropout": None}:  # the right shape can mean something else
+        misfit = f"the weights of {started.init} are for another network: {network}"
+    require(not misfit or config.init == "auto", str(misfit))
+    advice = "That takes more epochs, which experiment=scratch gives; tutor.roads pre-trains this network"
+    return replace(recipe, note=f"Starting from random weights, since {misfit}. {advice}") if misfit else started
+
+
+def _starting_from(recipe: Recipe, ref: str) -> Recipe:
+    model = Model.load(resolve(ref, recipe.config.model_name))
+    tensors = onnx.load_from_string(model.onnx_bytes).graph.initializer
+    named = {t.name.removeprefix("network."): t for t in tensors if t.name.startswith("network.")}
+    weights = {name: onnx.numpy_helper.to_array(named[name]) for name in sorted(named)}
+    return replace(recipe, init=model.label, init_card=model.card, weights=weights)

@@ -1,30 +1,33 @@
 """What training logs to MLflow."""
 
-import tempfile
-from pathlib import Path
+from lightning.pytorch.loggers import MLFlowLogger
+from mlflow import MlflowClient
 
-import mlflow.onnx
-import onnx
-
+from roadrank.config.composing import Values, flattened
 from roadrank.registry.runs import Run
-from roadrank.registry.versions import MODEL_FILE
-from roadrank.training.config import Config, flattened
 from roadrank.training.data import Dataset
 
 
-def log_setup(run: Run, config: Config, dataset: Dataset) -> None:
-    run.log_params(flattened({group: value for group, value in config.items() if group not in ("sweep", "gate")}))
-    run.set_tags({"data": dataset.results.fingerprint, "origin": dataset.results.origin})
-    # A storage URL may hold a password.
-    run.log_yaml("config.yaml", config | {"sweep": config["sweep"] | {"storage": None}})
+class RunLogger(MLFlowLogger):
+    """Logs to a run that outlives the fit, and leaves MLflow's global state alone."""
+
+    def __init__(self, run: Run, prefix: str) -> None:
+        super().__init__(tracking_uri=run.client.tracking_uri, run_id=run.id, prefix=prefix)
+        self._client = run.client
+
+    @property
+    def experiment(self) -> MlflowClient:
+        return self._client
+
+    def finalize(self, status: str = "success") -> None:
+        pass
 
 
-def log_model(run: Run, model: bytes) -> None:
-    """In MLflow's ONNX flavour, and byte for byte the file that was checked."""
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / MODEL_FILE
-        mlflow.onnx.save_model(
-            onnx.load_from_string(model), file.parent, pip_requirements=["onnxruntime"], save_as_external_data=False
-        )
-        file.write_bytes(model)
-        run.log_folder(Path(folder))
+def log_setup(run: Run, values: Values, dataset: Dataset) -> None:
+    run.log_params(flattened({group: value for group, value in values.items() if group not in ("sweep", "gate")}))
+    run.log_data(dataset.results, "training")
+    run.log_yaml("config.yaml", without_secrets(values))
+
+
+def without_secrets(values: Values) -> Values:
+    return values | {"sweep": values["sweep"] | {"storage": None}}  # its URL may hold a password

@@ -1,4 +1,4 @@
-"""What a study found: its trials in order of merit, the best config, and plots."""
+"""What a study found: its trials in order of merit, the best config, and Optuna's plots."""
 
 import contextlib
 import shutil
@@ -7,16 +7,17 @@ from pathlib import Path
 
 import optuna
 import yaml
-from matplotlib.figure import Figure
+from matplotlib import pyplot
 from optuna.trial import FrozenTrial, TrialState
+from optuna.visualization import matplotlib as plots
 
+from roadrank.config.schema import SweepConfig
 from roadrank.errors import UserError
 from roadrank.registry.runs import Run
 from roadrank.training.recipe import Recipe
-from roadrank.tuning.settings import SweepSettings
 
 
-def best_first(study: optuna.Study, options: SweepSettings) -> list[FrozenTrial]:
+def best_first(study: optuna.Study, options: SweepConfig) -> list[FrozenTrial]:
     trials = sorted(study.get_trials(states=[TrialState.COMPLETE]), key=lambda trial: -trial.values[0])
     if not trials:
         cause = next((trial.user_attrs["error"] for trial in study.trials if "error" in trial.user_attrs), "pruned")
@@ -29,32 +30,17 @@ def best_first(study: optuna.Study, options: SweepSettings) -> list[FrozenTrial]
 
 def write_findings(study: optuna.Study, folder: Path, recipe: Recipe, chosen: list[list[str]], run: Run) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        config = {group: value for group, value in recipe.config.items() if group not in ("sweep", "gate")}
+        config = {group: value for group, value in recipe.values.items() if group not in ("sweep", "gate")}
         Path(scratch, "best.yaml").write_text(yaml.safe_dump({"overrides": chosen, "config": config}), encoding="utf-8")
-        _history(study).savefig(Path(scratch, "history.png"))
-        _importance(study).savefig(Path(scratch, "importance.png"))
+        # Given a target, Optuna explains what makes it low.
+        targets = (lambda t: t.values[0], lambda t: -t.values[0]) if len(study.directions) > 1 else (None, None)
+        drawn = {"history": plots.plot_optimization_history, "importance": plots.plot_param_importances}
+        for (name, plot), target in zip(drawn.items(), targets, strict=True):
+            with contextlib.suppress(ValueError, RuntimeError):  # too few trials, or all alike
+                plot(study, target=target, target_name="validation AUC")
+            if not pyplot.get_fignums():
+                pyplot.figure().suptitle("There are too few trials to tell what matters")
+            pyplot.savefig(Path(scratch, f"{name}.png"), bbox_inches="tight")
+            pyplot.close("all")
         run.log_folder(Path(scratch))
         shutil.copytree(scratch, folder, dirs_exist_ok=True)
-
-
-def _history(study: optuna.Study) -> Figure:
-    figure = Figure(layout="constrained")
-    axes = figure.subplots(subplot_kw={"title": study.study_name, "xlabel": "trial", "ylabel": "validation AUC"})
-    for state, marker in ((TrialState.COMPLETE, "o"), (TrialState.PRUNED, "x")):
-        trials = [trial for trial in study.get_trials(states=[state]) if trial.values]
-        axes.plot([t.number for t in trials], [t.values[0] for t in trials], marker, label=state.name.lower())
-    axes.legend()
-    return figure
-
-
-def _importance(study: optuna.Study) -> Figure:
-    importance: dict[str, float] = {}
-    with contextlib.suppress(ValueError, RuntimeError):  # too few trials, or all alike
-        # Optuna explains what makes a target low.
-        importance = optuna.importance.get_param_importances(study, target=lambda trial: -trial.values[0])
-    if len(importance) > 1 and len(set(importance.values())) == 1:  # Optuna's answer where it cannot tell
-        importance = {}
-    figure = Figure(layout="constrained")
-    title = "Importance for validation AUC" if importance else "Too few trials to tell what matters"
-    figure.subplots(subplot_kw={"title": title}).barh(list(importance)[::-1], list(importance.values())[::-1])
-    return figure

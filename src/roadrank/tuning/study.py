@@ -1,7 +1,5 @@
-"""Opening a sweep's Optuna study: one driver at a time, and only on the data and space that it began with."""
+"""Opening a sweep's Optuna study: its storage, its sampler, and a lock for one command at a time."""
 
-import hashlib
-import json
 import re
 import tempfile
 import warnings
@@ -17,8 +15,7 @@ from optuna.study import StudyDirection
 
 from roadrank.errors import UserError
 from roadrank.places import home, replacing
-from roadrank.registry.location import without_passwords
-from roadrank.training.config import require
+from roadrank.registry.location import sqlite_url, without_passwords
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -30,13 +27,9 @@ def folder(name: str) -> Path:
     return home() / "studies" / name
 
 
-def default_name(identity: dict[str, str]) -> str:
-    return f"sweep-{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]}"
-
-
 def storage_url(name: str, storage: str | None) -> str:
     if storage is None:
-        return f"sqlite:///{folder(name) / 'study.db'}"
+        return sqlite_url(folder(name) / "study.db")
     return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", storage)
 
 
@@ -45,30 +38,30 @@ def storage_at(url: str) -> optuna.storages.RDBStorage:
     return optuna.storages.RDBStorage(url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None)
 
 
+def trial_of(study: optuna.Study, url: str, number: int) -> optuna.Trial:
+    """A trial that another process asked for."""
+    storage = storage_at(url)
+    study_id = storage.get_study_id_from_name(study.study_name)
+    return optuna.Trial(study, storage.get_trial_id_from_study_id_trial_number(study_id, number))
+
+
 def pruner() -> optuna.pruners.BasePruner:
     return optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=3)
 
 
 @contextmanager
-def driving(
-    name: str, storage: str | None, identity: dict[str, str], objectives: int, seed: int
-) -> Iterator[optuna.Study]:
-    """While this holds, a trial that is RUNNING and not with one of our workers was left by a driver that died."""
-    require(bool(re.fullmatch(r"\w[\w.-]*", name)), "sweep.name may hold letters, digits, '_', '.' and '-'")
+def opened(name: str, storage: str | None, objectives: int, seed: int) -> Iterator[optuna.Study]:
+    """While this holds, a trial that is RUNNING and not with one of our workers was left by a command that died."""
     url = storage_url(name, storage)
     folder(name).mkdir(parents=True, exist_ok=True)
     try:
-        with _sole_driver(name, url):
+        with _locked(name, url):
             if storage is None:
                 _create_whole(folder(name) / "study.db")
             directions = [StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE][:objectives]
             study = optuna.create_study(
                 storage=storage_at(url), study_name=name, directions=directions, load_if_exists=True
             )
-            began = study.user_attrs.get("identity", identity)
-            if changed := [part for part in identity if began[part] != identity[part]]:
-                raise UserError(f"the study {name} began with other {' and '.join(changed)}; choose another sweep.name")
-            study.set_user_attr("identity", identity)
             # With the first seed again, a resumed study would repeat its start-up trials.
             trial_seed = (seed + 7919 * len(study.trials)) % 2**31
             study.sampler = optuna.samplers.TPESampler(seed=trial_seed, n_startup_trials=5, constant_liar=True)
@@ -81,9 +74,9 @@ def driving(
 
 
 @contextmanager
-def _sole_driver(name: str, url: str) -> Iterator[None]:
+def _locked(name: str, url: str) -> Iterator[None]:
     """Both locks end with the process that holds them, however it dies."""
-    with FileLock(folder(name) / "driver.lock", timeout=2):
+    with FileLock(folder(name) / "study.lock", timeout=2):
         if not url.startswith("postgresql"):
             yield
             return
@@ -98,5 +91,5 @@ def _sole_driver(name: str, url: str) -> Iterator[None]:
 def _create_whole(database: Path) -> None:
     if not database.exists():
         with tempfile.TemporaryDirectory() as scratch, replacing(database) as draft:
-            optuna.storages.RDBStorage(f"sqlite:///{scratch}/study.db").engine.dispose()
+            optuna.storages.RDBStorage(sqlite_url(Path(scratch, "study.db"))).engine.dispose()
             draft.write_bytes(Path(scratch, "study.db").read_bytes())

@@ -13,10 +13,11 @@ from roadrank.evaluation.metrics import auc
 from roadrank.networks.base import Network
 from roadrank.roads.testset import TestSet
 from roadrank.training import hardware
+from roadrank.training.callbacks import Metrics
 from roadrank.training.data import Dataset, Examples
-from roadrank.training.epochs import Metrics
-from roadrank.training.fitting import Stage, fit, predict
+from roadrank.training.fitting import Tracking, fit, predict
 from roadrank.training.pipeline import fresh_rows
+from roadrank.training.pretraining import pretrained
 from roadrank.training.recipe import Recipe
 from roadrank.tuning import study as studies
 
@@ -28,7 +29,7 @@ class Job:
     recipe: Recipe
     storage_url: str
     study_name: str
-    trial_id: int
+    number: int
     prune: bool
 
 
@@ -47,22 +48,22 @@ def run_trial(job: Job, results: TestSet) -> Outcome:
     study = optuna.load_study(
         study_name=job.study_name, storage=studies.storage_at(job.storage_url), pruner=studies.pruner()
     )
-    trial = optuna.Trial(study, job.trial_id)
+    trial = studies.trial_of(study, job.storage_url, job.number)
 
     def report(epoch: int, metrics: Metrics) -> None:
         outcome.epochs[epoch] = metrics
-        if job.prune:
+        if job.prune and "validation_auc" in metrics:
             trial.report(metrics["validation_auc"], epoch)
             if trial.should_prune():
                 raise optuna.TrialPruned
 
     start_s = time.perf_counter()
     try:
-        dataset = _dataset(results, job.recipe.config["data"]["split_by"])
-        examples = dataset.examples(job.recipe.config["features"], hardware.device(job.recipe.trainer))
+        dataset = _dataset(results, job.recipe.config.data.split_by)
+        examples = dataset.examples(job.recipe.config.features, hardware.device(job.recipe.trainer))
         train = np.flatnonzero(dataset.splits.train)
         validation = np.flatnonzero(dataset.splits.validation & fresh_rows(job.recipe, dataset))
-        network = fit(job.recipe, dataset, train, validation, Stage("trial", report=report))
+        network = fit(pretrained(job.recipe), dataset, train, validation, Tracking("trial", report=report))
         outcome.auc = auc(results.failed[validation], predict(network, examples, validation))
         outcome.inference_us = _inference_us(network, examples, validation[:32])
     except optuna.TrialPruned:

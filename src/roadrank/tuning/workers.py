@@ -14,11 +14,10 @@ from typing import Protocol
 import torch
 
 from roadrank import plugins
+from roadrank.config.schema import SweepConfig, TrainerConfig
 from roadrank.errors import UserError
 from roadrank.roads.testset import TestSet
 from roadrank.training import hardware
-from roadrank.training.config import TrainerSettings
-from roadrank.tuning.settings import SweepSettings
 from roadrank.tuning.trial import Job, Outcome, run_trial
 
 
@@ -30,7 +29,7 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
-def start(sweep: SweepSettings, trainer: TrainerSettings, results: TestSet) -> Workers:
+def start(sweep: SweepConfig, trainer: TrainerConfig, results: TestSet) -> Workers:
     if sweep.scheduler:
         return _Cluster(sweep.scheduler, results)
     gpus = hardware.gpus(trainer)
@@ -45,7 +44,7 @@ class _Local:
         self._cores = max(hardware.cores() // count, 1)
         self._gpus, self._results = gpus, results
         self._context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-        self._lifeline, self._held = self._context.Pipe(duplex=False)
+        self._parent_pipe, self._held = self._context.Pipe(duplex=False)
         self._pools = [self._pool(slot) for slot in range(count)]
         self._last: list[Future[Outcome] | None] = [None] * count
 
@@ -69,17 +68,20 @@ class _Local:
 
     def _pool(self, slot: int) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(
-            1, self._context, _settle, (self._lifeline, self._cores, slot % self._gpus if self._gpus else None)
+            1,
+            self._context,
+            _set_up_worker,
+            (self._parent_pipe, self._cores, slot % self._gpus if self._gpus else None),
         )
 
 
-def _settle(lifeline: Connection, cores: int, gpu: int | None) -> None:
-    def exit_with_driver() -> None:
-        lifeline.poll(None)  # returns once the driver has closed its end, or died
+def _set_up_worker(parent_pipe: Connection, cores: int, gpu: int | None) -> None:
+    def exit_with_parent() -> None:
+        parent_pipe.poll(None)  # returns once the parent has closed its end, or died
         os._exit(0)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
-    threading.Thread(target=exit_with_driver, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=exit_with_parent, daemon=True).start()
     hardware.core_share = cores
     if gpu is not None:
         torch.cuda.set_device(gpu)

@@ -26,26 +26,22 @@ _RUNS = 2
 
 
 @dataclass(frozen=True)
-class Lessons:
+class StepTargets:
     survival: Floats  # [steps]: the chance of still being in the lane after each
-    traces: (
-        Floats  # [2 + panel, steps]: the mean driver's offset and speed, then the panel's offsets; NaN if not reached
-    )
+    # [steps, 2 + panel]: the mean driver's offset and speed, then the panel's offsets; NaN if not reached
+    traces: Floats
 
 
-@lru_cache(maxsize=1)  # every fold and member of a run learns on the same roads
-def lesson_roads(count: int) -> Roads:
+@lru_cache(maxsize=1)  # every member and trial of a run learns on the same roads
+def generated_roads(count: int) -> Roads:
     rng = np.random.default_rng([count, 1])  # a stream that no seed of `simulate` gives
     return Roads.of([generate("ambiegen" if number % 5 < 3 else "frenetic", rng) for number in range(count)])
 
 
-def random_drivers(rng: np.random.Generator) -> Floats:
+def step_targets(roads: Roads, counts: Ints, step_m: float, rng: np.random.Generator) -> StepTargets:
+    """For roads of `counts` steps, back to back, under random drivers."""
     half = 0.5 * rng.normal(size=(128, len(REFERENCE)))
-    return np.vstack([half, -half])
-
-
-def lessons(roads: Roads, counts: Ints, step_m: float, drivers: Floats, rng: np.random.Generator) -> Lessons:
-    """For roads of `counts` steps, back to back."""
+    drivers = np.vstack([half, -half])
     road, step = np.arange(len(roads)).repeat(counts), ranges(np.zeros_like(counts), counts)
     cell = ((step + 0.5) * step_m / CELL_M).astype(np.int64)
     survival = np.zeros(len(cell), np.float32)
@@ -56,7 +52,8 @@ def lessons(roads: Roads, counts: Ints, step_m: float, drivers: Floats, rng: np.
     survival = _with_short_cuts(survival, roads, road, (step + 0.5) * step_m)
     mean = drive(roads, drivers.mean(0))
     traces = [mean.offset_m[road, cell], mean.speed_m_s[road, cell] / 4 - 3]
-    return Lessons(survival, np.stack(traces + [drive(roads, driver).offset_m[road, cell] for driver in PANEL]))
+    traces += [drive(roads, driver).offset_m[road, cell] for driver in PANEL]
+    return StepTargets(survival, np.stack(traces, 1))
 
 
 def _with_short_cuts(survival: Floats, roads: Roads, road: Ints, along_m: Floats) -> Floats:

@@ -1,0 +1,2 @@
+# No early stopping, weight averaging or resuming.
+{}

@@ -1,0 +1,1 @@
+"""Hydra: overrides, composition and the structured config. Nothing here imports torch."""
