@@ -2,7 +2,7 @@
 
     python benchmarks/commands.py [--scale 10] [PART...]
 
-The parts are start, prioritize, import, features, train, evaluate and sweep. Beside each time stands its ratio to a
+The parts are start, prioritize, import, features, train and evaluate. Beside each time stands its ratio to a
 floor from the same run: the least that Python needs for the same input.
 """
 
@@ -125,28 +125,7 @@ def evaluate(scale):
     report("evaluate --full", ["evaluate", "set.parquet", "--model", "shipped", "--full"])
 
 
-def sweep(scale):
-    """Trials of equal size, from the first one's end to the last one's, which leaves out the workers' start."""
-    import optuna
-
-    store.write(results(1000 * scale), Path("set.parquet"))
-    per_hour = []
-    for workers in (1, 2):
-        fixed = ["sweep.prune=false", "trainer.max_epochs=12", "trainer.threads=1", "trainer.folds=0"]
-        own = [f"sweep.workers={workers}", f"sweep.trials={11 * workers}", f"sweep.name=w{workers}"]
-        measured([*ROADRANK, "sweep", "data.path=set.parquet", *fixed, *own])
-        storage = f"sqlite:///.roadrank/studies/w{workers}/study.db"
-        trials = optuna.load_study(study_name=f"w{workers}", storage=storage).trials
-        span_s = (trials[-1].datetime_complete - trials[workers - 1].datetime_complete).total_seconds()
-        per_hour.append(3600 * (len(trials) - workers) / span_s)
-        overhead_s = span_s / 10 - np.mean([trial.user_attrs["training_s"] for trial in trials[workers:]])
-        print(
-            f"{f'sweep, {workers} workers':<44}{per_hour[-1]:8.0f} trials an hour, {overhead_s:.2f} s overhead a trial"
-        )
-    print(f"{'two workers over one':<44}{per_hour[1] / per_hour[0]:8.2f}x")
-
-
-PARTS = {part.__name__.rstrip("_"): part for part in (start, prioritize, import_, features, train, evaluate, sweep)}
+PARTS = {part.__name__.rstrip("_"): part for part in (start, prioritize, import_, features, train, evaluate)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

@@ -67,7 +67,9 @@ def objective(trial):
     rate, decay = trial.suggest_float("rate", 1e-4, 5e-3, log=True), trial.suggest_float("decay", 1e-4, 0.3, log=True)
     for recipe in RECIPE.members or [RECIPE]:
         train, validation = (
-            DataLoader([EXAMPLES[row] for row in np.flatnonzero(rows)], recipe.trainer.batch_size, shuffle, collate_fn=collate)
+            DataLoader(
+                [EXAMPLES[row] for row in np.flatnonzero(rows)], recipe.trainer.batch_size, shuffle, collate_fn=collate
+            )
             for rows, shuffle in ((SPLITS.train, True), (SPLITS.validation, False))
         )
         quiet = {"enable_progress_bar": False, "enable_model_summary": False, "enable_checkpointing": False}

@@ -2,7 +2,7 @@
 
     python benchmarks/quality.py DATA_FOLDER [PART...]
 
-DATA_FOLDER holds sensodat-*.json, scissor-towns.json and rilast.json.gz. The parts are champion, ablation, published,
+DATA_FOLDER holds the real results that the model card names. The parts are champion, ablation, published,
 curve and drivers. Trained networks are kept in outputs/quality, so a stopped run goes on.
 """
 
@@ -21,7 +21,7 @@ from roadrank.roads.identity import road_numbers
 from roadrank.roads.splits import folds, split
 from roadrank.training import hardware
 from roadrank.training.data import Dataset
-from roadrank.training.fitting import Stage, predict
+from roadrank.training.fitting import Tracking, predict
 from roadrank.training.pipeline import calibration_for, fit_fold, package
 from roadrank.training.recipe import recipe_for
 
@@ -40,13 +40,13 @@ def networks(overrides, size=None, fold_count=5):
     for number in range(fold_count):
         rows = np.zeros(len(RESULTS), bool)
         rows[np.random.default_rng(number).permutation(np.flatnonzero(number != FOLD))[:size]] = True
-        yield recipe, fit_fold(recipe, DATASET, rows, Stage(f"fold {number + 1} of 5", folder)), rows
+        yield recipe, fit_fold(recipe, DATASET, rows, Tracking(f"fold {number + 1} of 5", folder)), rows
 
 
 def logits(overrides, size=None, fold_count=5):
     logit = np.full(len(RESULTS), np.nan)
     for number, (recipe, network, _) in enumerate(networks(overrides, size, fold_count)):
-        examples = DATASET.examples(recipe.config["features"], hardware.device(recipe.trainer))
+        examples = DATASET.examples(recipe.config.features, hardware.device(recipe.trainer))
         logit[number == FOLD] = predict(network, examples, np.flatnonzero(number == FOLD))
     return logit
 
@@ -93,7 +93,8 @@ def champion():
         predicted = np.zeros((3, len(RESULTS)))
         for number, ranker in enumerate(rankers):
             scores = ranker.model.score(RESULTS.roads.take(number == FOLD))
-            predicted[:, number == FOLD] = ranker.with_objective(objective).predict(scores)
+            predicted[:, number == FOLD] = ranker.predict(scores)
+        predicted[2] = ranker.with_objective(objective).priority(predicted)
         means = on_suites(predicted[2], np.arange(len(RESULTS)), np.random.default_rng(0), 4000)
         others = [on_suites(predicted[2], rows, np.random.default_rng(0)) for rows in resamples(100)]
         report[objective] = {
@@ -130,7 +131,7 @@ def untimed(tests):
 
 
 def ablation():
-    variants = {"no tutor (the default recipe)": "", "nor pre-training": "experiment=scratch"}
+    variants = {"without pre-training": "experiment=scratch"}
     return {name: pooled_auc(logits(overrides)) for name, overrides in variants.items()}
 
 
@@ -144,8 +145,7 @@ def published():
         "pooled auc": pooled_auc(theirs),
         "our misordered pairs over theirs": with_interval(misordered),
         "correlation of errors with ours": {
-            name or "default recipe": error_correlation(ours, logits(name))
-            for name in ("", "experiment=scratch", BEST_PUBLISHED)
+            name: error_correlation(ours, logits(name)) for name in ("experiment=scratch", BEST_PUBLISHED)
         },
     }
 
@@ -166,11 +166,12 @@ def curve():
 
 
 def drivers():
-    """The shipped model on drivers that it never saw. Adaptation's priors were chosen on their train splits."""
+    """The shipped model on drivers that it never saw. Adaptation's priors were chosen without their test splits."""
     ranker, rng, report = roadrank.load("shipped"), np.random.default_rng(0), {}
-    for file_name, by, size in (("scissor-towns.json", "geometry", 100), ("rilast.json.gz", "campaign", 200)):
+    sets = [("scissor-towns.json", "geometry", 100), ("scissor-sample", "geometry", 100)]
+    for file_name, by, size in [*sets, ("rilast.json.gz", "campaign", 200), ("frenetic.json.gz", "geometry", 200)]:
         tests = untimed(roadrank.read(FOLDER / file_name).results())
-        road, parts = road_numbers(tests.signatures), {"held out": ~split(tests, by).train}
+        road, parts = road_numbers(tests.signatures), {"held out": split(tests, by).test}
         for name, judging in (parts | {"all": np.ones(len(tests), bool)}).items():
             aucs = []
             for _ in range(200):

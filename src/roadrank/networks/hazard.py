@@ -51,10 +51,12 @@ class HazardNetwork(Network):
 
         total = hazard.sum((1, 2)) + 1e-6
         half = torch.tanh(total / 2)  # 2 half / (1 + half) is 1 - exp(-total), with the digits of a small total kept
+        outputs = {"logit": total + (2 * half / (1 + half)).log(), "hazard": hazard.squeeze(2), "traces": traces}
+        if self.training:  # no loss needs the rest
+            return outputs
         # How far each stand-in strays to the left, to the right, and on the whole. Padding strays by 0.
-        strays = torch.cat([traces.amax(1), -traces.amin(1), ((traces * traces).sum(1) / 10).sqrt()], 1).relu()
-        logit = total + (2 * half / (1 + half)).log()
-        outputs = {"logit": logit, "traits": strays, "hazard": hazard.squeeze(2), "traces": traces}
+        strays = [traces.amax(1), -traces.amin(1), ((traces * traces).sum(1) / 10).sqrt()]
+        outputs["traits"] = torch.cat(strays, 1).relu()
         if self.seconds_channel is not None:
             fails_here = hazard * torch.exp(-hazard.cumsum(1))  # up to a factor
             until_failure_s = (fails_here * step_s.cumsum(1)).sum(1) / (fails_here.sum(1) + 1e-30)

@@ -1,6 +1,5 @@
 """An MLflow client on the team's server, or on a local SQLite store that sets itself up."""
 
-import os
 import shutil
 import sqlite3
 import tempfile
@@ -57,9 +56,6 @@ def connect(create: bool = False) -> MlflowClient:
     # MLflow would answer for a missing file by making an empty registry.
     if not create and uri.startswith("sqlite:///") and not Path(make_url(uri).database or "").exists():
         raise UserError(f"there is no registry at {uri}; `roadrank run` or `roadrank train` starts one")
-    if uri.startswith("sqlite:///"):
-        # A pooled connection would go on reading a file that has been replaced.
-        os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
     if not location.team_uri():
         _follow_move(location.local_database())
     return MlflowClient(uri, uri)

@@ -1,6 +1,7 @@
 """Keeps the server on the model that its reference stands for."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable
 
@@ -22,6 +23,8 @@ class Follower:
         self._ref, self._model_name, self._objective = ref, location.check_name(model_name), objective
         self._history = history.results() if history else None
         self._had_registry = location.exists()
+        # A pooled connection would go on reading a SQLite file that has been replaced.
+        os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
         self.trouble: str | None = None
         self._moves = ref is None or isinstance(parse(ref, model_name), Registered)
         try:

@@ -39,7 +39,8 @@ class Examples:
         values = np.concatenate([block.values for block in blocks], axis=1, dtype=np.float32)
         if len(values) != features.channels or not np.isfinite(values).all():
             raise UserError(f"{type(features).__name__} must give {features.channels} channels of finite values")
-        return cls(torch.from_numpy(values).to(device), np.concatenate([block.counts for block in blocks]))
+        by_step = torch.from_numpy(np.ascontiguousarray(values.T)).to(device)  # which makes a batch quick to gather
+        return cls(by_step.T, np.concatenate([block.counts for block in blocks]))
 
     def step_rows(self, rows: Ints) -> Tensor:
         return self._tensor(ranges(self._starts[rows], self.counts[rows]))
@@ -51,9 +52,13 @@ class Examples:
     def batch(self, rows: Ints, gap_steps: int) -> Batch:
         """`steps` and `places` for the network; per-step targets come as [roads, steps, ...], padded with zeros."""
         places, table, size = layout(self.counts[rows], gap_steps)
+        # oneDNN compiles a convolution for each new size, which takes longer than running it. So few sizes occur.
+        size += -size % 2 ** max(size.bit_length() - 5, 0)
         source, target = self.step_rows(rows), self._tensor(places)
-        steps = self.values.new_zeros(len(self.values), size).index_copy_(
-            1, target, self.values.index_select(1, source)
+        steps = (
+            self.values.new_zeros(size, len(self.values))
+            .index_copy_(0, target, self.values.T.index_select(0, source))
+            .T.contiguous()
         )
         batch = {"steps": steps, "places": self._tensor(table)}
         batch |= {name: values[self._tensor(rows)] for name, values in self.per_road.items()}

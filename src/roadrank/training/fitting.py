@@ -108,11 +108,12 @@ def predict(network: Network, examples: Examples, rows: Ints) -> Floats:
 @torch.no_grad()
 def _with_own_traces(network: Network, examples: Examples) -> Examples:
     """Adds the network's present traces as targets, so that a few real outcomes do not wash out its pre-training."""
+    network.eval()
     traces = examples.values.new_zeros(examples.values.shape[1], TRACES)
     for group in examples.groups(np.arange(len(examples.counts)), 128):
         batch = examples.batch(group, network.gap_steps)
         traces[examples.step_rows(group)] = network(batch["steps"], batch["places"])["traces"][batch["places"] > 0]
-    return replace(examples, per_step={"traces": traces, "known": torch.ones_like(traces)})
+    return replace(examples, per_step={"traces": traces})
 
 
 def optimise(module: RiskModule, data: RoadDataModule, recipe: Recipe, tracking: Tracking) -> None:

@@ -29,6 +29,7 @@ class RiskModule(lightning.LightningModule):
     def __init__(self, network: Network, loss: Loss, settings: TrainerConfig, seed: int) -> None:
         super().__init__()
         self.network, self.loss, self.settings, self.seed = network, loss, settings, seed
+        self._losses: list[Tensor] = []
         self._validated: list[Tensor] = []
 
     def forward(self, batch: Batch) -> Outputs:
@@ -37,13 +38,19 @@ class RiskModule(lightning.LightningModule):
     def outcome_loss(self, outputs: Outputs, batch: Batch) -> Tensor:
         return self.loss(outputs["logit"].float(), batch["failed"])
 
-    def training_step(self, batch: Batch) -> Tensor:
+    def trace_loss(self, traces: Tensor, batch: Batch) -> Tensor:
+        """The mean over the roads' steps. Padding is 0 on both sides."""
+        missed = functional.smooth_l1_loss(traces, batch["traces"], reduction="sum", beta=0.5)
+        return missed / (batch["places"].count_nonzero() * traces.shape[2])
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         outputs = self(batch)
         loss = self.outcome_loss(outputs, batch)
         if "traces" in batch:
-            misses = functional.smooth_l1_loss(outputs["traces"], batch["traces"], reduction="none", beta=0.5)
-            loss = loss + _TRACE_WEIGHT * (misses * batch["known"]).sum() / batch["known"].sum()
-        self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch["places"]))
+            loss = loss + _TRACE_WEIGHT * self.trace_loss(outputs["traces"], batch)
+        self._losses.append(loss.detach())
+        if batch_idx + 1 == self.trainer.num_training_batches:  # logging each step takes a tenth of a small one's time
+            self.log("train_loss", torch.stack(self._losses).mean(), on_step=False, on_epoch=True, batch_size=1)
         return loss
 
     def validation_step(self, batch: Batch) -> None:
@@ -55,6 +62,7 @@ class RiskModule(lightning.LightningModule):
         self.log_dict({"validation_loss": log_loss(failed > 0, logit), "validation_auc": auc(failed > 0, logit)})
 
     def on_train_epoch_start(self) -> None:
+        self._losses.clear()
         torch.manual_seed(self.seed * 100_003 + self.current_epoch)  # for dropout, so that a resumed run repeats
 
     def on_train_epoch_end(self) -> None:

@@ -35,6 +35,10 @@ class SurvivalModule(RiskModule):
         fails_here = (functional.pad(survival, (1, 0), value=1)[:, :-1] - survival) * (batch["places"] > 0)
         return (survival * hazard - fails_here * torch.log(-torch.expm1(-hazard - 1e-6))).sum(1).mean()
 
+    def trace_loss(self, traces: Tensor, batch: Batch) -> Tensor:
+        """A stand-in leaves no trace where it never came."""
+        return super().trace_loss(traces * batch["reached"], batch)
+
 
 def pretrained(recipe: Recipe, folder: Path | None = None, name: str = "pre-training") -> Recipe:
     """The recipe with pre-trained starting weights, where its `tutor` asks for them."""
@@ -51,7 +55,7 @@ def pretrained(recipe: Recipe, folder: Path | None = None, name: str = "pre-trai
     per_step = {
         "survival": targets.survival,
         "traces": np.nan_to_num(targets.traces),
-        "known": np.isfinite(targets.traces),
+        "reached": np.isfinite(targets.traces),
     }
     examples.per_step.update({key: torch.from_numpy(values).to(device) for key, values in per_step.items()})
 

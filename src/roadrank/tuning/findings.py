@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import optuna
@@ -34,7 +35,10 @@ def write_findings(study: optuna.Study, folder: Path, recipe: Recipe, chosen: li
         Path(scratch, "best.yaml").write_text(yaml.safe_dump({"overrides": chosen, "config": config}), encoding="utf-8")
         # Given a target, Optuna explains what makes it low.
         targets = (lambda t: t.values[0], lambda t: -t.values[0]) if len(study.directions) > 1 else (None, None)
-        drawn = {"history": plots.plot_optimization_history, "importance": plots.plot_param_importances}
+        drawn: dict[str, Callable[..., object]] = {
+            "history": plots.plot_optimization_history,
+            "importance": plots.plot_param_importances,
+        }
         for (name, plot), target in zip(drawn.items(), targets, strict=True):
             with contextlib.suppress(ValueError, RuntimeError):  # too few trials, or all alike
                 plot(study, target=target, target_name="validation AUC")
