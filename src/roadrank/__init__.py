@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from roadrank.errors import UserError
 
 if TYPE_CHECKING:
+    from roadrank.execution.execution import Execution
     from roadrank.ranking.ranker import Ranker
     from roadrank.roads.testset import TestSet
 
-__all__ = ["UserError", "load", "read"]
+__all__ = ["UserError", "create_execution", "load", "read"]
 
 # The libraries read these when they are imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -37,7 +38,25 @@ def load(ref: str | int | Path | None = None, model_name: str = "roadrank") -> "
 
 
 def read(*sources: str | Path) -> "TestSet":
-    """The tests in files, folders or globs."""
+    """The tests in files, folders, globs or `results:/NAME`."""
     from roadrank.roads.files import read_tests
 
     return read_tests(sources)
+
+
+def create_execution(
+    suite: "TestSet",
+    software: str = "",
+    budget_s: float | None = None,
+    max_tests: int | None = None,
+    model: str | Path | None = None,
+    model_name: str = "roadrank",
+) -> "Execution":
+    """What `roadrank execute` does, for a runner in Python: `ask` for a test, run it, and `tell` its result."""
+    from roadrank.execution.execution import Execution
+    from roadrank.ranking.model import Model
+    from roadrank.ranking.ranker import Ranker
+    from roadrank.registry.refs import resolve_or_start
+
+    ranker = Ranker.of(Model.load(resolve_or_start(model, model_name)))
+    return Execution(suite, ranker, model_name, software, budget_s, max_tests)

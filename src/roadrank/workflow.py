@@ -19,13 +19,17 @@ from roadrank.gate import promotion
 from roadrank.gate.thresholds import Thresholds
 from roadrank.gate.verdict import Verdict
 from roadrank.places import home
+from roadrank.ranking.ageing import run_weights
 from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.location import DEFAULT_NAME
+from roadrank.registry.refs import SHIPPED, resolve
 from roadrank.registry.runs import Run
 from roadrank.registry.versions import Registry, Version
 from roadrank.roads import store
 from roadrank.roads.files import read_tests
+from roadrank.roads.testset import TestSet
+from roadrank.roads.versions import version_ages
 from roadrank.simulation.results import simulate
 from roadrank.training import pipeline
 from roadrank.training.data import Dataset
@@ -39,10 +43,10 @@ log = logging.getLogger(__name__)
 
 
 def prepare(config: Config) -> Dataset:
-    """The results at `data.path`, or else simulated ones, with their splits."""
+    """The results at `data.path` that still hold, or else simulated ones, with their splits."""
     data = config.data
     tests = read_tests(data.paths) if data.paths else simulate(data.simulated_tests, config.seed)
-    return Dataset.for_training(tests.where(data.where).results(), data.split_by)
+    return Dataset.for_training(_still_holding(tests.where(data.where).results()), data.split_by)
 
 
 def sweep(overrides: Sequence[str], dataset: Dataset) -> Swept:
@@ -84,6 +88,18 @@ def promote(version: Version, thresholds: Thresholds) -> Verdict | None:
         log.info("%s is the champion already", version.ref)
         return None
     return promotion.promote(registry, version, thresholds)
+
+
+def _still_holding(results: TestSet) -> TestSet:
+    """Without the runs that a newer software version has repeated, or whose version had another driver."""
+    if not (age := version_ages(results.software, results.run_at)).any():
+        return results
+    shipped = Model.load(resolve(SHIPPED))
+    scores = shipped.score(results.roads, identify=True)
+    kept = run_weights(scores, results.failed, results.duration_s, age, None)[0] > 0.5
+    if not kept.all():
+        log.warning("Left out %d results of older software versions, which newer results outdate", (~kept).sum())
+    return results.take(kept)
 
 
 def _registry(recipe: Recipe, dataset: Dataset) -> Registry:

@@ -1,12 +1,24 @@
 import re
 import shlex
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import typer
-from helpers import ROOT, Client, competition_tests, serve_command, wait_until, write_json
+from helpers import (
+    ROOT,
+    Client,
+    altered,
+    competition_tests,
+    register,
+    serve_command,
+    set_champion,
+    wait_until,
+    write_json,
+)
 
 import roadrank
 from roadrank.cli.app import app
@@ -42,6 +54,7 @@ def test_links_lead_somewhere_and_commands_parse(page):
 
 
 def test_the_walkthrough(cli, results):
+    """Every command as it stands, but for the download, and with the server on a free port."""
     write_json("results.json", competition_tests(results.take(np.arange(1300))))
     with zipfile.ZipFile("sensodat.zip", "w") as archive:  # in place of the download
         archive.write("results.json")
@@ -60,14 +73,26 @@ def test_the_python_example():
     assert names["ranking"].ids == ["bend", "straight"]
 
 
+def test_the_ask_and_tell_example(results):
+    write_json("suite.json", competition_tests(results.take(np.arange(60))))
+    exec(blocks(ROOT / "docs" / "executing.md", "python")[0], {"drive": lambda points: points[0][0] > 100})
+    assert len(roadrank.read("results:/roadrank")) == 50
+
+
+def test_the_pyfunc_example():
+    set_champion(register(altered()).number)
+    (code,) = blocks(ROOT / "docs" / "promotion.md", "python")
+    assert re.search(r"straight +0\.0", subprocess.check_output([sys.executable, "-c", code], text=True))
+
+
 def test_the_plug_in_example(cli, results_file):
     for language in ("python", "yaml"):
         (text,) = blocks(ROOT / "docs" / "training.md", language)
         path = Path(text.splitlines()[0].removeprefix("# "))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    longer = ["trainer.max_epochs=100", "trainer.learning_rate=0.03"]  # the defaults suit pre-trained weights
-    trained = cli("train", "model=peak", f"data.path={results_file}", "trainer.folds=0", *longer, "--json").json
+    command = re.search(r"`roadrank (train model=peak.*?)`", (ROOT / "docs" / "training.md").read_text())[1]
+    trained = cli(*command.split(), f"data.path={results_file}", "--json").json
     assert trained["test_auc"] > 0.6
     ranker = roadrank.load(trained["model"])
     assert ranker.model.card.network["_target_"] == "peak.Peak"

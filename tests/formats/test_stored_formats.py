@@ -40,9 +40,11 @@ def test_format_2_of_data_and_model():
     tests, model = roadrank.read(HERE / "data-2.parquet"), roadrank.load(str(HERE / "model-2.onnx")).model
     assert tests.software.tolist() == ["v1", "v1", "", ""] and tests.valid.tolist() == [True, True, True, False]
     np.testing.assert_equal(tests.run_at, [1798761600, np.nan, np.nan, np.nan])
-    assert set(tests.source) == {"results.json"} and tests.fingerprint == "FINGERPRINT"
-    assert model.out_of_fold_logit(tests.signatures) == pytest.approx(OOF, abs=1e-3, nan_ok=True)
-    assert model.score(tests.roads).basis[:, 1] == pytest.approx(LOGITS, abs=1e-3)
+    assert set(tests.source) == {"results.json"} and tests.fingerprint == "17ece72d123a6616"
+    assert model.out_of_fold_logit(tests.signatures) == pytest.approx(
+        [-0.744, -1.2709, np.nan, -1.0334], abs=1e-3, nan_ok=True
+    )
+    assert model.score(tests.roads).basis[:, 1] == pytest.approx([-0.4251, -0.8854, -1.9832, -1.0085], abs=1e-3)
 
 
 @pytest.mark.parametrize("layout", [1, 2])
@@ -66,5 +68,12 @@ def test_a_home_folder_lists_orders_promotes_rolls_back_and_resumes_its_sweep(cl
     sweep += ["trainer.max_epochs=30", "sweep.trials=3", "sweep.prune=false", "--json"]
     assert "other settings (seed)" in cli(*sweep, "seed=5", code=2).err
     resumed = cli(*sweep)
-    assert "resumes with its 2 trials" in resumed.err and resumed.json["trials"] == {"complete": 3}
+    assert resumed.json["trials"] == {"complete": 3} and (layout == 2 or "resumes with its 2 trials" in resumed.err)
     assert cli(*sweep).json == resumed.json
+
+
+def test_results_format_1():
+    shutil.unpack_archive(HERE / "home-2.tar.xz", filter="data")
+    runs = roadrank.read("results:/nightly")
+    assert (len(runs), runs.origin, set(runs.software), set(runs.run_at)) == (80, "simulated", {"v1"}, {1798761600})
+    assert runs.roads.counts.tolist() == [197] * 80

@@ -187,3 +187,10 @@ def test_a_slow_challenger_or_simulated_evidence_does_not_pass(cli, trained, res
     assert [name for name, check in checks(verdict).items() if not check["passed"]] == ["latency"]
     store.write(simulated, Path("simulated.parquet"))
     assert "simulated ones cannot judge" in cli("promote", 1, "--data", "simulated.parquet", code=2).err
+
+
+def test_the_newest_software_version_judges_and_older_ones_only_fill_up(results):
+    shipped = roadrank.load("shipped").model
+    for newest, judging in ((300, 300), (10, 310)):
+        software = np.repeat(np.array(["v1", "v2", "v3"], object), [1200 - newest, 300, newest])
+        assert roads.choose(replace(results, software=software), shipped, shipped).rows.sum() == judging

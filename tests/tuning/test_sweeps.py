@@ -10,7 +10,7 @@ import numpy as np
 import optuna
 import pytest
 import yaml
-from helpers import COMMAND, free_port, process, wait_until, write_files
+from helpers import COMMAND, free_port, is_running, process, wait_until, write_files
 
 import roadrank
 from roadrank import workflow
@@ -73,12 +73,6 @@ def trial_runs(study="study"):
 
 def held():
     return [int(path.name) for path in Path("hold").iterdir() if path.name.isdigit()]
-
-
-def is_running(pid):
-    with contextlib.suppress(FileNotFoundError):
-        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-    return False
 
 
 def test_a_sweep_prunes_logs_registers_and_goes_on_only_as_it_began(cli, quick):

@@ -9,9 +9,9 @@ from typing import Annotated, NoReturn
 import typer
 
 from roadrank import progress
-from roadrank.cli import data, evaluate, init, models, prioritize, run, serve, stages, train
-from roadrank.cli.output import printable
+from roadrank.cli import data, evaluate, execute, init, models, prioritize, results, run, serve, stages, train
 from roadrank.errors import UserError
+from roadrank.text import printable
 
 _TRAINING_LIBRARIES = {
     "hydra",
@@ -29,6 +29,8 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 app.command()(init.init)
 app.command()(run.run)
 app.command()(prioritize.prioritize)
+app.command()(execute.execute)
+app.command()(results.monitor)
 app.command()(serve.serve)
 app.command()(train.train)
 app.command()(train.sweep)
@@ -38,6 +40,7 @@ app.command()(models.promote)
 app.command()(models.rollback)
 app.command()(models.ui)
 app.add_typer(data.app, name="data")
+app.add_typer(results.app, name="results")
 app.add_typer(models.app, name="models")
 app.add_typer(stages.app, name="stage", hidden=True)
 

@@ -33,23 +33,16 @@ def import_(
     data: options.Data,
     out: Out = None,
     where: options.Where = None,
-    software: Annotated[str, typer.Option(metavar="VERSION", help="Under test, where the files do not say.")] = "",
-    at: Annotated[
-        str, typer.Option(metavar="TIME", help="Of the runs, as 2027-01-31, where the files do not say.")
-    ] = "",
+    software: options.Software = "",
+    at: options.At = None,
     skip_broken: SkipBroken = False,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Store results as one Parquet file, and print its path."""
     from roadrank.roads.files import read_tests
-    from roadrank.roads.readers.values import moment
 
-    try:
-        run_at = moment(at, "--at")
-    except ValueError as error:
-        raise UserError(str(error)) from error
-    tests = read_tests(data, skip_broken, software, run_at)
+    tests = read_tests(data, skip_broken, software, options.run_at(at))
     _store(tests.where(options.wanted_values(where)).results(), out, overwrite, as_json)
 
 

@@ -6,8 +6,9 @@ import typer
 
 import roadrank
 from roadrank.cli import options
-from roadrank.cli.output import print_json, print_table, printable
+from roadrank.cli.output import print_json, print_table
 from roadrank.registry.location import DEFAULT_NAME
+from roadrank.text import printable
 
 log = logging.getLogger(__name__)
 

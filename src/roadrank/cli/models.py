@@ -9,10 +9,11 @@ import typer
 
 import roadrank
 from roadrank.cli import options
-from roadrank.cli.output import print_fields, print_json, print_table, printable
+from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.errors import UserError
 from roadrank.registry import location, refs
 from roadrank.registry.location import CHAMPION, DEFAULT_NAME
+from roadrank.text import printable
 
 if TYPE_CHECKING:
     from roadrank.gate.verdict import Verdict

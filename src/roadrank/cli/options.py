@@ -1,13 +1,15 @@
 """Arguments that several commands share."""
 
+import math
+import re
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from roadrank.errors import UserError
 from roadrank.registry.refs import FORMS
+from roadrank.times import moment
 
 
 class Objective(StrEnum):
@@ -18,13 +20,16 @@ class Objective(StrEnum):
 
 REF_HELP = f"The model: {FORMS}. By default the champion, else shipped."
 
-Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs or zip archives.")]
+Data = Annotated[
+    list[str], typer.Argument(metavar="DATA...", help="Files, folders, globs, zip archives or results:/NAME.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ModelName = Annotated[str, typer.Option(help="The registered model; a team may keep one for each driver.")]
 Ref = Annotated[str | None, typer.Option("--model", metavar="REF", help=REF_HELP)]
-History = Annotated[
-    list[Path] | None, typer.Option(metavar="FILE", help="Earlier results of your driver, to adapt to.")
-]
+ServedRef = Annotated[str | None, typer.Option("--model", metavar="REF", envvar="ROADRANK_MODEL", help=REF_HELP)]
+Software = Annotated[str, typer.Option(metavar="VERSION", help="The version under test, where the files do not say.")]
+At = Annotated[str | None, typer.Option(metavar="TIME", help="Of the runs, as 2027-01-31, where the files do not say.")]
+History = Annotated[list[str] | None, typer.Option(metavar="FILE", help="Earlier results of your driver, to adapt to.")]
 ObjectiveOption = Annotated[
     Objective,
     typer.Option(help="apfd orders by risk alone, apfdc by risk per second; balanced lets cost break near-ties."),
@@ -32,7 +37,7 @@ ObjectiveOption = Annotated[
 Where = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="COLUMN=VALUE", help="Keep tests by campaign, software, risk_factor, max_speed_kmh or oob_tolerance."
+        metavar="COLUMN=VALUE", help="Keep results by campaign, software, run_at or set-up; also != < <= > >=."
     ),
 ]
 
@@ -40,8 +45,16 @@ Where = Annotated[
 def wanted_values(conditions: list[str] | None) -> dict[str, list[str]]:
     wanted: dict[str, list[str]] = {}
     for condition in conditions or ():
-        column, equals, value = condition.partition("=")
-        if not equals:
-            raise UserError(f"--where takes COLUMN=VALUE, not {condition!r}")
-        wanted.setdefault(column, []).append(value)
+        if not (match := re.fullmatch(r"(?s)\s*(\w+)\s*(!=|[<>]=?|==?)(.*)", condition)):
+            raise UserError(f"--where takes COLUMN=VALUE, or != < <= > >= in place of =, not {condition!r}")
+        wanted.setdefault(match[1], []).append(
+            {"=": "", "==": "", "!=": "!"}.get(match[2], match[2]) + match[3].strip()
+        )
     return wanted
+
+
+def run_at(at: str | None) -> float:
+    try:
+        return math.nan if at is None else moment(at, "--at")
+    except ValueError as error:
+        raise UserError(str(error)) from error

@@ -5,9 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+from roadrank.text import printable
 
 
 def print_json(value: Any) -> None:

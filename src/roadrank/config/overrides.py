@@ -24,6 +24,8 @@ def parse(override: str) -> Override:
             listed = value[0] + value[-1] == "[]"
             paths = literal([path.strip() for path in (value[1:-1] if listed else value).split(",")])
             override = f"{key}={paths if listed else paths[1:-1]}"
+    elif key.lstrip("+").startswith("data.where.") and value.startswith(("!", "<", ">")):
+        override = f"{key}={literal(value)}"
     try:
         return OverridesParser.create().parse_overrides([override])[0]
     except HydraException as error:

@@ -17,7 +17,7 @@ from pydantic.dataclasses import dataclass
 
 from roadrank.errors import require
 from roadrank.gate.thresholds import Thresholds
-from roadrank.registry.location import check_name
+from roadrank.places import check_name
 from roadrank.schemas import STRICT
 
 

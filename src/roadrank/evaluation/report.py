@@ -14,7 +14,7 @@ from roadrank.ranking.ranker import Ranker, Ranking
 from roadrank.roads.geometry import Roads, trace
 from roadrank.roads.testset import TestSet
 
-_PAGES = jinja2.Environment(
+PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f3c8d", "#8c510a")
@@ -32,7 +32,7 @@ def evaluation_page(evaluation: Evaluation, summary: dict[str, Any]) -> str:
             curves.append({"label": entry.label, "colour": colour, "points": _plotted(CURVE, found)})
         if entry.model:
             calibrations.append({"label": entry.label, "colour": colour, "points": _calibration(entry.model, pool)})
-    return _PAGES.get_template("evaluation.html").render(
+    return PAGES.get_template("evaluation.html").render(
         summary=summary,
         measures=shown_measures(summary),
         spent="simulation time" if evaluation.timed else "tests",
@@ -51,7 +51,7 @@ def ranking_page(model: Model, suite: TestSet, ranking: Ranking) -> str:
         if np.isfinite(risk):
             caption = f"{place}. {suite.ids[row]}: {risk:.0%}"
             figures.append({"caption": caption, "pieces": _drawn(suite.roads[row], model)})
-    return _PAGES.get_template("ranking.html").render(figures=figures, model=model)
+    return PAGES.get_template("ranking.html").render(figures=figures, model=model)
 
 
 def _plotted(x: Floats, y: Floats) -> list[tuple[float, float]]:

@@ -26,7 +26,7 @@ def judge(results: TestSet, challenger: Model, incumbent: Model, thresholds: Thr
     """The verdict, and the signatures of the roads that it used up."""
     if results.origin == "simulated" and not challenger.simulated:
         raise UserError(f"{challenger.label} was trained on real results, so simulated ones cannot judge it")
-    judging = roads.choose(results, challenger, incumbent)
+    judging = roads.choose(results, challenger, incumbent, thresholds.min_roads_of_each_outcome)
     found = [checks.check_roads(results.failed, judging, thresholds)]
     if enough := found[0].passed:
         with progress.task("judging"):

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadrank.arrays import Bools, Ints
+from roadrank.evaluation.comparison import clusters_of_each_outcome
 from roadrank.ranking.model import Model
 from roadrank.roads.identity import road_numbers
 from roadrank.roads.splits import folds, groups, split
 from roadrank.roads.testset import TestSet
+from roadrank.roads.versions import version_ages
 
 _FOLDS = 5
 
@@ -26,8 +28,11 @@ class JudgingRoads:
     description: str
 
 
-def choose(results: TestSet, challenger: Model, incumbent: Model) -> JudgingRoads:
-    """A road judges if each model either never saw it, or carries an out-of-fold score for it."""
+def choose(results: TestSet, challenger: Model, incumbent: Model, fewest: int = 15) -> JudgingRoads:
+    """A road judges if each model either never saw it, or carries an out-of-fold score for it.
+
+    The newest software version's results judge, and older ones only until there are `fewest` roads of each outcome.
+    """
     split_by = challenger.card.lineage.get("split_by", "geometry")
     splits, signatures = split(results, split_by), results.signatures
     counted = np.ones(len(results), bool) if results.origin == "simulated" else ~results.simulated
@@ -36,11 +41,18 @@ def choose(results: TestSet, challenger: Model, incumbent: Model) -> JudgingRoad
     rows = counted & ~(seen & splits.validation)
     for model in (challenger, incumbent):
         rows &= ~model.seen.contains(signatures) | np.isfinite(model.out_of_fold_logit(signatures))
+    road, age = road_numbers(signatures), version_ages(results.software, results.run_at)
+    for oldest in range(age.max() + 1):
+        recent = rows & (age <= oldest)
+        if min(clusters_of_each_outcome(results.failed[recent], road[recent])) >= fewest:
+            break
+    rows, counted = recent, counted & (age <= oldest)
     if (rows & seen).any():
         description = "out-of-fold predictions"
     else:
         description = "the test split" if splits.test[rows].all() else "every road new to the challenger"
-    road = road_numbers(signatures)
+    if age.any():
+        description += f", of software {', '.join(map(repr, sorted(set(results.software[counted]))[-5:]))}"
     cluster = road if split_by == "geometry" else groups(results, split_by)
     seed = challenger.card.lineage.get("config", {}).get("seed", 0)  # for the folds that training used
     fold = folds(results, min(_FOLDS, groups(results, split_by).max() + 1), seed, split_by)

@@ -14,6 +14,7 @@ from roadrank.config.overrides import key_of, literal, with_ranges_as_space
 from roadrank.config.schema import OWN_TRAINER_KEYS, Config
 from roadrank.errors import UserError
 from roadrank.registry.refs import resolve
+from roadrank.roads import recorded
 from roadrank.roads.files import find_files
 
 _GROUPS = ("experiment", "features", "model", "loss", "callbacks")
@@ -42,14 +43,11 @@ def overrides() -> list[str]:
     given = [_override(key, value) for key, value in settings.items()]
     given = with_ranges_as_space([*given, *(others if isinstance(others, list) else shlex.split(others))])
     values = compose_config([override for override in given if key_of(override) in ("data.path", "init")])
-    paths = [folder() / Path(path).expanduser() for path in checked(values).data.paths]
-    if (
-        len(paths) == 1
-        and paths[0].is_dir()
-        and all(p.name == "README.md" or p.name[0] == "." for p in paths[0].iterdir())
-    ):
-        paths = []
-    given.append(f"data.path={literal(list(map(str, paths)) or None)}")
+    paths = [
+        path if recorded.name_in(path) else str(folder() / Path(path).expanduser())
+        for path in checked(values).data.paths
+    ]
+    given.append(f"data.path={literal(None if len(paths) == 1 and _is_empty(Path(paths[0])) else paths or None)}")
     if (weights := folder() / str(values["init"])).is_file():
         given.append(f"init={literal(str(weights))}")
     return given
@@ -84,6 +82,10 @@ def stage_inputs() -> dict[str, Values]:
         "train": training,
         "promote": values["gate"] | {"code": plugins.package_digest()},
     }
+
+
+def _is_empty(data: Path) -> bool:
+    return data.is_dir() and all(path.name == "README.md" or path.name[0] == "." for path in data.iterdir())
 
 
 def _leaves(params: Values, prefix: str = "") -> Values:

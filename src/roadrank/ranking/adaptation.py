@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadrank.arrays import Bools, Floats
-from roadrank.ranking import drivers, durations, logistic
+from roadrank.arrays import Bools, Floats, Ints
+from roadrank.ranking import ageing, drivers, durations, logistic
 from roadrank.ranking.model import Model, Scores
 from roadrank.roads.identity import RoadIndex
 
@@ -14,6 +14,7 @@ _MODEL_RUNS = 0.3
 # Where the model's training roads end as they did in training this often, a history is of the same driver.
 _SAME_DRIVER_FROM = 0.8
 _AGREEING_ROADS = 5  # assumed beforehand, so that a few flaky reruns do not pass for another driver
+_LEFT_OUT = 0.8  # the chance that a history of passes alone had its failures left out
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Adaptation:
         """Each usable road's risk and cost. The cost is in seconds if `seconds` is known."""
         risk = stopping = logistic.sigmoid(scores.basis @ self.weights)
         if self.only_passes:  # the failures may just have been left out, and they stop early
-            stopping = logistic.sigmoid(scores.basis[:, 1])
+            stopping = _LEFT_OUT * logistic.sigmoid(scores.basis[:, 1])
         if self.past is not None and scores.signatures is not None:
             runs, failures = self.past.index.totals(scores.signatures, self.past.counts)
             if runs.any():
@@ -54,21 +55,27 @@ def unadapted(model: Model) -> Adaptation:
     return Adaptation(weights, None if model.card.seconds is None else np.array(model.card.seconds))
 
 
-def adapt(model: Model, scores: Scores, failed: Bools, duration_s: Floats | None) -> Adaptation:
-    """`failed` and `duration_s` cover the usable roads."""
+def adapt(
+    model: Model, scores: Scores, failed: Bools, duration_s: Floats | None, age: Ints | None = None
+) -> Adaptation:
+    """The arrays cover the usable roads. `age` is that of each run's software version, and 0 for the newest."""
     plain = unadapted(model)
     if not len(failed):
         return plain
     assert scores.signatures is not None
-    own = None if duration_s is None else durations.fit(scores.duration_terms, failed, duration_s, plain.seconds)
+    duration_s = np.full(len(failed), np.nan) if duration_s is None else duration_s
+    weights: Floats = np.ones((2, len(failed)))
+    if age is not None and age.any():
+        weights = ageing.run_weights(scores, failed, duration_s, age, plain.seconds)
+    own = durations.fit(scores.duration_terms, failed, np.where(weights[1], duration_s, np.nan), plain.seconds)
 
     index = RoadIndex(scores.signatures)
-    counts = np.array([np.bincount(index.entry_of), np.bincount(index.entry_of, failed)], float)
+    counts = np.array([np.bincount(index.entry_of, each) for each in (weights[0], weights[0] * failed)], float)
     entries = scores.take(np.unique(index.entry_of, return_index=True)[1])
     assert entries.signatures is not None
     runs, failures = index.totals(entries.signatures, counts)
     # The runs of one road are close to one piece of evidence on the driver, however many they are.
-    evidence, failing = counts[0] / runs, failures / runs
+    evidence, failing = counts[0] / np.maximum(runs, 1), failures / np.maximum(runs, 1e-12)
 
     trained_runs, trained_failures = model.seen.totals(entries.signatures, model.seen_counts)
     seen = trained_runs > 0
@@ -80,7 +87,9 @@ def adapt(model: Model, scores: Scores, failed: Bools, duration_s: Floats | None
         differs = seen & (np.abs(failing - trained_failing) > 0.5)
         counts += differs * evidence * [np.ones(len(index)), trained_failing]
         evidence = evidence * ~seen
-    rows = evidence > 0
-    weights = drivers.fit_weights(entries.basis[rows], failing[rows], evidence[rows]) if rows.any() else plain.weights
+    rows = evidence > 1e-3
+    fitted = drivers.fit(entries.basis[rows], failing[rows], evidence[rows]).weights if rows.any() else plain.weights
     seconds = plain.seconds if own is None else own
-    return Adaptation(weights, seconds, PastRuns(index, counts), len(failed), own is not None, not failed.any())
+    return Adaptation(
+        fitted, seconds, PastRuns(index, counts), len(failed), own is not None, not failed[weights[0] > 0.5].any()
+    )

@@ -37,12 +37,22 @@ _SHORT_HISTORY_ROADS = 3000
 # Few drivers fail more often than the first of these, so a history that does was probably selected.
 _SELECTED_SHARE = (0.72, 0.87)
 _TELLING_PASSES = 40  # many passes show that it was not
+# A logit beyond this mostly comes from a corner, where the traits mean nothing. It would sway a short history.
+_CORNER_LOGIT, _OUTWEIGHING_ROADS = 15.0, 40
 
 
-def fit_weights(basis: Floats, failed: Floats, counts: Floats) -> Floats:
+class Fit(NamedTuple):
+    weights: Floats
+    log_evidence: float
+
+
+def fit(basis: Floats, failed: Floats, counts: Floats, maybe_selected: bool = True) -> Fit:
     """`failed` is each road's share of failing runs, and `counts` its weight as evidence."""
+    if len(basis) < _OUTWEIGHING_ROADS:
+        counts = np.where(basis[:, 1] < _CORNER_LOGIT, counts, 1e-6)
     share, passes = np.average(failed, weights=counts), counts @ (1 - failed)
     selected = float(np.interp(share, _SELECTED_SHARE, (0, 1)) * np.exp(-((passes / _TELLING_PASSES) ** 2)))
+    selected *= maybe_selected
     traits, centre = basis.shape[1] - 2, np.append(0, np.average(basis[:, 1:], 0, counts))
     centred, fits, evidence = basis - centre, [], []
     for prior in _HYPOTHESES + (_like_one_stand_in(traits) if len(basis) <= _SHORT_HISTORY_ROADS else []):
@@ -59,7 +69,7 @@ def fit_weights(basis: Floats, failed: Floats, counts: Floats) -> Floats:
     if selected:
         own, plain = np.average(logistic.sigmoid(np.array([basis @ weights, basis[:, 1]])), 1, counts).tolist()
         weights[0] += logistic.shift_to_mean(basis @ weights, own - selected * max(own - plain, 0), counts)
-    return weights
+    return Fit(weights, max(evidence) + float(np.log(belief.sum())))
 
 
 def _like_one_stand_in(traits: int) -> list[_Hypothesis]:

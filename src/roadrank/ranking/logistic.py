@@ -11,6 +11,11 @@ def sigmoid(logit: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.minimum(np.maximum(logit, -30), 30)))
 
 
+def log_likelihood(logit: Floats, failed: Floats, counts: Floats | float = 1.0) -> float:
+    chance = _FLAKY + (1 - 2 * _FLAKY) * sigmoid(logit)
+    return float((counts * (failed * np.log(chance) + (1 - failed) * np.log1p(-chance))).sum())
+
+
 def fit(
     basis: Floats, failed: Floats, mean: Floats, precision: Floats, counts: Floats | float = 1.0
 ) -> tuple[Floats, float]:
@@ -20,9 +25,9 @@ def fit(
     """
 
     def cost(weights: Floats) -> float:
-        chance, shift = _FLAKY + (1 - 2 * _FLAKY) * sigmoid(basis @ weights), weights - mean
-        surprise = -failed * np.log(chance) - (1 - failed) * np.log1p(-chance)
-        return float((counts * surprise).sum() + shift @ precision @ shift / 2)
+        return float((weights - mean) @ precision @ (weights - mean) / 2) - log_likelihood(
+            basis @ weights, failed, counts
+        )
 
     weights, lowest = mean, cost(mean)
     for _ in range(50):

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roadrank.arrays import Bools, Floats, Ints
+from roadrank.arrays import Bools, Floats, Ints, Texts
 from roadrank.errors import UserError
 from roadrank.ranking.adaptation import Adaptation, adapt, unadapted
 from roadrank.ranking.model import Model, Scores
 from roadrank.roads.geometry import UNUSABLE, Roads
 from roadrank.roads.testset import TestSet
+from roadrank.roads.versions import version_ages
 
 log = logging.getLogger(__name__)
 
@@ -69,11 +70,15 @@ class Ranker:
     def with_history(self, history: TestSet) -> "Ranker":
         """A ranker fitted to these results, in place of any earlier history."""
         results = history.results() if len(history) else history
-        return self.fitted(self.model.score(results.roads, identify=True), results.failed, results.duration_s)
+        scores, age = self.model.score(results.roads, identify=True), version_ages(results.software, results.run_at)
+        return self.fitted(scores, results.failed, results.duration_s, age)
 
-    def fitted(self, scores: Scores, failed: Bools, duration_s: Floats | None = None) -> "Ranker":
+    def fitted(
+        self, scores: Scores, failed: Bools, duration_s: Floats | None = None, age: Ints | None = None
+    ) -> "Ranker":
         known_s = None if duration_s is None else duration_s[scores.usable]
-        return replace(self, adaptation=adapt(self.model, scores, failed[scores.usable], known_s))
+        known_age = None if age is None else age[scores.usable]
+        return replace(self, adaptation=adapt(self.model, scores, failed[scores.usable], known_s, known_age))
 
     def rank(self, suite: TestSet | Mapping[str, ArrayLike]) -> Ranking:
         """Orders a set of tests, or a mapping from ids to (x, y) points in metres. Reruns of a test count as one."""
@@ -85,17 +90,13 @@ class Ranker:
                 Roads.from_xy(list(suite.values())),
                 np.ones(len(suite), bool),
             )
-        first: dict[str, int] = {}
-        for row, test_id in enumerate(ids.tolist()):
-            if first.setdefault(test_id, row) != row and roads[row].tobytes() != roads[first[test_id]].tobytes():
-                raise UserError(f"the id {test_id!r} stands for more than one test")
-        rows = np.array(list(first.values()), np.int64)
+        rows = first_rows(ids, roads)
         scores = self.model.score(roads if len(rows) == len(roads) else roads.take(rows), self.adaptation.knows_roads)
         predicted = self.predict(scores)
         warn_of_unusable(ids[rows[~scores.usable]].tolist())
         if len(invalid := ids[rows[scores.usable & ~valid[rows]]]):
             log.warning("Put %d tests last, such as %.80r, because they are marked invalid", len(invalid), invalid[0])
-        ranking = self.order(list(first), np.where(valid[rows], predicted, np.nan))
+        ranking = self.order(ids[rows].tolist(), np.where(valid[rows], predicted, np.nan))
         return replace(ranking, rows=rows[ranking.rows])
 
     def predict(self, scores: Scores) -> Floats:
@@ -120,6 +121,15 @@ class Ranker:
         by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
         rows = by_id[(-self.priority(predicted)[by_id]).argsort(kind="stable")]  # NaN sorts last
         return Ranking([ids[row] for row in rows.tolist()], rows, predicted[0, rows], predicted[1, rows])
+
+
+def first_rows(ids: Texts, roads: Roads) -> Ints:
+    """One row for each test of a suite, which may hold reruns."""
+    first: dict[str, int] = {}
+    for row, test_id in enumerate(ids.tolist()):
+        if first.setdefault(test_id, row) != row and roads[row].tobytes() != roads[first[test_id]].tobytes():
+            raise UserError(f"the id {test_id!r} stands for more than one test")
+    return np.array(list(first.values()), np.int64)
 
 
 def warn_of_unusable(ids: Sequence[str]) -> None:

@@ -1,9 +1,10 @@
 """A version's recipe and verdict in words, for MLflow's UI."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from roadrank.text import markdown_text
 
 _METRICS = {"cross_validated_auc": "cross-validated", "validation_auc": "validation", "test_auc": "test"}
 _OUTCOMES = {"judged": "Judged in a dry run", "forced": "Promoted by force", "restored": "Restored by a rollback"}
@@ -19,8 +20,7 @@ def describe(tags: Mapping[str, str], decisions: Sequence[Mapping[str, Any]]) ->
         sentences.append(f"AUC {', '.join(aucs)}.")
     sentences += [_decision(decision) for decision in decisions[-3:]] or ["The gate has not judged it yet."]
     # The UI shows this as Markdown, and a reason or a campaign's name must stay text.
-    plain = (re.sub(r"[\\`*\[\]<>|~&]|\b_|_\b", lambda m: f"&#{ord(m[0])};", " ".join(s.split())) for s in sentences)
-    return "\n\n".join(text[:1500] for text in plain)
+    return "\n\n".join(markdown_text(text)[:1500] for text in sentences)
 
 
 def _decision(decision: Mapping[str, Any]) -> str:

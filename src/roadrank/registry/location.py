@@ -4,17 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from roadrank.errors import UserError
 from roadrank.places import home
 
 DEFAULT_NAME = "roadrank"
 CHAMPION, CHALLENGER = "champion", "challenger"
-
-
-def check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
-        raise UserError(f"{name!r} cannot name a model: use up to 100 letters, digits, '_', '.' and '-'")
-    return name
 
 
 def team_uri() -> str | None:

@@ -1,5 +1,6 @@
 """The one parser of model references, and the model file that a reference stands for."""
 
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from roadrank.errors import UserError
-from roadrank.places import SHIPPED_MODEL
+from roadrank.places import SHIPPED_MODEL, recorded_file
 from roadrank.registry import location
 from roadrank.registry.location import CHAMPION, DEFAULT_NAME
 
 if TYPE_CHECKING:
     from roadrank.registry.versions import Registry, Version
+
+log = logging.getLogger(__name__)
 
 SHIPPED = "shipped"
 PRETRAINED = "pretrained"
@@ -22,7 +25,7 @@ _BUNDLED = {SHIPPED: SHIPPED_MODEL, PRETRAINED: SHIPPED_MODEL.with_name("pretrai
 
 
 class UnknownName(UserError):
-    """A model name under which nothing is registered."""
+    """A model name under which nothing is registered or recorded."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,15 @@ def resolve(ref: str | Path | None = None, model_name: str = DEFAULT_NAME) -> So
     return _source(*version_of(ref, model_name))
 
 
+def resolve_or_start(ref: str | Path | None, model_name: str) -> Source:
+    """For the commands that can be the first to use a model name."""
+    try:
+        return resolve(ref, model_name)
+    except UnknownName as error:
+        log.warning("Starting a new model name, as %s. The shipped model stands in until it has a champion", error)
+        return resolve(SHIPPED)
+
+
 def version_of(ref: str | Path, model_name: str = DEFAULT_NAME) -> "tuple[Registry, Version]":
     from roadrank.registry.versions import Registry  # MLflow is slow to import, and a file does not need it
 
@@ -77,16 +89,17 @@ def version_of(ref: str | Path, model_name: str = DEFAULT_NAME) -> "tuple[Regist
 
 def _incumbent(name: str) -> Source:
     others: list[str] = []
+    known = name == DEFAULT_NAME or recorded_file(name).exists()
     if location.exists():
         from roadrank.registry.versions import Registry
 
         registry = Registry(name)
         if number := registry.aliases().get(CHAMPION):
             return _source(registry, registry.get(number))
-        if name == DEFAULT_NAME or registry.has_versions():
+        if known or registry.has_versions():
             return resolve(SHIPPED)
         others = registry.other_names()
-    if name == DEFAULT_NAME:
+    if known:
         return resolve(SHIPPED)
     raise UnknownName(f"no model is named {name!r}" + (f"; there are {', '.join(others)}" if others else ""))
 

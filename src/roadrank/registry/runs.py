@@ -52,6 +52,14 @@ class Run:
                 return cls(client, run_id)
         return None
 
+    @classmethod
+    @registry_errors()
+    def named(cls, client: MlflowClient, name: str) -> "Run | None":
+        """The latest run of this name, which must hold no quotation mark."""
+        experiment = experiment_id(client, os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT)
+        found = client.search_runs([experiment], f"run_name = '{name}'", max_results=1)
+        return cls(client, found[0].info.run_id) if found else None
+
     @registry_errors()
     def set_status(self, status: str) -> None:
         (self.client.update_run if status == "RUNNING" else self.client.set_terminated)(self.id, status)

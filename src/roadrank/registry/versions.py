@@ -14,10 +14,11 @@ from mlflow.exceptions import MlflowException
 
 from roadrank.arrays import Floats
 from roadrank.errors import UserError
+from roadrank.places import check_name
 from roadrank.registry import location
 from roadrank.registry.connection import ALREADY_EXISTS, DOES_NOT_EXIST, Denied, connect, ignoring, registry_errors
 from roadrank.registry.description import describe
-from roadrank.registry.location import CHALLENGER, DEFAULT_NAME, check_name
+from roadrank.registry.location import CHALLENGER, DEFAULT_NAME
 
 MODEL_FILE = "model/model.onnx"
 _OUT_OF_FOLD = "out-of-fold.json"

@@ -12,12 +12,12 @@ from roadrank.roads.testset import SET_UP, Record, TestSet
 
 
 def content(run: Record) -> Hashable:
-    """All that a run says of itself, but for its id, which depends on the files that were read beside it."""
-    return hash(run.road.tobytes()), run.outcome, str(run.duration_s), str(run.run_at), run.software
+    """Without the id, which depends on the files that were read beside it."""
+    return hash(run.road.tobytes()), run.outcome, str(run.duration_s)
 
 
 def stored_already(runs: list[Record], file_of: Ints, stored: Bools) -> Bools:
-    """The runs whose source and content stand in another file too, as in a data set and the folder it was made of.
+    """The runs whose source and content stand in another file too, with no time or version that differs.
 
     Equal runs of one source are reruns, so they are matched one for one. Data format 1 kept no source: such a run
     gives way to an equal one that has a source.
@@ -25,22 +25,25 @@ def stored_already(runs: list[Record], file_of: Ints, stored: Bools) -> Bools:
     copies = np.zeros(len(runs), bool)
     if not stored.any() or not file_of.any():
         return copies
-    kept: Counter[Hashable] = Counter()
-    in_file: Counter[Hashable] = Counter()
-    unclaimed: dict[Hashable, list[int]] = defaultdict(list)
+    kept: dict[Hashable, list[int]] = defaultdict(list)  # rows, by source and content
+    unmatched: dict[Hashable, list[int]] = {}  # the same, of those that one file has not matched yet
     for row in np.lexsort((file_of, np.array([bool(run.source) for run in runs]), ~stored)).tolist():
         run = runs[row]
-        key = (run.source, own := content(run))
-        in_file[file_of[row], key] += 1
-        if in_file[file_of[row], key] <= kept[key]:
+        key, stamps = (run.source, own := content(run)), _stamps(run)
+        if (earlier := unmatched.get((file_of[row], key))) is None:
+            earlier = unmatched[file_of[row], key] = kept[key].copy()
+        if (match := next((old for old in earlier if _agree(stamps, _stamps(runs[old]))), None)) is not None:
+            earlier.remove(match)
             copies[row] = True
             continue
-        kept[key] += 1
-        if not run.source:
-            unclaimed[own].append(row)
-        elif unclaimed.get(own):
-            copies[unclaimed[own].pop()] = True
+        kept[key].append(row)
+        if run.source and kept.get(("", own)):
+            copies[kept["", own].pop()] = True
     return copies
+
+
+def _stamps(run: Record) -> tuple[object, ...]:
+    return None if np.isnan(run.run_at) else run.run_at, run.software or None
 
 
 def measured_already(tests: TestSet, file_of: Ints, stored: Bools) -> Bools:
@@ -61,7 +64,7 @@ def measured_already(tests: TestSet, file_of: Ints, stored: Bools) -> Bools:
     facts = {row: tuple(c[row] if c[row] == c[row] and c[row] != "" else None for c in columns) for row in road}
     # For each run, the facts and the file of the rows that are kept, grouped by which facts they lack.
     kept: dict[Hashable, dict[tuple[bool, ...], dict[tuple[object, ...], int]]] = defaultdict(dict)
-    for row in sorted(road, key=lambda row: (facts[row].count(None), not stored[row])):
+    for row in sorted(road, key=lambda row: (not stored[row], stored[row] * file_of[row], facts[row].count(None))):
         own, run = facts[row], kept[road[row], tests.outcome[row], tests.duration_s[row], tests.simulated[row]]
         alike = run.setdefault(tuple(fact is None for fact in own), {})
         others = (file for part in run.values() if part is not alike for old, file in part.items() if _agree(own, old))
@@ -78,5 +81,7 @@ def _agree(first: tuple[object, ...], second: tuple[object, ...]) -> bool:
 
 def missing_from(old: TestSet, new: TestSet) -> int:
     """How many of the runs in `old` are not in `new`."""
-    held = Counter(map(content, new.records()))
-    return (Counter(map(content, old.take(old.has_result).records())) - held).total()
+    before, after = (
+        Counter((content(run), _stamps(run)) for run in runs.records()) for runs in (old.take(old.has_result), new)
+    )
+    return (before - after).total()

@@ -21,7 +21,8 @@ import numpy as np
 from roadrank import progress
 from roadrank.arrays import Ints
 from roadrank.errors import UserError
-from roadrank.roads import copies
+from roadrank.places import recorded_file
+from roadrank.roads import copies, recorded
 from roadrank.roads.readers import csv_points, json_tests, opendrive
 from roadrank.roads.readers.values import NotTests
 from roadrank.roads.testset import COPY, NO_RESULT, Record, TestSet
@@ -59,36 +60,46 @@ class _File:
     size: int
     read_bytes: Callable[[], bytes]
     named: bool  # by the user, and not just found in a folder or archive
+    recorded: str = ""  # the NAME, where this stands for `results:/NAME`
 
 
 def read_tests(
     sources: Iterable[str | Path], skip_broken: bool = False, software: str = "", run_at: float = math.nan
 ) -> TestSet:
-    """Reads files, folders, globs and zip archives. `software` and `run_at` are for the runs whose files do not say."""
+    """Reads files, folders, globs, zip archives and `results:/NAME`, which alone may hold no test.
+
+    `software` and `run_at` are for the runs whose files do not say.
+    """
     sources, runs, counts = list(sources), list[Record](), []
+    names = dict.fromkeys(name for source in sources if (name := recorded.name_in(source)))
+    given = [source for source in sources if not recorded.name_in(source)]
     with ExitStack() as archives:
         paths = {
-            path.resolve(): (path, named) for source in sources for path, named in _expand(Path(source).expanduser())
+            path.resolve(): (path, named) for source in given for path, named in _expand(Path(source).expanduser())
         }
-        files = [file for real, (path, named) in paths.items() for file in _open(path, real, named, archives)]
+        files = [_File(PurePath(f"results:/{name}"), "", 0, bytes, True, name) for name in names]
+        files += [file for real, (path, named) in paths.items() for file in _open(path, real, named, archives)]
         with progress.task("reading", len(files), shown=len(files) > 200) as advance:
             for file in files:
-                own = _read(file, skip_broken)
+                own = recorded.results(file.recorded) if file.recorded else _read(file, skip_broken)
                 runs += own if _is_stored(file) else (_stamped(run, file.source, software, run_at) for run in own)
                 counts.append(len(own))
+                if file.recorded and not own:
+                    log.info("Nothing is recorded for %s yet", file.recorded)
                 advance()
-    if not runs:
-        raise UserError(f"there is no test in {', '.join(map(str, sources)) or 'an empty list of files'}")
+    if not runs and (given or not names):
+        raise UserError(f"there is no test in {', '.join(map(str, given)) or 'an empty list of files'}")
     return _merged(runs, files, np.arange(len(files)).repeat(counts))
 
 
 def find_files(sources: Iterable[str | Path]) -> list[Path]:
     """The files that `read_tests` would open."""
-    return [path for source in sources for path, _ in _expand(Path(source).expanduser())]
+    paths = (recorded_file(name) if (name := recorded.name_in(source)) else Path(source) for source in sources)
+    return [found for path in paths for found, _ in _expand(path.expanduser())]
 
 
 def _is_stored(file: _File) -> bool:
-    return _suffix(file.path) == ".parquet"
+    return bool(file.recorded) or _suffix(file.path) == ".parquet"
 
 
 def _stamped(run: Record, source: str, software: str, run_at: float) -> Record:

@@ -5,7 +5,6 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,8 +12,10 @@ import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints, Points, Texts
 from roadrank.errors import UserError
+from roadrank.roads.filters import matching
 from roadrank.roads.geometry import UNUSABLE, Roads, lengths_m
 from roadrank.roads.identity import signatures_of
+from roadrank.times import moment_text
 
 log = logging.getLogger(__name__)
 
@@ -88,20 +89,21 @@ class TestSet:
         return TestSet(roads=self.roads.take(rows), **columns)
 
     def where(self, wanted: Mapping[str, Any]) -> "TestSet":
-        """The tests whose columns have these values, or one of a list of them. Text may hold `*` and `?`."""
+        """The tests whose columns meet these conditions, or lists of them: see `filters.matching`."""
         kept = np.ones(len(self), bool)
-        for name, choices in wanted.items():
-            if name not in GROUPINGS:
-                raise UserError(f"tests can be filtered by {', '.join(GROUPINGS)}, not by {name!r}")
-            texts = np.array([f"{value:g}" if name in SET_UP else value for value in getattr(self, name)], object)
-            patterns = [str(choice) for choice in (choices if isinstance(choices, list) else [choices])]
-            patterns += [pattern.removesuffix(".0") for pattern in patterns]
-            matching = {text for text in set(texts) if any(text == p or fnmatchcase(text, p) for p in patterns)}
-            kept &= np.array([text in matching for text in texts], bool)
-            if not kept.any():
-                raise UserError(
-                    f"no test is left with {name} {choices!r}; there are {', '.join(sorted(set(texts))[:20])}"
-                )
+        for key, choices in wanted.items():
+            if (name := {"version": "software", "time": "run_at"}.get(key, key)) not in (*GROUPINGS, "run_at"):
+                raise UserError(f"tests can be filtered by {', '.join(GROUPINGS)} and run_at, not by {name!r}")
+            column = getattr(self, name)
+            kept &= matching(
+                name, column, [str(choice) for choice in (choices if isinstance(choices, list) else [choices])]
+            )
+            if len(self) and not kept.any():
+                shown = {
+                    moment_text(v, "%Y-%m-%d") if name == "run_at" else f"{v:g}" if name in SET_UP else v
+                    for v in column
+                }
+                raise UserError(f"no test is left with {name} {choices!r}; there are {', '.join(sorted(shown)[:20])}")
         return self.take(kept)
 
     @property
@@ -137,6 +139,8 @@ class TestSet:
         """The tests that can be learned from and judged on: those that passed or failed, on a usable road."""
         has_result, usable = self.has_result, np.isfinite(lengths_m(self.roads))
         kept = has_result & usable
+        if not len(self):
+            raise UserError("no result is recorded yet; `roadrank execute` and `roadrank results add` record them")
         if not kept.any():
             raise UserError(f"none of the {len(self):,} tests has both a PASS or FAIL outcome and a usable road")
         if never_run := (self.outcome == NO_RESULT).sum():

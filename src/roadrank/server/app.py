@@ -21,7 +21,7 @@ from roadrank.errors import UserError
 from roadrank.protocol import messages
 from roadrank.server.follower import Follower
 from roadrank.server.limits import Limits
-from roadrank.server.service import Service
+from roadrank.server.service import HistoryFigures, Service
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ class Settings:
     metrics_port: int | None = None
     tls_certificate: Path | None = None
     tls_key: Path | None = None
+    history_figures: HistoryFigures | None = None  # for the metrics
     limits: Limits = field(default_factory=Limits)
 
 
@@ -67,6 +68,7 @@ async def run(follower: Follower, settings: Settings, ready: Callable[[str], Non
     if settings.metrics_port is not None:
         from roadrank.server.monitoring import publish
 
+        service.history_figures = settings.history_figures
         log.info("Metrics at http://%s/metrics", publish(service, follower, settings.host, settings.metrics_port))
     await checker.set(messages.SERVICE, health_pb2.HealthCheckResponse.SERVING)
     await server.start()

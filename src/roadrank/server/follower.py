@@ -9,7 +9,7 @@ from roadrank.errors import UserError
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.registry import location
-from roadrank.registry.refs import SHIPPED, Registered, Source, UnknownName, parse, resolve
+from roadrank.registry.refs import SHIPPED, Registered, Source, UnknownName, parse, resolve, resolve_or_start
 from roadrank.roads.testset import TestSet
 
 log = logging.getLogger(__name__)
@@ -20,18 +20,14 @@ POLL_S = 1.0
 class Follower:
     def __init__(self, ref: str | None, model_name: str, objective: str, history: TestSet | None = None) -> None:
         """Loads the first model. Unlike later on, any trouble here is an error."""
-        self._ref, self._model_name, self._objective = ref, location.check_name(model_name), objective
+        self._ref, self._model_name, self._objective = ref, model_name, objective
         self._history = history.results() if history else None
         self._had_registry = location.exists()
         # A pooled connection would go on reading a SQLite file that has been replaced.
         os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
         self.trouble: str | None = None
         self._moves = ref is None or isinstance(parse(ref, model_name), Registered)
-        try:
-            self._source = resolve(ref, model_name)
-        except UnknownName as error:
-            log.warning("Starting a new model name, as %s. The shipped model serves until it has a champion", error)
-            self._source = resolve(SHIPPED)
+        self._source = resolve_or_start(ref, model_name)
         self.ranker = self._prepare(self._source)
 
     def follow(self, swap: Callable[[Ranker], None], stop: threading.Event) -> None:

@@ -24,6 +24,8 @@ class _State(Collector):
         yield GaugeMetricFamily("roadrank_open_streams", "Calls in flight", self._service.open_streams.total())
         yield GaugeMetricFamily("roadrank_histories", "Clients with a history", len(self._service.histories))
         yield GaugeMetricFamily("roadrank_history_bytes", "Their memory", self._service.histories.size_bytes)
+        for name, value in self._service.last_history.items():
+            yield GaugeMetricFamily(f"roadrank_initialize_{name}", "Of the results last sent to Initialize", value)
 
 
 def publish(service: Service, follower: Follower, host: str, port: int) -> str:

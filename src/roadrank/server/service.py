@@ -14,10 +14,10 @@ import grpc
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from roadrank.arrays import Floats
+from roadrank.arrays import Bools, Floats
 from roadrank.protocol import messages
 from roadrank.protocol.decoding import decode_case, decode_oracle
-from roadrank.ranking.model import Scores
+from roadrank.ranking.model import Model, Scores
 from roadrank.ranking.ranker import Ranker, Ranking, warn_of_unusable
 from roadrank.roads.geometry import UNUSABLE, Roads, Trace, trace
 from roadrank.server.histories import Client, Histories, size_bytes
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 Call = Callable[[Any, IdleWatch], Awaitable[bytes | None]]
 Observer = Callable[[str, str, float], None]  # a call's name, status and seconds
+HistoryFigures = Callable[[Model, Scores, Bools], dict[str, float]]
 
 _QUICK_S = 0.01  # the longest that scoring may hold the event loop
 _INVALID = grpc.StatusCode.INVALID_ARGUMENT
@@ -37,6 +38,8 @@ class Service:
     def __init__(self, ranker: Ranker, name: str, limits: Limits) -> None:
         self.ranker = ranker  # may be replaced at any time, from any thread; a call reads it once
         self.observer: Observer | None = None
+        self.history_figures: HistoryFigures | None = None
+        self.last_history: dict[str, float] = {}
         self.open_streams: Counter[str] = Counter()
         self.limits, self._name = limits, name
         # Fitting a history can take seconds, so it has threads of its own.
@@ -80,10 +83,14 @@ class Service:
         try:
             await work_through(context, watch, self.limits, self._workers, score, take)
             await confirm_complete(context)
-            outcomes = np.array(failed, bool)
-            ranker = await self.histories.replace(_client(context), base, chunks, Scores.join(scores), outcomes)
+            outcomes, joined = np.array(failed, bool), Scores.join(scores)
+            ranker = await self.histories.replace(_client(context), base, chunks, joined, outcomes)
         finally:
             self._arriving_history_bytes -= sum(map(size_bytes, chunks))
+        if self.history_figures and joined.usable.any():
+            self.last_history = await asyncio.to_thread(
+                self.history_figures, base.model, joined, outcomes[joined.usable]
+            )
         if ignored := len(failed) - ranker.adaptation.size:
             log.warning("Left %d results out of a history, because %s", ignored, UNUSABLE)
         _describe(context, ranker)

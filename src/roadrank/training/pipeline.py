@@ -132,6 +132,7 @@ def _lineage(recipe: Recipe, dataset: Dataset) -> Values:
         "results": len(dataset.results),
         "origin": dataset.results.origin,
         "split_by": dataset.split_by,
+        "last_run_at": float(np.nan_to_num(dataset.results.run_at).max()) or None,
         "commit": commit,
         "roadrank": installed_version("roadrank"),
         "config": recipe.settings,

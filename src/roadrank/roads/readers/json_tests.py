@@ -129,3 +129,15 @@ def _points(points: list[Any]) -> Points:
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(f"each of road_points needs a number for x and for y ({error})") from error
     return road
+
+
+def result_in(data: bytes) -> tuple[int | None, float | None]:
+    """The outcome and duration that a runner has written into a test's file, or None for each that it has not."""
+    try:
+        (_, value, _), *_ = _values(data.decode("utf-8-sig"))
+        test = _fields(value)
+        run = _record({key: test[key] for key in test.keys() - set(_ROADS)} | {"roadpoints": []}, "", "")
+    except ValueError as error:
+        raise ValueError(f"the runner left a test file that cannot be read: {error}") from error
+    said = run.outcome != NO_RESULT or not run.valid or values.plain(str(test.get("testoutcome"))) == "error"
+    return run.outcome if said else None, None if np.isnan(run.duration_s) else run.duration_s

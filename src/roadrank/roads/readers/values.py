@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from datetime import UTC, datetime
 from functools import lru_cache
 
 from roadrank.roads.testset import FAILED, NO_RESULT, PASSED
+from roadrank.times import moment
 
 TIMES = ("runat", "executedat", "timestamp", "date")
 VERSIONS = ("software", "softwareversion", "version")
@@ -63,22 +63,15 @@ def is_valid(is_valid_flag: object, outcome_word: object) -> bool:
     return flag(is_valid_flag, "is_valid") is not False and plain(str(outcome_word)) != "invalid"
 
 
-def moment(value: object, name: str) -> float:
-    """Seconds since 1970 from an ISO 8601 time, which is UTC unless it says otherwise. NaN where none is given."""
-    if str(value).strip().lower() in (*_BLANK, "n/a", "-"):
-        return math.nan
-    try:
-        time = datetime.fromisoformat(str(value).strip())
-    except ValueError:
-        raise ValueError(f"{name} is {value!r}; write it year first, as 2027-01-31 or 2027-01-31T22:15:00Z") from None
-    return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp(), 3)
-
-
 def time_and_version(facts: Mapping[str, object]) -> tuple[float, str]:
     """From fields by their plain names. Those of a loose name may be about something else, so are never an error."""
-    given = {name: facts[name] for name in (*TIMES, *VERSIONS) if facts.get(name) not in (None, "")}
+    given = {
+        name: facts[name]
+        for name in (*TIMES, *VERSIONS)
+        if str(facts.get(name)).strip().lower() not in (*_BLANK, "n/a", "-")
+    }
     run_at = math.nan
     if name := next((name for name in TIMES if name in given), None):
         with suppress(ValueError) if name in ("timestamp", "date") else nullcontext():
-            run_at = moment(given[name], "the time of the run")
+            run_at = moment(str(given[name]), "the time of the run")
     return run_at, next((str(given[name]).strip() for name in VERSIONS if name in given), "")

@@ -1,0 +1,1 @@
+"""Running a suite through the user's simulator, recording what happens, and noticing drift."""
