@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RECIPES := itep4sdc kseresnet roadfury rte4sdc eaglesemble
 
-.PHONY: run test lint install lock recipes
+.PHONY: run test lint install lock recipes test-windows
 
 run: $(INSTALLED)  ## The whole loop, on simulated results or on DATA=...
 	@$(BIN)/roadrank run $(DATA)
@@ -11,6 +11,10 @@ run: $(INSTALLED)  ## The whole loop, on simulated results or on DATA=...
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist worksteal
+
+test-windows: $(INSTALLED)  ## The base install's tests with Windows' Python, under Wine
+	.ci/windows tests/roads tests/features tests/ranking tests/cli tests/server/test_service.py \
+		tests/execution --ignore tests/execution/test_monitor.py -k "not bad_requests and not same_port and not outside_probe"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check src tests benchmarks examples

@@ -16,7 +16,9 @@ def lock(target: str, path: str) -> None:
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--dry-run", "--ignore-installed", "--report", "-"]
         report = json.loads(subprocess.check_output([*pip, "--constraint", constraints.name, target]))
     found = {item["metadata"]["name"].lower(): item["metadata"]["version"] for item in report["install"]}
-    pins = sorted(f"{name}=={version.partition('+')[0]}\n" for name, version in found.items() if name != "roadrank")
+    del found["roadrank"]
+    marker = dict.fromkeys(("gunicorn", "uvloop"), "; sys_platform != 'win32'")
+    pins = sorted(f"{name}=={version.partition('+')[0]}{marker.get(name, '')}\n" for name, version in found.items())
     Path(path).write_text("# Made by `make lock`.\n" + "".join(pins))
 
 

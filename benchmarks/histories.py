@@ -30,7 +30,7 @@ MOST_AUC_LOST, BUDGET_ERROR = 0.02, 0.25
 SENSODAT = {"ambiegen": "sensodat-ambiegen.json", "frenetic (SensoDat)": "sensodat-frenetic.json"}
 OTHERS = {
     name.partition(".")[0]: name
-    for name in ("scissor-sample", "scissor-towns.json", "rilast.json.gz", "frenetic.json.gz")
+    for name in ("scissor-sample", "scissor-towns.json", "rilast.json.gz", "frenetic.json.gz", "frenetic-logs.json.gz")
 }
 SIZES = {
     "random": (1, 2, 5, 10, 20, 100, 200),

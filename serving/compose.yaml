@@ -35,7 +35,7 @@ services:
       - --workers=2
       - --allowed-hosts=mlflow:5000,localhost:*,127.0.0.1:*
     volumes: ["artifacts:/artifacts"]
-    ports: ["127.0.0.1:5000:5000"]
+    ports: ["127.0.0.1:${MLFLOW_PORT:-5000}:5000"]  # macOS listens on 5000 itself
     depends_on:
       postgres: {condition: service_healthy}
     healthcheck:

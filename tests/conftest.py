@@ -43,6 +43,7 @@ def results_file(results, tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(results):
     """The default recipe's model file for `results`."""
+    pytest.importorskip("torch")
     from roadrank.training.data import Dataset
     from roadrank.training.fitting import Tracking
     from roadrank.training.pipeline import train

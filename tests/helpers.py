@@ -31,6 +31,7 @@ ODD_FILES = ROOT / "tests" / "roads" / "odd-files"
 COMMAND = [sys.executable, "-m", "roadrank"]
 
 needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the real results in ../shared are absent")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs a POSIX shell or signals")
 
 
 def missing(what):
@@ -83,6 +84,7 @@ def write_files(folder, files):
 
 def altered(model="shipped", **card):
     """A model's bytes with parts of its card replaced."""
+    pytest.importorskip("torch")
     from roadrank.ranking.model import Model
     from roadrank.training.export import with_card
 
@@ -157,7 +159,7 @@ def process(command, **options):
         yield child
     finally:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, 9)
+            child.kill() if sys.platform == "win32" else os.killpg(child.pid, 9)
         child.wait()
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roadrank.errors import UserError
@@ -14,6 +14,7 @@ BUNDLE = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.pare
 
 CONF_DIR = BUNDLE / "conf"
 SHIPPED_MODEL = BUNDLE / "models" / "champion.onnx"
+_DRAFT_LOCK = ".roadrank-lock"
 
 
 def home() -> Path:
@@ -34,11 +35,24 @@ def recorded_file(name: str) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` only once it is whole."""
+    """A draft to write to, which takes the place of `path` only once it is whole.
+
+    A draft's lock ends with its process, so the drafts of killed commands are known, and removed.
+    """
+    from filelock import FileLock
+
     path.parent.mkdir(parents=True, exist_ok=True)
+    for lock in path.parent.glob(f".*{_DRAFT_LOCK}"):
+        with suppress(OSError):  # which filelock's Timeout is, too
+            with FileLock(lock, timeout=0):
+                lock.with_suffix("").unlink(missing_ok=True)
+            lock.unlink()
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    lock = draft.with_name(draft.name + _DRAFT_LOCK)
     try:
-        yield draft
-        draft.replace(path)
+        with FileLock(lock):
+            yield draft
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+        lock.unlink(missing_ok=True)

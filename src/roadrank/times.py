@@ -12,7 +12,7 @@ _AMOUNT = r"(\d+(?:\.\d+)?) *(d|h|m|s)(?:in|ec|r)? *"
 def moment(text: str, name: str) -> float:
     """Seconds since 1970 from an ISO 8601 time, which is UTC unless it says otherwise."""
     try:
-        time = datetime.fromisoformat(text.strip())
+        time = datetime.fromisoformat(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.strip()))
     except ValueError:
         raise ValueError(f"{name} is {text!r}; write it year first, as 2027-01-31 or 2027-01-31T22:15:00Z") from None
     return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp(), 3)

@@ -38,7 +38,7 @@ def test_a_budget_keeps_what_fits_in_the_historys_seconds(cli, results, results_
 def test_ids_stay_text(cli, results):
     ids = ["=cmd|x", "-1", 'a,"b"', "\x1b[31m[bold]", "two\rlines"]
     write_json("suite.json", competition_tests(replace(results.take(np.arange(5)), ids=np.array(ids, object))))
-    Path("order.csv").write_text(cli("prioritize", "suite.json", "--format", "csv").out)
+    Path("order.csv").write_text(cli("prioritize", "suite.json", "--format", "csv").out, newline="")
     with Path("order.csv").open(newline="") as file:
         assert {row["id"] for row in csv.DictReader(file)} == {"'=cmd|x", "'-1", *ids[2:4], "two\nlines"}
     assert "\\x1b[31m[bold]" in cli("prioritize", "suite.json").out

@@ -22,6 +22,8 @@ HOSTILE = ["$(touch hacked); `x` {path}", "<b>&\"'", "\x1b[31m|*x*"]
 
 
 def runner(script=SHELL, *arguments):
+    if sys.platform == "win32":
+        pytest.skip("it needs a POSIX shell")
     return ["--command", shlex.join(["sh", "-c", script, "runner", *(arguments or ["{id}"])])]
 
 
@@ -99,6 +101,12 @@ def test_anything_else_is_an_error_and_five_in_a_row_stop_the_run(cli, suite, sc
     assert len(tried["passed"]) == 12
 
 
+def test_a_hung_runner_is_stopped_on_any_system(cli, suite):
+    command = python("import time; time.sleep(600) if os.path.exists('ran') else open('ran', 'w'); print('PASS')")
+    report = cli("execute", suite, *command, "--timeout", "3s", "--max-tests", 2, "--json").json
+    assert [test["outcomes"] for test in report["tests"][:2]] == [["PASS"], ["ERROR"]]
+
+
 def test_a_command_that_cannot_start_or_a_report_over_the_suite_is_refused(cli, suite):
     assert "no program that can be run" in cli("execute", suite, "--command", "nowhere {id}", code=2).err
     assert "part of the suite" in cli("execute", suite, *runner(), "--junit", suite, code=2).err
@@ -111,18 +119,19 @@ def test_an_invalid_test_is_not_run(cli):
 
 def test_the_budget_is_the_real_clock_and_jobs_run_side_by_side(cli, suite):
     # Each of the first three runs waits until all three have begun, and the next three never end.
-    script = "if [ -e job$1 ]; then echo $$ >> hung; sleep 600; fi; touch job$1; until [ -e job1 -a -e job2 -a -e job3 ]; do sleep 0.01; done; echo PASS"
+    script = "if [ -e job$1 ]; then echo $$ >> hung; sleep 600; fi; touch job$1; "
+    script += "until [ -e job1 -a -e job2 -a -e job3 ]; do sleep 0.01; done; echo PASS"
     report = cli("execute", suite, *runner(script, "{job}"), "--jobs", 3, "--budget", "4s", "--json").json
     assert (len(report["passed"]), len(report["not_run"]), report["errors"]) == (3, 9, [])
     assert not any(is_running(int(pid)) for pid in Path("hung").read_text().split())
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stop_loses_only_the_run_in_flight(suite, stop):
     script = "echo >> ran; if [ $(wc -l < ran) -gt 4 ]; then sleep 600 & echo $! > simulator; wait; fi; echo PASS"
     with process([*COMMAND, "execute", suite, *runner(script)], stdout=subprocess.PIPE) as child:
         simulator = int(wait_until(lambda: Path("simulator").exists() and Path("simulator").read_text()))
-        child.send_signal(stop)
+        child.send_signal(stop := signal.Signals[stop])
         out = child.communicate(timeout=30)[0]
     assert len(recorded.results("roadrank")) == 4
     if stop == signal.SIGKILL:
@@ -132,7 +141,7 @@ def test_a_stop_loses_only_the_run_in_flight(suite, stop):
 
 
 def test_two_processes_record_at_once(suite):
-    racers = [subprocess.Popen([*COMMAND, "execute", suite, "--command", "echo PASS"]) for _ in range(3)]
+    racers = [subprocess.Popen([*COMMAND, "execute", suite, *python("print('PASS')")]) for _ in range(3)]
     assert [racer.wait(120) for racer in racers] == [0, 0, 0] and len(recorded.results("roadrank")) == 36
 
 

@@ -7,11 +7,9 @@ import pytest
 from helpers import ODD_FILES, SHARED, competition_tests, needs_shared, write_json
 
 import roadrank
-from roadrank import workflow
 from roadrank.evaluation.metrics import auc
 from roadrank.roads.testset import TestSet
 from roadrank.roads.versions import version_ages
-from roadrank.training.recipe import recipe_for
 
 
 def test_adding_the_same_files_twice_adds_nothing(cli, results_file):
@@ -53,6 +51,10 @@ def test_recorded_results_serve_wherever_data_does(cli, results, where, runs):
 
 
 def test_training_takes_recorded_results_without_those_that_are_outdated(cli, results):
+    pytest.importorskip("torch")
+    from roadrank import workflow
+    from roadrank.training.recipe import recipe_for
+
     few = results.take(np.arange(200))
     for software, tests in (("old", few), ("new", few.take(np.arange(150)))):
         cli("results", "add", write_json("last.json", competition_tests(tests)), "--software", software)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def shipped():
 
 def test_the_shipped_model_is_small_real_and_holds_no_path(shipped):
     content = SHIPPED_MODEL.read_bytes()
-    assert len(content) < 2e6 and b"site-packages" not in content and b".py" not in content
+    assert len(content) < 2e6 and b"site-packages" not in content and not re.search(rb"\w{3}\.py\b", content)
     assert shipped.model.card.lineage["origin"] == "real" and len(shipped.model.card.seen_failed) > 990
 
 

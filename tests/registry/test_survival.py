@@ -8,8 +8,11 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from importlib.resources import files
 from pathlib import Path
 
+import alembic.command
+import alembic.config
 import mlflow.onnx
 import pytest
 from helpers import COMMAND, ROOT, Client, altered, backwards, register, serve_command, set_champion
@@ -155,3 +158,20 @@ def test_a_full_disk_is_one_clear_line(command, results_file):
     ended = subprocess.run([*COMMAND, *command, data], preexec_fn=no_room, capture_output=True, text=True)
     assert ended.returncode == 2 and len(ended.stderr.splitlines()) == 1 and ended.stderr.startswith("error: ")
     assert not list(Path(".roadrank/data").glob("*")) and roadrank.load().model.label == "models:/roadrank/1"
+
+
+def test_only_a_command_that_writes_migrates_an_older_mlflows_store(cli, monkeypatch):
+    set_champion(register(altered()).number)
+    database, config = Path(".roadrank/mlflow/mlflow.db").resolve(), alembic.config.Config()
+    config.set_main_option("script_location", str(files("mlflow.store.db_migrations")))
+    config.set_main_option("sqlalchemy.url", f"sqlite:///{database}")
+    alembic.command.downgrade(config, "-1")
+    before = database.read_bytes()
+    assert roadrank.load().model.label == "models:/roadrank/1" and cli("models", "list", "--json").json
+    assert database.read_bytes() == before
+    assert "Migrating" in subprocess.run([*COMMAND, "rollback"], check=True, capture_output=True, text=True).stderr
+    with closing(sqlite3.connect(database)) as store, store:
+        store.execute("UPDATE alembic_version SET version_num = 'future'")
+    assert "upgrade MLflow" in cli("models", "list", code=2).err
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", "sqlite:///elsewhere.db")
+    assert "unset MLFLOW_REGISTRY_URI" in cli("models", "list", code=2).err

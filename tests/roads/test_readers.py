@@ -174,9 +174,9 @@ BROKEN = [
 def test_a_broken_file_is_named_with_its_cause(file_name, content, message, caplog):
     write_json("set/good.json", [ONE])
     Path("set", file_name).write_bytes(content.encode() if isinstance(content, str) else content)
-    with pytest.raises(UserError, match=f"set/{file_name}: .*{message}"):
+    with pytest.raises(UserError, match=f"set.{file_name}: .*{message}"):
         roadrank.read("set")
-    assert len(files.read_tests(["set"], skip_broken=True)) == 1 and f"Skipped set/{file_name}" in caplog.text
+    assert len(files.read_tests(["set"], skip_broken=True)) == 1 and f"Skipped {Path('set', file_name)}" in caplog.text
 
 
 def test_other_files_in_a_folder_are_passed_over_aloud(caplog):

@@ -71,6 +71,7 @@ def test_importing_into_a_data_set_adds_only_what_is_new(cli, tmp_path, monkeypa
     cli("data", "import", "res", "--out", "all.parquet")
     ids = roadrank.read("all.parquet").ids.tolist()
     assert [import_again().json["results"] for _ in range(2)] == [4, 4] and "Left out 4" in import_again().err
+    monkeypatch.chdir(tmp_path)
     monkeypatch.chdir(shutil.move(tmp_path / "old", tmp_path / "moved"))
     shutil.copytree("res/a", "res/rerun")
     assert [import_again().json["results"] for _ in range(2)] == [6, 6]

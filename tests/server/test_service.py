@@ -14,7 +14,19 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
-from helpers import SENSODAT, SHARED, Client, case, cases, needs_shared, serve_command, server, wait_until, wavy
+from helpers import (
+    SENSODAT,
+    SHARED,
+    Client,
+    case,
+    cases,
+    needs_shared,
+    posix_only,
+    serve_command,
+    server,
+    wait_until,
+    wavy,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -192,6 +204,7 @@ def test_the_outside_probe_finds_no_fault(address):
     assert len(checks) == 22 and all(checks.values()), checks
 
 
+@posix_only
 @pytest.mark.parametrize("abort", ["cancel", "close"])
 def test_an_aborted_initialize_leaves_the_history_as_it_was(abort, results):
     fragment = messages.Oracle(testCase=messages.SDCTestCase.FromString(PLAIN), hasFailed=True).SerializeToString()

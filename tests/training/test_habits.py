@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 from helpers import altered, write_files
 
@@ -12,6 +13,7 @@ import roadrank
 from roadrank import UserError
 from roadrank.config.composing import compose_config
 from roadrank.registry.versions import Registry
+from roadrank.training import hardware
 from roadrank.training.recipe import recipe_for
 from roadrank.tuning.sweep import base_recipe
 
@@ -151,3 +153,11 @@ def test_random_weights_are_not_searched_in_the_ranges_of_fine_tuning(override):
 def test_dropping_the_pre_trained_weights_is_said(cli, quick):
     assert "Starting from random weights" in cli(*quick, "model.width=48", "+trainer.fast_dev_run=true").err
     assert recipe_for([]).note is recipe_for(["model=lstm"]).note is None
+
+
+def test_a_gpu_that_torch_counts_but_cannot_use_leaves_training_on_the_cpu(cli, quick, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    hardware._say_why_no_gpu.cache_clear()
+    assert hardware.device(recipe_for([]).trainer).type == "cpu"
+    assert "driver cannot run this torch" in cli(*quick, "trainer.accelerator=cuda", code=2).err

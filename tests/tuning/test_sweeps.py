@@ -190,7 +190,7 @@ def test_a_dask_cluster_without_a_shared_disk_outlives_a_killed_worker(
     with contextlib.ExitStack() as stack:
         stack.enter_context(process([*dask, "scheduler", *on_loopback, "--port", scheduler.split(":")[-1]], **quiet))
         for _ in range(2):
-            worker = [*dask, "worker", scheduler, *on_loopback, "--nthreads", 1, "--no-nanny"]
+            worker = [*dask, "worker", scheduler, *on_loopback, "--nthreads", 1, "--no-nanny", "--memory-limit", 0]
             stack.enter_context(process(worker, cwd=tmp_path_factory.mktemp("elsewhere"), **quiet))
         sweep = [
             *COMMAND,

@@ -1,5 +1,6 @@
 """The `roadrank` command: its parts, and how a mistake ends."""
 
+import io
 import logging
 import os
 import sys
@@ -65,20 +66,23 @@ class _Stderr(logging.Handler):
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would be cp1252
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     logger = logging.getLogger("roadrank")
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [_Stderr()], False
     progress.enabled = sys.stderr.isatty()
     try:
-        sys.exit(app(prog_name="roadrank", standalone_mode=False))
+        sys.exit(app(prog_name="roadrank", standalone_mode=False, windows_expand_args=False))
     except typer.TyperException as error:
         _fail(f"{error.format_message()} See --help.")
     except UserError as error:
         _fail(str(error))
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _TRAINING_LIBRARIES:
-            raise
-        _fail(f"this command needs {error.name}: install roadrank with its `train` extra")
+        if (error.name or "").partition(".")[0] in _TRAINING_LIBRARIES:
+            _fail(f"this command needs {error.name}: install roadrank with its `train` extra")
+        _fail(f"this command needs the Python package {error.name}, which is not installed")
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

@@ -1,5 +1,7 @@
 import logging
 import os
+import socket
+import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -84,7 +86,7 @@ def list_(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = 
         from roadrank.registry import ledger
         from roadrank.registry.versions import Registry
 
-        registry = Registry(model_name)
+        registry = Registry(model_name, read_only=True)
         state, aliases, others = ledger.current(registry), registry.aliases(), registry.other_names()
         versions = [_fields(version, aliases, state) for version in registry.versions()]
     if as_json:
@@ -111,7 +113,7 @@ def show(
     if isinstance(refs.parse(version, model_name), refs.Registered):
         from roadrank.registry import ledger
 
-        registry, found = refs.version_of(model.label)
+        registry, found = refs.version_of(model.label, read_only=True)
         fields = _fields(found, registry.aliases(), ledger.current(registry))
         decisions = [{key: value for key, value in d.items() if key != "sample_roads"} for d in found.decisions]
     card = model.card
@@ -147,7 +149,9 @@ def export(
 
 
 def ui(
-    port: Annotated[int, typer.Option("-p", "--port", min=1, max=65535)] = 5000,
+    port: Annotated[
+        int | None, typer.Option("-p", "--port", min=1, max=65535, help="By default 5000, if it is free.")
+    ] = None,
     host: Annotated[str, typer.Option()] = "127.0.0.1",
 ) -> None:
     """Open MLflow's UI on this registry."""
@@ -158,10 +162,23 @@ def ui(
         raise UserError("MLflow's UI needs roadrank's `train` extra")
     from roadrank.registry.connection import connect, runs_page
 
+    port = port or _free_port(host)
     print(f"http://{host}:{port}/{runs_page(connect(create=True))}", flush=True)
     arguments = ["server", "--host", host, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     settings = {"MLFLOW_BACKEND_STORE_URI": location.uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    os.execve(sys.executable, [sys.executable, "-m", "mlflow", *arguments], os.environ | settings)
+    command = [sys.executable, "-m", "mlflow", *arguments]
+    if sys.platform == "win32":  # where exec would start the server in the background and return
+        raise typer.Exit(subprocess.call(command, env=os.environ | settings))
+    os.execve(sys.executable, command, os.environ | settings)
+
+
+def _free_port(host: str) -> int:
+    """macOS listens on 5000 itself."""
+    with socket.socket() as probe:
+        if probe.connect_ex((host, 5000)):
+            return 5000
+    with socket.create_server((host, 0)) as listener:
+        return int(listener.getsockname()[1])
 
 
 def _fields(version: "Version", aliases: dict[str, int], state: "State") -> dict[str, Any]:

@@ -3,6 +3,7 @@ import math
 import os
 import re
 import sys
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +16,7 @@ from roadrank.cli.output import print_json, print_table
 from roadrank.errors import UserError
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.spreadsheet import write_csv
+from roadrank.text import printable
 from roadrank.times import span_s
 
 if TYPE_CHECKING:
@@ -77,6 +79,8 @@ def prioritize(
 
 def _print(ranker: "Ranker", ranking: "Ranking", suite: "TestSet", form: Format) -> None:
     figures = (ranking.risk.round(4).tolist(), ranking.duration_s.round(1).tolist())
+    shown = printable if sys.stdout.isatty() else str
+    ranking = replace(ranking, ids=list(map(shown, ranking.ids))) if form != Format.json else ranking
     rows = list(enumerate(zip(ranking.ids, *figures, paths := suite.source[ranking.rows].tolist(), strict=True), 1))
     if form in (Format.ids, Format.paths):
         if form == Format.paths and (len(set(paths)) < len(paths) or not all(Path(path).is_file() for path in paths)):
@@ -84,10 +88,14 @@ def _print(ranker: "Ranker", ranking: "Ranking", suite: "TestSet", form: Format)
         lines = ranking.ids if form == Format.ids else paths
         if broken := [line for line in lines if re.search(r"[\r\n]", line)]:
             raise UserError(f"{broken[0]!r} holds a line break; use --format json")
-        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.writelines(f"{shown(line)}\n" for line in lines)
     elif form == Format.csv:
         seconds = "expected_s" if ranker.adaptation.own_seconds else "reference_expected_s"
-        write_csv(sys.stdout, ["rank", "id", "risk", seconds, "path"], ((rank, *row) for rank, row in rows))
+        write_csv(
+            sys.stdout,
+            ["rank", "id", "risk", seconds, "path"],
+            ((rank, *row[:-1], shown(row[-1])) for rank, row in rows),
+        )
     elif form == Format.json:
         tests = [
             {"id": i, "risk": _known(risk), "expected_s": _known(s), "path": path} for _, (i, risk, s, path) in rows

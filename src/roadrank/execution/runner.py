@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -15,10 +14,11 @@ import time
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from roadrank.errors import UserError, require
+from roadrank.errors import require
 from roadrank.execution.execution import Test
 from roadrank.roads.readers import json_tests
 from roadrank.roads.testset import FAILED, NO_RESULT
+from roadrank.text import split_words
 
 _POLL_S = 0.1
 _TAIL_BYTES = 4096
@@ -32,14 +32,7 @@ class Result(NamedTuple):
 
 class Runner:
     def __init__(self, command: str, timeout_s: float) -> None:
-        words = shlex.shlex(command, posix=True)
-        words.whitespace_split, words.commenters = True, ""
-        if sys.platform == "win32":
-            words.escape = ""  # a backslash belongs to a path there
-        try:
-            self._words = list(words)
-        except ValueError as error:
-            raise UserError(f"--command cannot be split into arguments: {error}") from error
+        self._words = split_words(command)
         require(bool(self._words), "--command is empty")
         found = "{job}" in self._words[0] or shutil.which(self._words[0])
         require(bool(found), f"--command starts with {self._words[0]!r}, which is no program that can be run")

@@ -1,5 +1,7 @@
 """One LSTM layer, as in ITEP4SDC."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 
@@ -23,7 +25,9 @@ class Lstm(Network):
         summaries = []
         for lstm, order in zip(self.directions, (places, places.gather(1, backwards)), strict=False):
             values = self.standardise(padded(steps, order)[0]).transpose(0, 1)  # [steps, roads, channels]
-            states = _as_onnx(lstm, values) if torch.onnx.is_in_onnx_export() else lstm(values)[0]
+            # cuDNN would cast to float16, whose gradients vanish unless the loss is scaled.
+            with torch.autocast("cuda", enabled=False) if values.is_cuda else nullcontext():
+                states = _as_onnx(lstm, values) if torch.onnx.is_in_onnx_export() else lstm(values)[0]
             summaries.append(states[last, roads])
         return {"logit": self.head(torch.cat(summaries, 1))[:, 0]}
 

@@ -1,8 +1,11 @@
 """A pre-LN Transformer encoder, as in RoadFury, RTE4SDC and EagleSemble."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from roadrank.features.base import FeatureSet
 from roadrank.networks.base import Network, Outputs, Standardise, padded
@@ -77,7 +80,9 @@ class _Block(nn.Module):
     def forward(self, hidden: Tensor, present: Tensor | None) -> Tensor:
         # Each is [roads, heads, steps, width / heads].
         query, key, value = self.project(hidden).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
-        attended = functional.scaled_dot_product_attention(query, key, value, present)
+        # On a GPU, the backward pass of the fused kernels does not repeat.
+        with sdpa_kernel(SDPBackend.MATH) if self.training and hidden.is_cuda else nullcontext():
+            attended = functional.scaled_dot_product_attention(query, key, value, present)
         hidden = hidden + self.dropout(self.merge(attended.transpose(1, 2).flatten(2)))
         return hidden + self.dropout(self.feed_forward(hidden))
 

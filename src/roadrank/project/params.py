@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from roadrank.errors import UserError
 from roadrank.registry.refs import resolve
 from roadrank.roads import recorded
 from roadrank.roads.files import find_files
+from roadrank.text import split_words
 
 _GROUPS = ("experiment", "features", "model", "loss", "callbacks")
 _SHORT_FOR = {"data": "data.path", "simulated_tests": "data.simulated_tests"} | {f"{g}.name": g for g in _GROUPS}
@@ -41,7 +41,7 @@ def overrides() -> list[str]:
     others = params.pop("overrides", None) or []
     settings = {_SHORT_FOR.get(key, key): value for key, value in _leaves(params).items()}
     given = [_override(key, value) for key, value in settings.items()]
-    given = with_ranges_as_space([*given, *(others if isinstance(others, list) else shlex.split(others))])
+    given = with_ranges_as_space([*given, *(others if isinstance(others, list) else split_words(others))])
     values = compose_config([override for override in given if key_of(override) in ("data.path", "init")])
     paths = [
         path if recorded.name_in(path) else str(folder() / Path(path).expanduser())

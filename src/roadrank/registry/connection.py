@@ -1,5 +1,6 @@
 """An MLflow client on the team's server, or on a local SQLite store that sets itself up."""
 
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -15,8 +16,9 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from roadrank.errors import UserError
-from roadrank.places import replacing
+from roadrank.places import home, replacing
 from roadrank.registry import location
+from roadrank.registry.migration import in_this_schema
 
 EXPERIMENT = "roadrank"
 ALREADY_EXISTS, DOES_NOT_EXIST = "RESOURCE_ALREADY_EXISTS", "RESOURCE_DOES_NOT_EXIST"
@@ -40,23 +42,32 @@ def registry_errors() -> Iterator[None]:
     """Turns the many ways in which a registry can be down, full or damaged into one line that names it."""
     try:
         yield
+    except ModuleNotFoundError as error:
+        raise UserError(f"the registry's database or artifact store needs the Python package {error.name}") from error
     except (MlflowException, SQLAlchemyError, sqlite3.Error, RequestException) as error:
         cause = str(error).strip().partition("\n")[0][:400]
         if isinstance(error, MlflowException) and error.error_code == DENIED:
             where = location.without_passwords(location.uri())
             raise Denied(f"the registry at {where} does not give this user the permission for that") from error
+        if not location.team_uri() and home().exists() and shutil.disk_usage(home()).free < 2**20:
+            cause = "its disk is full"
         raise UserError(location.without_passwords(f"the registry at {location.uri()} failed: {cause}")) from error
 
 
 @registry_errors()
-def connect(create: bool = False) -> MlflowClient:
+def connect(create: bool = False, read_only: bool = False) -> MlflowClient:
     uri = location.uri()
+    if os.environ.get("MLFLOW_REGISTRY_URI", uri) not in (uri, ""):
+        raise UserError(
+            "roadrank keeps runs and models on one server; set MLFLOW_TRACKING_URI to it, and unset MLFLOW_REGISTRY_URI"
+        )
     if create and not location.team_uri():
         _create_local(location.local_database())
     # MLflow would answer for a missing file by making an empty registry.
     if not create and uri.startswith("sqlite:///") and not Path(make_url(uri).database or "").exists():
         raise UserError(f"there is no registry at {uri}; `roadrank run` or `roadrank train` starts one")
     if not location.team_uri():
+        uri = location.sqlite_url(in_this_schema(location.local_database(), read_only))
         _follow_move(location.local_database())
     return MlflowClient(uri, uri)
 

@@ -66,7 +66,7 @@ def resolve(ref: str | Path | None = None, model_name: str = DEFAULT_NAME) -> So
         return _incumbent(model_name)
     if isinstance(parsed := parse(ref, model_name), Path):
         return Source(str(ref), parsed.read_bytes)
-    return _source(*version_of(ref, model_name))
+    return _source(*version_of(ref, model_name, read_only=True))
 
 
 def resolve_or_start(ref: str | Path | None, model_name: str) -> Source:
@@ -78,12 +78,12 @@ def resolve_or_start(ref: str | Path | None, model_name: str) -> Source:
         return resolve(SHIPPED)
 
 
-def version_of(ref: str | Path, model_name: str = DEFAULT_NAME) -> "tuple[Registry, Version]":
+def version_of(ref: str | Path, model_name: str = DEFAULT_NAME, read_only: bool = False) -> "tuple[Registry, Version]":
     from roadrank.registry.versions import Registry  # MLflow is slow to import, and a file does not need it
 
     if isinstance(parsed := parse(ref, model_name), Path):
         raise UserError(f"{ref} is a file and not a registered version; see `roadrank models list`")
-    registry = Registry(parsed.name)
+    registry = Registry(parsed.name, read_only=read_only)
     return registry, registry.get(parsed.which)
 
 
@@ -93,7 +93,7 @@ def _incumbent(name: str) -> Source:
     if location.exists():
         from roadrank.registry.versions import Registry
 
-        registry = Registry(name)
+        registry = Registry(name, read_only=True)
         if number := registry.aliases().get(CHAMPION):
             return _source(registry, registry.get(number))
         if known or registry.has_versions():

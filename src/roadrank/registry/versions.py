@@ -54,9 +54,9 @@ class Version:
 
 
 class Registry:
-    def __init__(self, name: str = DEFAULT_NAME, create: bool = False) -> None:
+    def __init__(self, name: str = DEFAULT_NAME, create: bool = False, read_only: bool = False) -> None:
         self.name = check_name(name)
-        self.client = connect(create)
+        self.client = connect(create, read_only)
 
     @registry_errors()
     def registered_model(self) -> RegisteredModel | None:

@@ -1,14 +1,48 @@
 """Telling a run that was read twice from a rerun that ended the same way."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Hashable
+from pathlib import PurePath
 
 import numpy as np
 
 from roadrank.arrays import Bools, Ints
 from roadrank.roads.geometry import lengths_m
 from roadrank.roads.identity import RoadIndex, signatures_of
-from roadrank.roads.testset import SET_UP, Record, TestSet
+from roadrank.roads.testset import COPY, NO_RESULT, SET_UP, Record, TestSet
+
+log = logging.getLogger(__name__)
+
+
+def merged(runs: list[Record], paths: list[PurePath], file_of: Ints, stored: Bools) -> TestSet:
+    """Each run once, and each test once at least, under an id that no other road has."""
+    tests = TestSet.of(runs)
+    dropped = stored_already(runs, file_of, stored)
+    rows = np.flatnonzero(~dropped)
+    tests.outcome[rows[measured_already(tests.take(~dropped), file_of[rows], stored[rows])]] = COPY
+    if count := (tests.outcome == COPY).sum() + (dropped & tests.has_result).sum():
+        log.warning("Left out %d results that are copies: the same run was read more than once", count)
+
+    by_id: dict[str, list[int]] = defaultdict(list)
+    for row in rows.tolist():
+        by_id[runs[row].id].append(row)
+    for test_id, same_id in by_id.items():
+        if len(same_id) == 1:
+            continue
+        file_with: dict[bytes, int] = {}
+        for row in sorted(same_id, key=lambda row: tests.outcome[row] < 0):
+            road = runs[row].road.tobytes()
+            dropped[row] = road in file_with and (
+                tests.outcome[row] == COPY or (tests.outcome[row] == NO_RESULT and file_with[road] != file_of[row])
+            )
+            file_with.setdefault(road, file_of[row])
+        if len(set(file_with.values())) > 1:
+            one_data_set = len({file_of[row] for row in same_id if stored[row]}) == 1
+            for row in same_id:
+                if not (stored[row] and one_data_set):
+                    tests.ids[row] = f"{paths[file_of[row]]}:{test_id}"
+    return tests.take(~dropped)
 
 
 def content(run: Record) -> Hashable:

@@ -11,6 +11,7 @@ from roadrank import progress
 from roadrank.errors import UserError
 
 _GITHUB_LFS = "https://media.githubusercontent.com/media/christianbirchler-org"
+_SENSODAT_DOI = "https://doi.org/10.5281/zenodo.12600225"
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,13 @@ class Published:
 PUBLISHED = {
     "sample": Published(
         "sdc-test-data.json",
-        f"{_GITHUB_LFS}/sdc-testing-competition/HEAD/data/sdc-test-data.json",
+        f"{_GITHUB_LFS}/sdc-testing-competition/cd810112c972b6710fecddd3bd37de8cadd10fc3/data/sdc-test-data.json",
         13_942_331,
         "46d06589492fc5edd98e1f4ddb320e14736d2123a059458ba9bcf013ef736db5",
     ),
     "sensodat": Published(
         "sensodat.zip",
-        f"{_GITHUB_LFS}/sensodat/HEAD/data/data.zip",
+        f"{_GITHUB_LFS}/sensodat/fcd81ba481f586279f670d781f75995c0327eece/data/data.zip",
         2_568_216_359,
         "c79e2a9ce2c761cd07c780fedbf7e80953c34b25c620090ffa037566dde3d3d9",
     ),
@@ -49,10 +50,13 @@ def fetch(published: Published, folder: Path) -> Path:
     try:
         if part.stat().st_size < published.size:
             _continue(published, part)
+    except urllib.error.HTTPError as error:
+        advice = f"GitHub allows few downloads of it; take it from {_SENSODAT_DOI} or a mirror, with --url"
+        raise UserError(f"{published.url} answered {error.code} {error.reason}. {advice}") from error
     except (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError, ValueError) as error:
-        raise UserError(f"{published.url} failed: {error}; the same command goes on from there") from error
+        raise UserError(f"{published.url} failed: {error}; the same command resumes") from error
     if (size := part.stat().st_size) < published.size:
-        raise UserError(f"the download ended at {size:,} of {published.size:,} bytes; the same command goes on")
+        raise UserError(f"the download ended at {size:,} of {published.size:,} bytes; the same command resumes")
     if _digest(part) != published.sha256:
         part.unlink()
         raise UserError(f"what {published.url} sent does not have the published SHA-256, and was deleted")

@@ -9,23 +9,22 @@ import math
 import re
 import zipfile
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
 
 from roadrank import progress
-from roadrank.arrays import Ints
 from roadrank.errors import UserError
 from roadrank.places import recorded_file
 from roadrank.roads import copies, recorded
-from roadrank.roads.readers import csv_points, json_tests, opendrive
+from roadrank.roads.readers import csv_points, csv_tests, json_tests, opendrive
 from roadrank.roads.readers.values import NotTests
-from roadrank.roads.testset import COPY, NO_RESULT, Record, TestSet
+from roadrank.roads.testset import Record, TestSet
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +33,8 @@ MAX_FILE_BYTES = 2 * 2**30
 MAX_ARCHIVE_BYTES = 32 * 2**30
 
 _NOT_TESTS = ("sim_data", "__MACOSX")  # SensoDat's sensor logs, and what macOS adds to a zip
+_LFS_POINTER = b"version https://git-lfs"
+_NOT_PULLED = "it is only a Git LFS pointer to the real file; run `git lfs pull`, or `roadrank data fetch`"
 
 
 def _parquet(path: PurePath, data: bytes) -> Iterable[Record]:
@@ -47,6 +48,7 @@ _READERS: dict[str, Callable[[PurePath, bytes], Iterable[Record]]] = {
     ".jsonl": json_tests.read,
     ".ndjson": json_tests.read,
     ".xodr": opendrive.read,
+    ".xodrz": opendrive.read,
     ".csv": csv_points.read,
     ".tsv": csv_points.read,
     ".parquet": _parquet,
@@ -79,17 +81,25 @@ def read_tests(
         }
         files = [_File(PurePath(f"results:/{name}"), "", 0, bytes, True, name) for name in names]
         files += [file for real, (path, named) in paths.items() for file in _open(path, real, named, archives)]
+        set_ups = _set_ups(files)
+        files = [file for file in files if file.path.name != csv_tests.SET_UP_FILE]
         with progress.task("reading", len(files), shown=len(files) > 200) as advance:
             for file in files:
                 own = recorded.results(file.recorded) if file.recorded else _read(file, skip_broken)
-                runs += own if _is_stored(file) else (_stamped(run, file.source, software, run_at) for run in own)
+                known = set_ups.get(file.path.parent, {}) | {
+                    "source": file.source,
+                    "software": software,
+                    "run_at": run_at,
+                }
+                runs += own if _is_stored(file) else (_completed(run, known) for run in own)
                 counts.append(len(own))
                 if file.recorded and not own:
                     log.info("Nothing is recorded for %s yet", file.recorded)
                 advance()
     if not runs and (given or not names):
         raise UserError(f"there is no test in {', '.join(map(str, given)) or 'an empty list of files'}")
-    return _merged(runs, files, np.arange(len(files)).repeat(counts))
+    paths_read, stored = [file.path for file in files], np.array([_is_stored(file) for file in files])
+    return copies.merged(runs, paths_read, np.arange(len(files)).repeat(counts), stored.repeat(counts))
 
 
 def find_files(sources: Iterable[str | Path]) -> list[Path]:
@@ -102,39 +112,27 @@ def _is_stored(file: _File) -> bool:
     return bool(file.recorded) or _suffix(file.path) == ".parquet"
 
 
-def _stamped(run: Record, source: str, software: str, run_at: float) -> Record:
-    run_at = run_at if math.isnan(run.run_at) else run.run_at
-    return run._replace(source=source, software=run.software or software, run_at=run_at)
+def _set_ups(files: list[_File]) -> dict[PurePath, dict[str, Any]]:
+    """For each folder that describes how its tests were run, even if only some of them are read."""
+    beside = {Path(folder, csv_tests.SET_UP_FILE) for folder in {file.path.parent for file in files}}
+    readers: dict[PurePath, Callable[[], bytes]] = {path: path.read_bytes for path in beside if path.is_file()}
+    readers |= {file.path: file.read_bytes for file in files if file.path.name == csv_tests.SET_UP_FILE}
+    set_ups: dict[PurePath, dict[str, Any]] = {}
+    for path, read in readers.items():
+        try:
+            set_ups[path.parent] = csv_tests.set_up(read())
+        except ValueError as error:
+            log.warning("Skipped %s: %s", path, "it gives no set-up" if isinstance(error, NotTests) else error)
+    return set_ups
 
 
-def _merged(runs: list[Record], files: list[_File], file_of: Ints) -> TestSet:
-    """Each run once, and each test once at least, under an id that no other road has."""
-    stored, tests = np.array([_is_stored(file) for file in files])[file_of], TestSet.of(runs)
-    dropped = copies.stored_already(runs, file_of, stored)
-    rows = np.flatnonzero(~dropped)
-    tests.outcome[rows[copies.measured_already(tests.take(~dropped), file_of[rows], stored[rows])]] = COPY
-    if count := (tests.outcome == COPY).sum() + (dropped & tests.has_result).sum():
-        log.warning("Left out %d results that are copies: the same run was read more than once", count)
-
-    by_id: dict[str, list[int]] = defaultdict(list)
-    for row in rows.tolist():
-        by_id[runs[row].id].append(row)
-    for test_id, same_id in by_id.items():
-        if len(same_id) == 1:
-            continue
-        file_with: dict[bytes, int] = {}
-        for row in sorted(same_id, key=lambda row: tests.outcome[row] < 0):
-            road = runs[row].road.tobytes()
-            dropped[row] = road in file_with and (
-                tests.outcome[row] == COPY or (tests.outcome[row] == NO_RESULT and file_with[road] != file_of[row])
-            )
-            file_with.setdefault(road, file_of[row])
-        if len(set(file_with.values())) > 1:
-            one_data_set = len({file_of[row] for row in same_id if stored[row]}) == 1
-            for row in same_id:
-                if not (stored[row] and one_data_set):
-                    tests.ids[row] = f"{files[file_of[row]].path}:{test_id}"
-    return tests.take(~dropped)
+def _completed(run: Record, known: dict[str, Any]) -> Record:
+    """With what its file does not say, and with text that can be stored: JSON and file names allow lone surrogates."""
+    facts = run._asdict()
+    facts |= {name: value for name, value in known.items() if facts[name] == "" or facts[name] != facts[name]}
+    for name in ("id", "campaign", "source", "software"):
+        facts[name] = facts[name].encode("utf-8", "backslashreplace").decode()
+    return Record(**facts)
 
 
 def _expand(source: Path, named: bool = True) -> list[tuple[Path, bool]]:
@@ -167,7 +165,8 @@ def _open(path: Path, real: Path, named: bool, archives: ExitStack) -> Iterator[
     try:
         archive = archives.enter_context(zipfile.ZipFile(path))
     except (OSError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path}: {error}") from error
+        is_pointer = path.stat().st_size < 1024 and path.read_bytes().startswith(_LFS_POINTER)
+        raise UserError(f"{path}: {_NOT_PULLED if is_pointer else error}") from error
     members = [member for member in archive.infolist() if not member.is_dir() and _is_wanted(PurePath(member.filename))]
     if not members:
         raise UserError(f"{path} holds no file that ends in {', '.join(_READERS)}")
@@ -209,7 +208,9 @@ def _contents(file: _File) -> bytes:
     size, data = file.size, b""
     if size <= MAX_FILE_BYTES:
         data = file.read_bytes()
-    if data and file.path.suffix.lower() == ".gz":
+    if data.startswith(_LFS_POINTER):
+        raise ValueError(_NOT_PULLED)
+    if data and file.path.suffix.lower() in (".gz", ".xodrz"):
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
             size = stream.seek(MAX_FILE_BYTES + 1)  # measures it without keeping it
         data = gzip.decompress(data) if size <= MAX_FILE_BYTES else b""

@@ -1,11 +1,16 @@
 """Choosing the device, precision and threads."""
 
+import logging
 import os
+import shutil
+from functools import cache
 
 import torch
 
 from roadrank.config.schema import TrainerConfig
-from roadrank.errors import UserError
+from roadrank.errors import require
+
+log = logging.getLogger(__name__)
 
 _LARGE_WEIGHTS = 50_000  # below this, a step is mostly overhead, which neither threads nor bfloat16 shorten
 
@@ -17,10 +22,30 @@ def cores() -> int:
 
 
 def gpus(settings: TrainerConfig) -> int:
-    count = 0 if settings.accelerator == "cpu" else torch.cuda.device_count()
-    if settings.accelerator in ("cuda", "gpu") and not count:
-        raise UserError(f"trainer.accelerator is {settings.accelerator}, but torch sees no GPU")
-    return count
+    if settings.accelerator == "cpu":
+        return 0
+    if not torch.cuda.is_available():
+        require(
+            settings.accelerator == "auto",
+            f"trainer.accelerator is {settings.accelerator}, but {_why_no_gpu() or 'torch sees no GPU'}",
+        )
+        _say_why_no_gpu()
+        return 0
+    return torch.cuda.device_count()
+
+
+def _why_no_gpu() -> str | None:
+    if torch.cuda.device_count():  # torch counts them without starting CUDA
+        return f"the GPU's driver cannot run this torch, which needs CUDA {torch.version.cuda}"
+    if torch.version.cuda is None and shutil.which("nvidia-smi"):
+        return "this build of torch has no CUDA, though an NVIDIA driver is installed"
+    return None
+
+
+@cache
+def _say_why_no_gpu() -> None:
+    if (reason := _why_no_gpu()) and core_share is None:
+        log.warning("Training on the CPU, because %s", reason)
 
 
 def device(settings: TrainerConfig) -> torch.device:

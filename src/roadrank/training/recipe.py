@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +24,7 @@ from roadrank.ranking.model import Model
 from roadrank.registry.refs import PRETRAINED, resolve
 from roadrank.roads.identity import SIGNATURE_SIZE
 from roadrank.schemas import validated
+from roadrank.text import split_words
 from roadrank.training.callbacks import callbacks_of
 from roadrank.training.losses import loss_function
 
@@ -136,7 +136,7 @@ def _member(ensemble: Recipe, shared: list[str], entry: str, number: int) -> Rec
             plugins.find(target, Network)  # the file names this code, and the user did not
         own = {"features": member.init_card.features, "model": member.init_card.network}
         return replace(member, values=member.values | own)
-    overrides = shlex.split(entry)
+    overrides = split_words(entry)
     named = any(key_of(override) == "model" and override != "model=ensemble" for override in overrides)
     require(named, f"the member {entry!r} must name one architecture, as in model=lstm")
     # An experiment's `members` belong to the ensemble, and would otherwise land on the member's network.

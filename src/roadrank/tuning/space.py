@@ -1,7 +1,6 @@
 """A sweep's search space, and a trial's parameters as Hydra overrides."""
 
 import json
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import optuna
 from roadrank.config.composing import Values
 from roadrank.config.overrides import key_of
 from roadrank.errors import UserError, require
+from roadrank.text import split_words
 
 
 def searched(space: Values, overrides: Sequence[str]) -> Values:
@@ -29,7 +29,7 @@ def as_overrides(space: Values, params: Values) -> list[str]:
     overrides = []
     for key, value in ((key, params[key]) for key in space):
         text = value if isinstance(value, str) else json.dumps(value)
-        overrides += shlex.split(text) if "overrides" in space[key] else [f"{key}={text}"]
+        overrides += split_words(text) if "overrides" in space[key] else [f"{key}={text}"]
     return overrides
 
 

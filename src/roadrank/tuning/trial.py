@@ -21,6 +21,7 @@ from roadrank.training.pretraining import pretrained
 from roadrank.training.recipe import Recipe
 from roadrank.tuning import study as studies
 
+_TIMED_S = 0.15  # on Windows, that clock ticks only every 15.6 ms
 _datasets: dict[tuple[str, str], Dataset] = {}  # a worker's last one, with its features on the device
 
 
@@ -65,7 +66,8 @@ def run_trial(job: Job, results: TestSet) -> Outcome:
         validation = np.flatnonzero(dataset.splits.validation & fresh_rows(job.recipe, dataset))
         network = fit(pretrained(job.recipe), dataset, train, validation, Tracking("trial", report=report))
         outcome.auc = auc(results.failed[validation], predict(network, examples, validation))
-        outcome.inference_us = _inference_us(network, examples, validation[:32])
+        if job.recipe.config.sweep.inference_time:
+            outcome.inference_us = _inference_us(network, examples, validation[:32])
     except optuna.TrialPruned:
         outcome.state = "PRUNED"
     except Exception as error:  # divergence, lack of memory, or a fault in a user's network: this trial fails alone
@@ -86,10 +88,11 @@ def _dataset(results: TestSet, split_by: str) -> Dataset:
 def _inference_us(network: Network, examples: Examples, rows: np.ndarray) -> float:
     """In processor time, which other workers do not stretch."""
     batch, network = examples.batch(rows, network.gap_steps), copy.deepcopy(network).cpu()
-    inputs, times_s = (batch["steps"].cpu(), batch["places"].cpu()), []
+    inputs, calls = (batch["steps"].cpu(), batch["places"].cpu()), 0
     torch.set_num_threads(1)
-    for _ in range(3):
-        start_s = time.thread_time()
+    network(*inputs)
+    start_s = time.thread_time()
+    while (took_s := time.thread_time() - start_s) < _TIMED_S:
         network(*inputs)
-        times_s.append(time.thread_time() - start_s)
-    return min(times_s) / len(rows) * 1e6
+        calls += 1
+    return took_s / calls / len(rows) * 1e6

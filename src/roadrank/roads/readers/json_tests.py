@@ -1,4 +1,4 @@
-"""JSON: the competition's, SDC-Scissor's, the CPS competition's, and the `test_id`/`road_points`/`has_failed` form.
+"""JSON: the competition's, SDC-Scissor's, the CPS competition's tests and logs, DeepJanus's, and bare lists of points.
 
 They differ only in where a test keeps each fact. A file holds one test, an array of tests, or one test to a line.
 """
@@ -12,14 +12,12 @@ from typing import Any
 import numpy as np
 
 from roadrank.arrays import Points
-from roadrank.roads import spline
-from roadrank.roads.geometry import MAX_LENGTH_M, MIN_LENGTH_M
-from roadrank.roads.readers import values
-from roadrank.roads.testset import NO_RESULT, Record
+from roadrank.roads.readers import fields, points, values
+from roadrank.roads.testset import NO_RESULT, SET_UP, Record
 
 _BLANKS = re.compile(r"[\s,]*")
-_ROADS = ("interpolatedpoints", "interpolatedroadpoints", "roadpoints")
-_SIGNS_OF_A_TEST = {*_ROADS, "testid", "testoutcome", "hasfailed", "isvalid", "metadata"}
+_ROADS = ("interpolatedpoints", "interpolatedroadpoints", "samplenodes", "roadpoints")
+_SIGNS_OF_A_TEST = {*_ROADS, "testoutcome", "hasfailed", "isvalid", "metadata", "m1"}
 _SCISSOR_SET_UP = re.compile(r"RF_(\d+(?:-\d+)?)_OOB_(\d+(?:-\d+)?)_SPEED_(\d+)")
 
 
@@ -27,15 +25,39 @@ def read(path: PurePath, data: bytes) -> Iterator[Record]:
     text = data.decode("utf-8-sig")
     try:
         for number, (position, value, alone) in enumerate(_values(text), 1):
-            if number == 1 and not (isinstance(value, dict) and _fields(value).keys() & _SIGNS_OF_A_TEST):
+            if number == 1 and _is_a_point(value):
+                yield Record(path.stem, points.road_of(json.loads(text)), campaign=path.parent.name)
+                return
+            if number == 1 and not _is_a_test(value):
                 raise values.NotTests("it holds no test: a test is a JSON object with road_points")
+            default_id, folder = (path.stem, path.parent.name) if alone else (f"{path.name}#{number}", "")
             try:
-                yield _record(value, path.stem if alone else f"{path.name}#{number}", path.parent.name if alone else "")
+                test = _fields(value)
+                if "m1" in test:  # DeepJanus's pair of roads on either side of the boundary
+                    yield from (
+                        _record(_fields(test[m]) | {"id": f"{default_id}/{m}"}, "", folder)
+                        for m in ("m1", "m2")
+                        if m in test
+                    )
+                else:
+                    yield _record(_from_log(test) if _is_a_log(test) else test, default_id, folder)
             except (ValueError, OverflowError) as error:
                 line = text.count("\n", 0, position) + 1
                 raise ValueError(f"test {number} (line {line}): {error}") from error
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})") from error
+
+
+def result_in(data: bytes) -> tuple[int | None, float | None]:
+    """The outcome and duration that a runner has written into a test's file, or None for each that it has not."""
+    try:
+        (_, value, _), *_ = _values(data.decode("utf-8-sig"))
+        facts = _facts(_fields(value))
+        run = fields.record(facts, np.zeros(0, complex), "")
+    except ValueError as error:
+        raise ValueError(f"the runner left a test file that cannot be read: {error}") from error
+    said = run.outcome != NO_RESULT or not run.valid or values.plain(str(facts.get("outcome"))) == "error"
+    return run.outcome if said else None, None if np.isnan(run.duration_s) else run.duration_s
 
 
 def _values(text: str) -> Iterator[tuple[int, Any, bool]]:
@@ -59,36 +81,51 @@ def _values(text: str) -> Iterator[tuple[int, Any, bool]]:
         raise json.JSONDecodeError("the array of tests is cut short", text, position)
 
 
-def _record(value: Any, default_id: str, folder: str) -> Record:
-    test = _fields(value)
+def _is_a_point(value: Any) -> bool:
+    if isinstance(value, dict):
+        return {"x", "y"} <= _fields(value).keys() <= {"x", "y", "z", "width", "sequencenumber"}
+    return isinstance(value, list) and 2 <= len(value) <= 4 and all(isinstance(part, int | float) for part in value)
+
+
+def _is_a_test(value: Any) -> bool:
+    """Reports on tests name them too, so an id counts only where there is nothing else."""
+    test = _fields(value) if isinstance(value, dict) else {}
+    return bool(test.keys() & _SIGNS_OF_A_TEST) or _is_a_log(test) or test.keys() == {"testid"}
+
+
+def _is_a_log(test: dict[str, Any]) -> bool:
+    return isinstance(test.get("road"), dict) and isinstance(test.get("records"), list)
+
+
+def _from_log(log: dict[str, Any]) -> dict[str, Any]:
+    """Its `success` only says that the simulator did not crash."""
+    states = [_fields(state) for state in log["records"]]
+    info, nodes = _fields(log.get("info") or {}), _fields(log["road"]).get("nodes")
+    test = {"id": info.get("id"), "timestamp": info.get("starttime"), "interpolatedpoints": nodes}
+    failed = any(values.flag(state.get("isoob"), "is_oob") for state in states)
+    return test | {"hasfailed": failed if states else None, "executiondata": states[-1:]}
+
+
+def _record(test: dict[str, Any], default_id: str, folder: str) -> Record:
+    return fields.record(_facts(test), _road(test), default_id, folder)
+
+
+def _facts(test: dict[str, Any]) -> dict[str, object]:
     meta = _fields(test.get("metadata") or {})
-    facts = test | meta | _fields(meta.get("testinfo") or {}) | _fields(meta.get("runconfig") or {})
-    test_id = test.get("id", facts.get("testid"))
-    test_id = _fields(test_id).get("oid") if isinstance(test_id, dict) else test_id
-    outcome = values.outcome(facts.get("testoutcome"))
-    if "hasfailed" in facts:
-        outcome = values.outcome_of_flag(facts["hasfailed"])
-    duration_s = facts.get("testduration")
-    if duration_s is None and isinstance(states := facts.get("executiondata"), list) and states:
-        duration_s = states[-1][0] if isinstance(states[-1], list) and states[-1] else _fields(states[-1]).get("timer")
-    if named := _SCISSOR_SET_UP.search(str(test_id)):
-        facts = dict(zip(("rf", "oob", "maxspeed"), (n.replace("-", ".") for n in named.groups()), strict=True)) | facts
-    valid = values.is_valid(facts.get("isvalid"), facts.get("testoutcome"))
-    run_at, software = values.time_and_version(facts)
-    return Record(
-        id=default_id if test_id is None else str(test_id),
-        road=_road(test),
-        outcome=outcome if valid else NO_RESULT,
-        duration_s=values.amount(duration_s, "test_duration"),
-        campaign=folder if facts.get("campaign") is None else str(facts["campaign"]),
-        simulated=bool(values.flag(facts.get("simulated"), "simulated")),
-        risk_factor=values.amount(facts.get("rf"), "rf"),
-        max_speed_kmh=values.amount(facts.get("maxspeed"), "max_speed"),
-        oob_tolerance=values.amount(facts.get("oob"), "oob"),
-        valid=valid,
-        run_at=run_at,
-        software=software,
-    )
+    inner = [_fields(meta.get(name) or {}) for name in ("testinfo", "runconfig")]
+    facts = fields.facts_in(test | meta | inner[0] | inner[1])
+    own_id = _fields(test["id"]).get("oid") if isinstance(test.get("id"), dict) else test.get("id")
+    if own_id not in (None, ""):
+        facts["id"] = own_id
+    if isinstance(states := test.get("executiondata"), list) and states:
+        last_s = states[-1][0] if isinstance(states[-1], list) and states[-1] else _fields(states[-1]).get("timer")
+        facts.setdefault("test_duration", last_s)
+    if isinstance(margin := test.get("distancetoboundary"), int | float):
+        facts.setdefault("has_failed", margin < 0)
+    if named := _SCISSOR_SET_UP.search(str(facts.get("id"))):
+        risk_factor, oob_tolerance, max_speed_kmh = (number.replace("-", ".") for number in named.groups())
+        facts = dict(zip(SET_UP, (risk_factor, max_speed_kmh, oob_tolerance), strict=True)) | facts
+    return facts
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -102,42 +139,7 @@ def _road(test: dict[str, Any]) -> Points:
     lists = {name: test[name] for name in _ROADS if isinstance(test.get(name), list)}
     if not lists:
         raise ValueError("there is no list of road_points")
-    points = max(lists.values(), key=len)
-    road = _points(points)
+    road = points.road_of(densest := max(lists.values(), key=len))
     is_the_road = "hasfailed" in test or "metadata" in test or test.keys() == {"testid", "roadpoints"}
-    if is_the_road or len(road) < 3 or isinstance(points[0], dict) or any(lists.get(name) for name in _ROADS[:2]):
-        return road
-    length_m = np.abs(np.diff(road)).sum()
-    if not max(MIN_LENGTH_M, 2 * len(road)) < length_m <= MAX_LENGTH_M:  # unusable, or dense already
-        return road
-    return spline.through(road, max(int(length_m), 20) + 1)
-
-
-def _points(points: list[Any]) -> Points:
-    road = np.empty(len(points), complex)
-    if not points:
-        return road
-    try:
-        keys = {values.plain(key): key for key in points[0]} if isinstance(points[0], dict) else {"x": 0, "y": 1}
-        if not isinstance(points[0], dict | list):
-            raise TypeError(f"the first is {points[0]!r}")
-        if "sequencenumber" in keys:
-            points = sorted(points, key=lambda point: int(point[keys["sequencenumber"]]))
-        x, y = keys["x"], keys["y"]
-        road.real = np.array([point[x] for point in points], float)
-        road.imag = np.array([point[y] for point in points], float)
-    except (LookupError, TypeError, ValueError) as error:
-        raise ValueError(f"each of road_points needs a number for x and for y ({error})") from error
-    return road
-
-
-def result_in(data: bytes) -> tuple[int | None, float | None]:
-    """The outcome and duration that a runner has written into a test's file, or None for each that it has not."""
-    try:
-        (_, value, _), *_ = _values(data.decode("utf-8-sig"))
-        test = _fields(value)
-        run = _record({key: test[key] for key in test.keys() - set(_ROADS)} | {"roadpoints": []}, "", "")
-    except ValueError as error:
-        raise ValueError(f"the runner left a test file that cannot be read: {error}") from error
-    said = run.outcome != NO_RESULT or not run.valid or values.plain(str(test.get("testoutcome"))) == "error"
-    return run.outcome if said else None, None if np.isnan(run.duration_s) else run.duration_s
+    is_the_road |= any(lists.get(name) for name in _ROADS[:-1]) or not densest or isinstance(densest[0], dict)
+    return road if is_the_road else points.splined(road)

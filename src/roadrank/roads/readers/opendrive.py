@@ -1,7 +1,8 @@
-"""OpenDRIVE (.xodr): a test for each road, along its reference line."""
+"""OpenDRIVE (.xodr): a test for each road, along its reference line in the direction of its traffic."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from xml.parsers import expat
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from roadrank.arrays import Floats, Points
 from roadrank.roads.geometry import MAX_LENGTH_M
-from roadrank.roads.readers import values
-from roadrank.roads.testset import NO_RESULT, Record
+from roadrank.roads.readers import fields, values
+from roadrank.roads.testset import Record
 
 _SHAPES = {"line", "arc", "spiral", "poly3", "paramPoly3"}
+_DRIVEN = {"driving", "bidirectional", "entry", "exit", "onRamp", "offRamp", "connectingRamp"}
 _SPACING_M = 0.5
 _FINE = 8  # integration steps for each point
 
@@ -20,52 +22,60 @@ Attributes = dict[str, str]
 Piece = tuple[Attributes, str, Attributes]  # a geometry, the name of its shape, and the shape
 
 
+@dataclass
+class _Road:
+    id: str
+    left_hand: bool
+    pieces: list[Piece] = field(default_factory=list)
+    directions: set[bool] = field(
+        default_factory=set
+    )  # for its driving lanes, whether they run along the reference line
+
+
 def read(path: PurePath, data: bytes) -> Iterator[Record]:
     header, roads = _parse(data)
-    info, set_up = header.get("sdc_test_info", {}), header.get("run_config", {})
-    test_id = info.get("test_id") or path.stem
-    for road_id, pieces in roads:
+    facts = fields.facts_in({values.plain(name): value for name, value in header.items()})
+    test_id = str(facts.pop("id", path.stem))
+    campaign = test_id.rpartition("/")[0].removesuffix("/odr") or path.parent.name
+    for road in roads:
         try:
-            if info:  # SensoDat's: the organisers take each geometry's x and y as the road
-                road = np.array([complex(float(start["x"]), float(start["y"])) for start, _, _ in pieces], complex)
+            if "test_id" in header or "test_outcome" in header:  # SensoDat's: the organisers take each geometry's start
+                points = np.array([complex(float(at["x"]), float(at["y"])) for at, _, _ in road.pieces], complex)
             else:
-                road = _followed(pieces)
+                points = _followed(road.pieces)[:: -1 if road.directions == {False} else 1]
         except KeyError as error:
-            raise ValueError(f"road {road_id}: a geometry lacks {error}") from error
+            raise ValueError(f"road {road.id}: a geometry lacks {error}") from error
         except ValueError as error:
-            raise ValueError(f"road {road_id}: {error}") from error
-        valid = values.is_valid(info.get("is_valid"), info.get("test_outcome"))
-        yield Record(
-            id=test_id if len(roads) == 1 else f"{test_id}/{road_id}",
-            road=road,
-            outcome=values.outcome(info.get("test_outcome")) if valid else NO_RESULT,
-            duration_s=values.amount(info.get("test_duration"), "test_duration"),
-            campaign=test_id.rpartition("/")[0].removesuffix("/odr") or path.parent.name,
-            risk_factor=values.amount(set_up.get("rf"), "rf"),
-            max_speed_kmh=values.amount(set_up.get("max_speed"), "max_speed"),
-            oob_tolerance=values.amount(set_up.get("oob"), "oob"),
-            valid=valid,
-        )
+            raise ValueError(f"road {road.id}: {error}") from error
+        # A car that keeps left meets the mirror image of what one that keeps right does.
+        points = points.conj() if road.left_hand else points
+        yield fields.record(facts, points, test_id if len(roads) == 1 else f"{test_id}/{road.id}", campaign)
 
 
-def _parse(data: bytes) -> tuple[dict[str, Attributes], list[tuple[str, list[Piece]]]]:
-    header: dict[str, Attributes] = {}
-    roads: list[tuple[str, list[Piece]]] = []
+def _parse(data: bytes) -> tuple[Attributes, list[_Road]]:
+    header: Attributes = {}
+    roads: list[_Road] = []
     shapeless = False  # <line> also stands inside road marks, where it is no shape
+    in_road = False  # a junction has a planView too
 
     def start(name: str, attributes: Attributes) -> None:
-        nonlocal shapeless
-        if name == "geometry" and roads:
-            roads[-1][1].append((attributes, "", {}))
+        nonlocal shapeless, in_road
+        if name == "geometry" and in_road:
+            roads[-1].pieces.append((attributes, "", {}))
             shapeless = True
         elif shapeless and name in _SHAPES:
-            roads[-1][1][-1], shapeless = (roads[-1][1][-1][0], name, attributes), False
+            roads[-1].pieces[-1], shapeless = (roads[-1].pieces[-1][0], name, attributes), False
         elif name == "road" and "elementId" not in attributes:
-            roads.append((attributes.get("id", str(len(roads))), []))
+            roads.append(_Road(attributes.get("id", str(len(roads))), attributes.get("rule", "").upper() == "LHT"))
+            in_road = True
+        elif name == "lane" and in_road and attributes.get("type") in _DRIVEN and attributes.get("id") != "0":
+            along = attributes.get("id", "").startswith("-") ^ roads[-1].left_hand
+            both = attributes.get("direction") == "both" or attributes["type"] == "bidirectional"
+            roads[-1].directions |= {True, False} if both else {along ^ (attributes.get("direction") == "reversed")}
         elif name in ("sdc_test_info", "run_config"):
-            header[name] = attributes
-        elif name == "lanes":
-            shapeless = False
+            header.update(attributes)
+        elif name in ("lanes", "junction"):
+            shapeless, in_road = False, in_road and name == "lanes"
 
     def refuse_entity(*_: object) -> None:
         raise ValueError(

@@ -2,18 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
 from functools import lru_cache
 
 from roadrank.roads.testset import FAILED, NO_RESULT, PASSED
-from roadrank.times import moment
-
-TIMES = ("runat", "executedat", "timestamp", "date")
-VERSIONS = ("software", "softwareversion", "version")
 
 _BLANK = ("", "none", "null", "nan", "na")
-_OUTCOMES = {"pass": PASSED, "passed": PASSED, "fail": FAILED, "failed": FAILED}
+_OUTCOMES = {"pass": PASSED, "passed": PASSED, "fail": FAILED, "failed": FAILED, "safe": PASSED, "unsafe": FAILED}
 _OUTCOMES |= dict.fromkeys([*_BLANK, "notexecuted", "notrun", "invalid", "error"], NO_RESULT)
 
 
@@ -25,6 +19,10 @@ class NotTests(ValueError):
 def plain(name: str) -> str:
     """`roadPoints`, `Road Points` and `road_points` are all `roadpoints`; `x (m)` is `x`."""
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name.lower())
+
+
+def is_blank(value: object) -> bool:
+    return str(value).strip().lower() in (*_BLANK, "n/a", "-")
 
 
 def outcome(value: object) -> int:
@@ -48,7 +46,7 @@ def outcome_of_flag(has_failed: object) -> int:
 
 def amount(value: object, name: str) -> float:
     """A number from 0, or NaN where none is given."""
-    if str(value).strip().lower() in (*_BLANK, "n/a", "-"):
+    if is_blank(value):
         return math.nan
     try:
         number = float(str(value))
@@ -61,17 +59,3 @@ def amount(value: object, name: str) -> float:
 
 def is_valid(is_valid_flag: object, outcome_word: object) -> bool:
     return flag(is_valid_flag, "is_valid") is not False and plain(str(outcome_word)) != "invalid"
-
-
-def time_and_version(facts: Mapping[str, object]) -> tuple[float, str]:
-    """From fields by their plain names. Those of a loose name may be about something else, so are never an error."""
-    given = {
-        name: facts[name]
-        for name in (*TIMES, *VERSIONS)
-        if str(facts.get(name)).strip().lower() not in (*_BLANK, "n/a", "-")
-    }
-    run_at = math.nan
-    if name := next((name for name in TIMES if name in given), None):
-        with suppress(ValueError) if name in ("timestamp", "date") else nullcontext():
-            run_at = moment(str(given[name]), "the time of the run")
-    return run_at, next((str(given[name]).strip() for name in VERSIONS if name in given), "")
