@@ -2,7 +2,7 @@
 
     python benchmarks/monitor.py DATA_FOLDER [DRAWS]
 
-Four models are each trained on a random half of SensoDat, and watched on the other half. A night runs 40 tests: random
+Four models are each trained on a random half of SensoDat, and monitored on the other half. A night runs 40 tests: random
 ones, or the riskiest of 200, as under a budget. Roads come again, and one run in a hundred ends the wrong way. After 30
 nights, 100 results of the other driver follow, chosen in the same way.
 """
@@ -43,9 +43,9 @@ def play(model, tests, scores, other_scores, by_budget, timed):
 cases = {(by_budget, timed): [] for by_budget in (False, True) for timed in (True, False)}
 for _ in range(4):
     half = RNG.permutation(len(SENSODAT))[road_numbers(SENSODAT.signatures)] % 2 == 0
-    model, watched = trained_on(SENSODAT.take(half)).model, SENSODAT.take(~half)
-    both_scores = [model.score(tests.roads, identify=True) for tests in (watched, TOWNS)]
+    model, monitored = trained_on(SENSODAT.take(half)).model, SENSODAT.take(~half)
+    both_scores = [model.score(tests.roads, identify=True) for tests in (monitored, TOWNS)]
     for case, outcomes in cases.items():
-        outcomes += [play(model, watched, *both_scores, *case) for _ in range(DRAWS // 4)]
+        outcomes += [play(model, monitored, *both_scores, *case) for _ in range(DRAWS // 4)]
 rows = [[*map(str, case), *(f"{share:.1%}" for share in np.mean(outcomes, 0))] for case, outcomes in cases.items()]
 print_table(["cut by a budget", "durations", "false alarms", "change caught"], rows)

@@ -21,7 +21,7 @@ from roadrank.training.pipeline import train
 from roadrank.training.recipe import recipe_for
 
 SMALL = ["model=transformer", "model.width=8", "model.layers=1", "model.feed_forward=8", "trainer.max_epochs=4"]
-ROWS, WATCHED = np.arange(100), np.arange(100, 160)
+ROWS, VALIDATION = np.arange(100), np.arange(100, 160)
 ACCELERATORS = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 FEATURES = """
@@ -57,7 +57,7 @@ def dataset(results):
 
 
 def weights(overrides, dataset, tracking=None):
-    network = fit(recipe_for(overrides), dataset, ROWS, WATCHED, tracking or Tracking("test"))
+    network = fit(recipe_for(overrides), dataset, ROWS, VALIDATION, tracking or Tracking("test"))
     return torch.cat([weight.detach().flatten() for weight in network.parameters()])
 
 
@@ -100,10 +100,10 @@ def test_early_stopping_keeps_the_best_epoch(dataset):
         recipe_for([*SMALL, "trainer.max_epochs=200", "trainer.patience=2", "trainer.learning_rate=0.05"]),
     )
     tracking = Tracking("test", report=lambda _, metrics: losses.append(metrics["validation_loss"]))
-    network = fit(recipe, dataset, ROWS, WATCHED, tracking)
-    logit = predict(network, dataset.examples(recipe.config.features, next(network.parameters()).device), WATCHED)
+    network = fit(recipe, dataset, ROWS, VALIDATION, tracking)
+    logit = predict(network, dataset.examples(recipe.config.features, next(network.parameters()).device), VALIDATION)
     assert np.argmin(losses) == len(losses) - 3
-    assert np.logaddexp(0, np.where(dataset.results.failed[WATCHED], -logit, logit)).mean() == pytest.approx(
+    assert np.logaddexp(0, np.where(dataset.results.failed[VALIDATION], -logit, logit)).mean() == pytest.approx(
         min(losses)
     )
 

@@ -91,7 +91,8 @@ def monitor(
             if value == value
         }
         print_fields({"model": findings.model, "latest": f"{latest.pop('results')} {findings.origin} results"} | latest)
-        print("\n".join(f"Drift: {sign}" for sign in findings.drift) or "No drift")
+        all_clear = "No drift" if findings.trend else "No result is newer than the model, so there is nothing to check"
+        print("\n".join(f"Drift: {sign}" for sign in findings.drift) or all_clear)
         if findings.drift:
             print(f"To retrain: {advice}")
     if findings.left_out_as_trained_on:
