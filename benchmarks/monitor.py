@@ -2,9 +2,9 @@
 
     python benchmarks/monitor.py DATA_FOLDER [DRAWS]
 
-Four models are each trained on a random half of SensoDat, and monitored on the other half. A night runs 40 tests: random
-ones, or the riskiest of 200, as under a budget. Roads come again, and one run in a hundred ends the wrong way. After 30
-nights, 100 results of the other driver follow, chosen in the same way.
+Four models are each trained on a random half of SensoDat, and monitored on the other half. A night runs 40 tests:
+random ones, or the riskiest of 200, as under a budget. Roads come again, and one run in a hundred ends the wrong way.
+After 30 nights, 100 results of the other driver follow, chosen in the same way.
 """
 
 import sys

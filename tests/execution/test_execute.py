@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from junitparser import JUnitXml
 
 import roadrank
 from roadrank.roads import recorded
+from roadrank.roads.files import read_tests
 
 # Fails the ids in ./failing, and notes each call.
 SHELL = 'printf "%s\\n" "$1" >> ran; if grep -qxF -- "$1" failing; then echo FAIL; else echo PASS; fi'
@@ -129,7 +131,10 @@ def test_the_budget_is_the_real_clock_and_jobs_run_side_by_side(cli, suite):
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stop_loses_only_the_run_in_flight(suite, stop):
     script = "echo >> ran; if [ $(wc -l < ran) -gt 4 ]; then sleep 600 & echo $! > simulator; wait; fi; echo PASS"
-    with process([*COMMAND, "execute", suite, *runner(script)], stdout=subprocess.PIPE) as child:
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+    with process(
+        [*COMMAND, "execute", suite, *runner(script)], stdout=subprocess.PIPE, preexec_fn=hear_ctrl_c
+    ) as child:
         simulator = int(wait_until(lambda: Path("simulator").exists() and Path("simulator").read_text()))
         child.send_signal(stop := signal.Signals[stop])
         out = child.communicate(timeout=30)[0]
@@ -153,3 +158,11 @@ def test_a_flaky_test_is_not_called_a_regression_night_after_night(cli, suite):
         cli("execute", suite, *runner(alternating), "--software", f"v{n}", "--json", code=(0, 1)).json for n in range(5)
     ]
     assert [night["flaky"] for night in nights] == [[], *[["t5"]] * 4] and not any(n["new_failures"] for n in nights)
+
+
+def test_a_stored_data_set_takes_the_stated_version_unless_it_is_read_beside_new_files(cli, suite):
+    cli("data", "simulate", "--tests", 5, "--out", "old.parquet")
+    cli("results", "add", "old.parquet", "--software", "v1", "--at", "2027-01-01")
+    assert {(run.software, run.run_at) for run in recorded.results("roadrank")} == {("v1", 1798761600)}
+    assert cli("results", "add", "old.parquet", "--software", "v1", "--at", "2027-01-01", "--json").json["added"] == 0
+    assert read_tests(["old.parquet", suite], software="v2").software.tolist() == [""] * 5 + ["v2"] * 12

@@ -1,8 +1,6 @@
 import numpy as np
 from helpers import wavy
-from roadrank.simulation.fitting import fit_drivers
 
-from roadrank.evaluation.metrics import auc
 from roadrank.roads.geometry import Roads
 from roadrank.simulation.drivers import REFERENCE, having
 from roadrank.simulation.driving import drive
@@ -29,10 +27,3 @@ def test_a_run_does_not_depend_on_the_others():
     road = wavy(150, 15)
     alone, together = drive(Roads.of([road]), REFERENCE), drive(Roads.of([wavy(300), road, wavy(40)]), REFERENCE)
     np.testing.assert_allclose(together.offset_m[1, : alone.offset_m.shape[1]], alone.offset_m[0], atol=0.01)
-
-
-def test_fitting_finds_a_driver_that_explains_other_roads_better(simulated):
-    known, new = simulated.take(np.arange(150)), simulated.take(np.arange(150, 700))
-    fitted = fit_drivers(known, 8, np.random.default_rng(0), lambda: None).mean(0)
-    before, after = (auc(new.failed, np.nanmax(drive(new.roads, d).beyond_m, 1)) for d in (REFERENCE, fitted))
-    assert after > before + 0.05

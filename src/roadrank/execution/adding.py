@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def add_results(name: str, results: TestSet) -> int:
     """Gives how many were new. A run whose time is not known gets the present one."""
     recorded_file(name).parent.mkdir(parents=True, exist_ok=True)
-    new = [run._replace(source=run.source or "a data set of format 1") for run in results.records()]
+    new = [run._replace(source=run.source or "a stored data set") for run in results.records()]
     with FileLock(recorded_file(name).with_suffix(".lock")):
         old = recorded.results(name)
         file_of = np.repeat([0, 1], [len(old), len(new)])

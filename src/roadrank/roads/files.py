@@ -70,7 +70,8 @@ def read_tests(
 ) -> TestSet:
     """Reads files, folders, globs, zip archives and `results:/NAME`, which alone may hold no test.
 
-    `software` and `run_at` are for the runs whose files do not say.
+    `software` and `run_at` are for the runs whose files do not say. Beside new files, a stored data set is the past,
+    and takes neither.
     """
     sources, runs, counts = list(sources), list[Record](), []
     names = dict.fromkeys(name for source in sources if (name := recorded.name_in(source)))
@@ -83,15 +84,16 @@ def read_tests(
         files += [file for real, (path, named) in paths.items() for file in _open(path, real, named, archives)]
         set_ups = _set_ups(files)
         files = [file for file in files if file.path.name != csv_tests.SET_UP_FILE]
+        stated = {"software": software, "run_at": run_at}
+        label_stored = (software or not math.isnan(run_at)) and all(map(_is_stored, files))
         with progress.task("reading", len(files), shown=len(files) > 200) as advance:
             for file in files:
                 own = recorded.results(file.recorded) if file.recorded else _read(file, skip_broken)
-                known = set_ups.get(file.path.parent, {}) | {
-                    "source": file.source,
-                    "software": software,
-                    "run_at": run_at,
-                }
-                runs += own if _is_stored(file) else (_completed(run, known) for run in own)
+                if _is_stored(file):
+                    runs += (_completed(run, stated) for run in own) if label_stored else own
+                else:
+                    known = set_ups.get(file.path.parent, {}) | stated | {"source": file.source}
+                    runs += (_completed(run, known) for run in own)
                 counts.append(len(own))
                 if file.recorded and not own:
                     log.info("Nothing is recorded for %s yet", file.recorded)
