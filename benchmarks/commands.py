@@ -7,6 +7,7 @@ floor from the same run: the least that Python needs for the same input.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
@@ -125,6 +126,15 @@ def evaluate(scale):
     report("evaluate --full", ["evaluate", "set.parquet", "--model", "shipped", "--full"])
 
 
+@contextlib.contextmanager
+def empty_project():
+    """A working folder with a registry of its own, so that the user's is never touched."""
+    for variable in ("ROADRANK_HOME", "MLFLOW_TRACKING_URI"):
+        os.environ.pop(variable, None)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        yield
+
+
 PARTS = {part.__name__.rstrip("_"): part for part in (start, prioritize, import_, features, train, evaluate)}
 
 if __name__ == "__main__":
@@ -132,9 +142,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--scale", type=int, default=1)
     arguments = parser.parse_args()
-    for variable in ("ROADRANK_HOME", "MLFLOW_TRACKING_URI"):
-        os.environ.pop(variable, None)
     for part in arguments.parts:
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
+        with empty_project():
             PARTS[part](arguments.scale)

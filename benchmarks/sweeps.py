@@ -10,11 +10,10 @@ import argparse
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import optuna
-from commands import ROADRANK, results
+from commands import ROADRANK, empty_project, results
 
 from roadrank.roads import store
 
@@ -53,11 +52,8 @@ if __name__ == "__main__":
     parser.add_argument("recipes", nargs="*", default=list(RECIPES))
     parser.add_argument("--results", type=int, default=1000)
     arguments = parser.parse_args()
-    for variable in ("ROADRANK_HOME", "MLFLOW_TRACKING_URI"):
-        os.environ.pop(variable, None)
     for name in arguments.recipes:
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
+        with empty_project():
             store.write(results(arguments.results), path := Path("set.parquet"))
             ours, plain = measure(name, path)
             print(f"{name:<14}{ours:8.0f} trials an hour, against {plain:6.0f}: {ours / plain:.2f}x", flush=True)

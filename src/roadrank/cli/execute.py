@@ -56,10 +56,12 @@ def execute(
 
     report = execution.report()
     print_json(report.to_json()) if as_json else print(formats.as_text(report))
-    for path, content in ((junit, formats.as_junit(report)), (markdown, formats.as_markdown(report).encode())):
-        if path:
-            with replacing(path) as draft:
-                draft.write_bytes(content)
+    if junit:
+        with replacing(junit) as draft:
+            draft.write_bytes(formats.as_junit(report))
+    if markdown:
+        with replacing(markdown) as draft:
+            draft.write_bytes(formats.as_markdown(report).encode())
     if interrupted:
         raise typer.Exit(130)
     if error:

@@ -53,14 +53,16 @@ def checked(values: Values) -> Config:
     return validated(Config, values)
 
 
-def flattened(values: Values, prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
+def leaves(values: Values, prefix: str = "") -> Values:
+    """Each setting under its dotted key."""
+    flat: Values = {}
     for key, value in values.items():
-        if isinstance(value, dict):
-            flat |= flattened(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value if isinstance(value, str) else json.dumps(value)
+        flat |= leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
+
+
+def flattened(values: Values) -> dict[str, str]:
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in leaves(values).items()}
 
 
 def _value(override: Override) -> Any:

@@ -45,9 +45,7 @@ class Chooser:
     def record(self, row: int, outcome: int, tonight: bool = False) -> None:
         """Earlier results must come oldest first."""
         known, last = self.outcomes, int(self.outcomes.last[row])
-        releases = abs(self._version - known.version[row]) + self._drift * (known.attempts - known.attempt[row]) / len(
-            known.last
-        )
+        releases = self._releases_since(row)
         known.add(row, outcome, self._version)
         if tonight and outcome != PASSED and last != FAILED:
             self._most[self._likeness.near_copies(row)] = _NEAR_COPY_WORTH[last == PASSED]
@@ -77,7 +75,7 @@ class Chooser:
     def chances(self, first_risk: Floats, risk: Floats) -> Floats:
         """Of failing now, from the record and the risks of a first run and of a rerun."""
         known, (regression_rate, fix_rate) = self.outcomes, self._rates()
-        releases = np.abs(self._version - known.version) + self._drift * (known.attempts - known.attempt) / len(risk)
+        releases = self._releases_since(slice(None))
         passed = known.last == PASSED
         proneness = (risk + 0.3) / (risk[passed].mean() + 0.3) if passed.any() else 1
         regressed = np.maximum(
@@ -100,6 +98,12 @@ class Chooser:
         news += self._suspect
         rounds = (known.attempts - known.attempt) / len(news)
         return news + np.where(known.attempt == 0, 0.03 * rounds**4, 0.003 * rounds**2)
+
+    def _releases_since(self, rows: int | slice) -> Floats:
+        """Since these tests last ran: the named releases, and those assumed for each round of the suite."""
+        known = self.outcomes
+        unnamed: Floats = self._drift * (known.attempts - known.attempt[rows]) / len(known.last)
+        return unnamed + abs(self._version - known.version[rows])
 
     def _rates(self) -> Floats:
         """The present version's own, drawn towards those of all versions."""

@@ -53,7 +53,8 @@ def choose(results: TestSet, challenger: Model, incumbent: Model, fewest: int = 
         description = "the test split" if splits.test[rows].all() else "every road new to the challenger"
     if age.any():
         description += f", of software {', '.join(map(repr, sorted(set(results.software[counted]))[-5:]))}"
-    cluster = road if split_by == "geometry" else groups(results, split_by)
+    group = groups(results, split_by)
+    cluster = road if split_by == "geometry" else group
     seed = challenger.card.lineage.get("config", {}).get("seed", 0)  # for the folds that training used
-    fold = folds(results, min(_FOLDS, groups(results, split_by).max() + 1), seed, split_by)
+    fold = folds(results, min(_FOLDS, group.max() + 1), seed, split_by)
     return JudgingRoads(rows, counted, road, cluster, fold, split_by, description)

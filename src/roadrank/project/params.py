@@ -8,7 +8,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from roadrank import plugins
-from roadrank.config.composing import Values, checked, compose_config
+from roadrank.config.composing import Values, checked, compose_config, leaves
 from roadrank.config.overrides import key_of, literal, with_ranges_as_space
 from roadrank.config.schema import OWN_TRAINER_KEYS, Config
 from roadrank.errors import UserError
@@ -39,7 +39,7 @@ def overrides() -> list[str]:
     except ValueError as error:
         raise UserError(f"params.yaml: {' '.join(str(error).split())}") from error
     others = params.pop("overrides", None) or []
-    settings = {_SHORT_FOR.get(key, key): value for key, value in _leaves(params).items()}
+    settings = {_SHORT_FOR.get(key, key): value for key, value in leaves(params).items() if value is not None}
     given = [_override(key, value) for key, value in settings.items()]
     given = with_ranges_as_space([*given, *(others if isinstance(others, list) else split_words(others))])
     values = compose_config([override for override in given if key_of(override) in ("data.path", "init")])
@@ -86,16 +86,6 @@ def stage_inputs() -> dict[str, Values]:
 
 def _is_empty(data: Path) -> bool:
     return data.is_dir() and all(path.name == "README.md" or path.name[0] == "." for path in data.iterdir())
-
-
-def _leaves(params: Values, prefix: str = "") -> Values:
-    leaves: Values = {}
-    for key, value in params.items():
-        if isinstance(value, dict):
-            leaves |= _leaves(value, f"{prefix}{key}.")
-        elif value is not None:
-            leaves[f"{prefix}{key}"] = value
-    return leaves
 
 
 def _override(key: str, value: Any) -> str:

@@ -16,7 +16,10 @@ _NEGLIGIBLE = 0.01
 def run_weights(scores: Scores, failed: Bools, duration_s: Floats, age: Ints, reference: Floats | None) -> Floats:
     """[2, runs]: each one's weight for outcomes, and 1 or 0 for whether its duration counts."""
     assert scores.signatures is not None
-    road, weights, weight = RoadIndex(scores.signatures).entry_of, np.zeros((2, len(age))), 1.0
+    road = RoadIndex(scores.signatures).entry_of
+    newest_of_road = np.full(road.max() + 1, age.max())
+    np.minimum.at(newest_of_road, road, age)
+    superseded, weights, weight = age > newest_of_road[road], np.zeros((2, len(age))), 1.0
     seconds = durations.BY_LENGTH if reference is None else reference
     pace = duration_s / durations.expected_s(seconds, scores.duration_terms, failed.astype(float))
 
@@ -43,8 +46,5 @@ def run_weights(scores: Scores, failed: Bools, duration_s: Floats, age: Ints, re
         weights[0, older], weights[1, older] = weight, same_pace and (weight > 0.5 or not len(paces[0]))
         if weight < _NEGLIGIBLE:
             break
-    road = RoadIndex(scores.signatures).entry_of
-    newest_of_road = np.full(road.max() + 1, age.max())
-    np.minimum.at(newest_of_road, road, age)
-    weights[0, age > newest_of_road[road]] *= _SUPERSEDED
+    weights[0, superseded] *= _SUPERSEDED
     return weights

@@ -11,10 +11,7 @@ _PRIOR_RESULTS = 3.0
 _LOG_PACES = np.arange(-7, 7, 0.02)
 _PACE_RUNS = 200  # enough to settle the pace
 _PASSING_SCATTER, _FAILING_SCATTER = 0.15, 0.3  # of the log of a run's seconds
-_EARLY_SHARE, _EARLY_S = (
-    0.12,
-    13.0,
-)  # of failures, which come as soon as the reference simulator has started
+_EARLY_SHARE, _EARLY_S = 0.12, 13.0  # of failures, which come as soon as the reference simulator has started
 _ODD_SHARE = 0.02  # of runs, which hang or end at once
 _LIKE_REFERENCE = 0.2  # of simulators
 

@@ -15,7 +15,7 @@ from roadrank.places import check_name, recorded_file
 from roadrank.roads.testset import NO_RESULT, Record
 
 FORMAT_VERSION = 1
-_FACTS = Record._fields[2:]
+_COLUMNS = (*Record._fields, "predicted_risk", "predicted_s", "model_sha256")
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS roads (digest TEXT PRIMARY KEY, points BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS runs (
@@ -45,11 +45,10 @@ def add(name: str, runs: Sequence[Record], prediction: Prediction | None = None)
     """All of them or none. A run with no result stands for an attempt that ended in an error."""
     points = [run.road.astype("<c16").tobytes() for run in runs]
     digests = [hashlib.sha256(road).hexdigest()[:32] for road in points]
-    columns = ("id", "road", *_FACTS, "predicted_risk", "predicted_s", "model_sha256")
     rows = [(run.id, road, *run[2:], *(prediction or Prediction())) for run, road in zip(runs, digests, strict=True)]
     with _opened(name, create=True) as store, store:
         store.executemany("INSERT OR IGNORE INTO roads VALUES (?, ?)", zip(digests, points, strict=True))
-        store.executemany(f"INSERT INTO runs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)
+        store.executemany(f"INSERT INTO runs ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})", rows)
 
 
 def attempts(name: str) -> tuple[list[Record], list[Prediction]]:
@@ -59,8 +58,7 @@ def attempts(name: str) -> tuple[list[Record], list[Prediction]]:
     with _opened(name) as store:
         if not store.execute("PRAGMA user_version").fetchone()[0]:  # another process is making it
             return [], []
-        columns = ", ".join(("id", "road", *_FACTS, "predicted_risk", "predicted_s", "model_sha256"))
-        rows = store.execute(f"SELECT {columns} FROM runs ORDER BY run_at, number").fetchall()
+        rows = store.execute(f"SELECT {', '.join(_COLUMNS)} FROM runs ORDER BY run_at, number").fetchall()
         roads = {digest: np.frombuffer(points, "<c16") for digest, points in store.execute("SELECT * FROM roads")}
     rows = [[np.nan if value is None else value for value in row] for row in rows]  # SQLite stores NaN as NULL
     return [Record(row[0], roads[row[1]], *row[2:-3]) for row in rows], [Prediction(*row[-3:]) for row in rows]
