@@ -27,6 +27,7 @@ import roadrank
 from roadrank.registry import ledger
 from roadrank.registry.versions import Registry
 from roadrank.server import follower
+from roadrank.server.follower import Follower
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +71,23 @@ def test_a_corrupt_model_or_a_lost_registry_leaves_the_current_model_serving(cap
         Path("elsewhere").rename(".roadrank")
         set_champion(register(altered()).number)
         wait_until(lambda: Client(at).model() == "models:/roadrank/3")
+
+
+@pytest.mark.parametrize("step", ["resolve", "_prepare"])
+def test_a_registry_that_goes_in_the_middle_of_a_poll_is_reported_as_gone(step, caplog, monkeypatch):
+    set_champion(register(altered()).number)
+    following = Follower(None, "roadrank", "balanced")
+    set_champion(register(backwards()).number)
+    owner = follower if step == "resolve" else following
+    original = getattr(owner, step)
+
+    def after_moving(*arguments):
+        Path(".roadrank").rename("elsewhere")
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, step, after_moving)
+    assert not following.poll() and not following.poll()
+    assert following.ranker.model.label == "models:/roadrank/1" and caplog.text.count("is gone") == 1
 
 
 def test_eight_clients_get_10000_valid_answers_through_20_champions_and_an_outage(mlflow_server, monkeypatch, results):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 from collections.abc import Callable
 
@@ -47,19 +48,27 @@ class Follower:
                 log.info("The registry is in order again; still serving %s", serving)
             self.trouble = None
         except Exception as error:  # whatever the registry does, the current model goes on serving
-            if self.trouble is None or self.trouble[:60] != str(error)[:60]:
-                log.warning("Still serving %s, because %s", serving, error)
-            self.trouble = str(error)
+            trouble = re.sub(r" at 0x\w+", "", str(error))  # an object's address differs from poll to poll
+            if trouble != self.trouble:
+                log.warning("Still serving %s, because %s", serving, trouble)
+            self.trouble = trouble
         return self._source != before
 
     def _resolve(self) -> Source:
-        if self._had_registry and not location.exists():
-            raise UserError(f"the registry at {location.uri()} is gone")
-        self._had_registry = location.exists()
+        """The registry can go at any moment, and a reference would then stand for the shipped model."""
+        self._check_registry()
         try:
             return resolve(self._ref, self._model_name)
         except UnknownName:
             return resolve(SHIPPED)
+        finally:
+            self._check_registry()
+
+    def _check_registry(self) -> None:
+        if location.exists():
+            self._had_registry = True
+        elif self._had_registry:
+            raise UserError(f"the registry at {location.uri()} is gone")
 
     def _prepare(self, source: Source) -> Ranker:
         ranker = Ranker.of(Model.load(source)).with_objective(self._objective)
