@@ -17,8 +17,8 @@ test-windows: $(INSTALLED)  ## The base install's tests with Windows' Python, un
 		tests/execution --ignore tests/execution/test_monitor.py -k "not bad_requests and not same_port and not outside_probe"
 
 lint: $(INSTALLED)
-	$(BIN)/ruff check src tests benchmarks examples
-	$(BIN)/ruff format --check src tests benchmarks examples
+	$(BIN)/ruff check src tests benchmarks examples models
+	$(BIN)/ruff format --check src tests benchmarks examples models
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
@@ -33,11 +33,7 @@ $(INSTALLED): requirements.lock pyproject.toml
 lock:  ## Resolves pyproject.toml again, holding the versions in .venv where it can
 	$(BIN)/python .ci/lock.py
 
-recipes: $(INSTALLED)  ## Trains ours and every published recipe on DATA, and compares them on its test split
-	$(BIN)/roadrank data import $(DATA) --out outputs/recipes.parquet
-	$(BIN)/roadrank train data.path=outputs/recipes.parquet trainer.folds=0 model_name=ours
-	for recipe in scratch $(RECIPES); do \
-		$(BIN)/roadrank train data.path=outputs/recipes.parquet trainer.folds=0 experiment=$$recipe model_name=$$recipe || exit; \
-	done
-	$(BIN)/roadrank evaluate outputs/recipes.parquet --history-size 0 --objective apfd \
-		$(foreach name,ours scratch $(RECIPES),--model models:/$(name)@challenger)
+recipes: $(INSTALLED)  ## Compares our recipe, the published ones and the baselines on the test split of DATA
+	$(BIN)/roadrank compare $(DATA) --design test-split --seeds 3 --objective apfd --out outputs/recipes \
+		--recipe 'ours:' $(foreach name,$(RECIPES),--recipe '$(name): experiment=$(name) $(TUNED_$(name))') \
+		$(foreach name,boosting curvature turning length shortest random,--baseline $(name))

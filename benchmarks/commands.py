@@ -95,7 +95,7 @@ def import_(scale):
     plans, count = [plan_view(record.road) for record in results(500).records()], SENSODAT_TESTS * scale
     with zipfile.ZipFile("set.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for n in range(count):
-            info = f'<sdc_test_info test_id="{n}" test_outcome="{("PASS", "FAIL")[n % 2]}" test_duration="60"/>'
+            info = f'<sdc_test_info test_id="{n}" test_outcome="{("PASS", "FAIL")[n % 2]}" test_duration="{n / 99}"/>'
             text = f"<OpenDRIVE><header>{info}</header><road><planView>{plans[n % 500]}</planView></road></OpenDRIVE>"
             archive.writestr(f"set/{n}.xodr", text)
     floor = "import zipfile; z = zipfile.ZipFile('set.zip'); [len(z.read(m)) for m in z.infolist()]"

@@ -14,17 +14,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from held_out import known_sets, trained_on, trained_without
 
 import roadrank
 from roadrank.cli.output import print_table
 from roadrank.evaluation.metrics import auc
-from roadrank.ranking.ranker import Ranker
 from roadrank.roads.identity import road_numbers
 from roadrank.roads.splits import split
-from roadrank.training.data import Dataset
-from roadrank.training.fitting import Tracking
-from roadrank.training.pipeline import train
-from roadrank.training.recipe import recipe_for
 
 MOST_AUC_LOST, BUDGET_ERROR = 0.02, 0.25
 SENSODAT = {"ambiegen": "sensodat-ambiegen.json", "frenetic (SensoDat)": "sensodat-frenetic.json"}
@@ -48,7 +44,7 @@ class Trial:
     def __init__(self, ranker, results, judging):
         self.ranker, self.results, self.judging = ranker, results, judging
         self.scores, self.road = ranker.model.score(results.roads, identify=True), road_numbers(results.signatures)
-        self.top = ranker.rank(results).rows
+        self.top = np.argsort(-ranker.priority(ranker.predict(self.scores)), kind="stable")
 
     def history(self, kind, size, rng):
         """Its rows and outcomes, and the rows that the suite may hold."""
@@ -79,10 +75,6 @@ class Trial:
         return *changes, duration_s[adapted.order(list(map(str, rows)), after).within(budget_s).rows].sum() / budget_s
 
 
-def trained_on(results):
-    return Ranker.of(train(recipe_for(["experiment=champion"]), Dataset(results, "geometry"), Tracking("training")))
-
-
 def with_flips(results, percent, rng):
     return replace(results, outcome=results.outcome ^ (rng.permutation(len(results)) < percent / 100 * len(results)))
 
@@ -91,10 +83,11 @@ def column(name, sets, arguments):
     """Flipped training results are given to a model that was trained on half of the set, and judged on the rest."""
     results = sets[name]
     judging = split(results, "campaign" if name == "rilast" else "geometry").test | (not arguments.test_split)
-    # The shipped model has seen SensoDat, so each of its campaigns gets a model that was trained on the other.
-    ranker = trained_on(sets[(SENSODAT.keys() - {name}).pop()]) if name in SENSODAT else roadrank.load("shipped")
     half = road_numbers(results.signatures) % 2 == 0
-    trial, own = Trial(ranker, results, judging), Trial(trained_on(results.take(half)), results, judging)
+    # The model knows the other SensoDat campaign, but no other set's driver, and is not told the set-up.
+    unseen = results if name in SENSODAT else known_sets(arguments.folder)[OTHERS[name].replace("-logs", "")]
+    models = trained_without(arguments.folder, unseen), trained_on(results.take(half))
+    trial, own = (Trial(roadrank.load(model), results, judging) for model in models)
     for kind, sizes in SIZES.items():
         for size in sizes:
             rng = np.random.default_rng(size)

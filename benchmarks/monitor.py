@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from histories import trained_on
+from held_out import trained_on
 
 import roadrank
 from roadrank.cli.output import print_table
@@ -43,7 +43,7 @@ def play(model, tests, scores, other_scores, by_budget, timed):
 cases = {(by_budget, timed): [] for by_budget in (False, True) for timed in (True, False)}
 for _ in range(4):
     half = RNG.permutation(len(SENSODAT))[road_numbers(SENSODAT.signatures)] % 2 == 0
-    model, monitored = trained_on(SENSODAT.take(half)).model, SENSODAT.take(~half)
+    model, monitored = roadrank.load(trained_on(SENSODAT.take(half))).model, SENSODAT.take(~half)
     both_scores = [model.score(tests.roads, identify=True) for tests in (monitored, TOWNS)]
     for case, outcomes in cases.items():
         outcomes += [play(model, monitored, *both_scores, *case) for _ in range(DRAWS // 4)]

@@ -28,6 +28,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 SENSODAT = [str(SHARED / "data" / f"sensodat-{name}.json") for name in ("ambiegen", "frenetic")]
 ODD_FILES = ROOT / "tests" / "roads" / "odd-files"
+HOSTILE = '=1+1<img src=x onerror="document.title=1">'
 COMMAND = [sys.executable, "-m", "roadrank"]
 
 needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the real results in ../shared are absent")
@@ -76,19 +77,28 @@ def write_json(path, value):
     return str(path)
 
 
+def stored(tests):
+    from roadrank.roads import store
+
+    store.write(tests, Path("set.parquet"))
+    return "set.parquet"
+
+
 def write_files(folder, files):
     for name, text in files.items():
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
         Path(folder, name).write_text(text)
 
 
-def altered(model="shipped", **card):
+def altered(model="shipped", calibration=None, **card):
     """A model's bytes with parts of its card replaced."""
     pytest.importorskip("torch")
     from roadrank.ranking.model import Model
     from roadrank.training.export import with_card
 
     loaded = Model(model, "model") if isinstance(model, bytes) else roadrank.load(model).model
+    if calibration:
+        card["drivers"] = [replace(driver, calibration=calibration) for driver in loaded.card.drivers]
     return with_card(loaded.onnx_bytes, replace(loaded.card, **card))
 
 

@@ -1,4 +1,4 @@
-"""PostgreSQL and an MLflow server, as real processes on loopback."""
+"""PostgreSQL, Dask and an MLflow server, as real processes on loopback."""
 
 import contextlib
 import glob
@@ -39,6 +39,20 @@ def postgres():
             yield lambda name: wait_until(lambda: database(name))
             child.send_signal(2)
             child.wait(30)
+
+
+@contextlib.contextmanager
+def dask_cluster(folders):
+    """Gives the scheduler's address. A worker runs in each folder."""
+    scheduler, dask = f"tcp://127.0.0.1:{free_port()}", [sys.executable, "-m", "dask"]
+    on_loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    quiet = {"stderr": subprocess.DEVNULL}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(process([*dask, "scheduler", *on_loopback, "--port", scheduler.split(":")[-1]], **quiet))
+        for folder in folders:
+            worker = [*dask, "worker", scheduler, *on_loopback, "--nthreads", 1, "--no-nanny", "--memory-limit", 0]
+            stack.enter_context(process(worker, cwd=folder, **quiet))
+        yield scheduler
 
 
 class MlflowServer:

@@ -4,5 +4,5 @@ seed: 1000
 init: null
 model_name: pretrained
 data: {simulated_tests: 400}  # only to calibrate on
-tutor: {roads: 150000, epochs: 20, learning_rate: 6e-3}
+tutor: {roads: 160000, epochs: 20, learning_rate: 6e-3}
 trainer: {max_epochs: 0, folds: 0}

@@ -6,6 +6,8 @@ weight_decay: 0.01
 schedule: one_cycle  # or cosine, or constant
 average_from_epoch: null  # stochastic weight averaging over this epoch and the later ones
 patience: null  # early stopping: ends after this many epochs with no better validation loss, and keeps the best
+margin_weight: 0.7  # of the results' margins, beside their outcomes; 0 ignores them
+trajectory_weight: 5.0  # of the car's real offset and speed, beside each stand-in's; 0 ignores them
 folds: null  # cross-validation; by default 5 where the test split is too small to judge on, or for a refit; else 0
 refit: false  # trains the final model on every split, with the cross-validated figures as its evidence
 accelerator: auto  # a GPU where there is one; or cpu, or cuda

@@ -2,16 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from roadrank.errors import UserError
 
 if TYPE_CHECKING:
+    from roadrank.evaluation.findings import Findings
     from roadrank.execution.execution import Execution
     from roadrank.ranking.ranker import Ranker
     from roadrank.roads.testset import TestSet
 
-__all__ = ["UserError", "create_execution", "load", "read"]
+__all__ = ["UserError", "compare", "create_execution", "load", "read"]
 
 # The libraries read these when they are imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -44,6 +45,13 @@ def read(*sources: str | Path) -> "TestSet":
     return read_tests(sources)
 
 
+def compare(results: "TestSet", **settings: Any) -> "Findings":
+    """What `roadrank compare` does. See `roadrank.comparing.compare` for the settings."""
+    from roadrank import comparing
+
+    return comparing.compare(results, **settings)
+
+
 def create_execution(
     suite: "TestSet",
     software: str = "",
@@ -51,6 +59,9 @@ def create_execution(
     max_tests: int | None = None,
     model: str | Path | None = None,
     model_name: str = "roadrank",
+    risk_factor: float | None = None,
+    max_speed_kmh: float | None = None,
+    oob_tolerance: float | None = None,
 ) -> "Execution":
     """What `roadrank execute` does, for a runner in Python: `ask` for a test, run it, and `tell` its result."""
     from roadrank.execution.execution import Execution
@@ -59,4 +70,5 @@ def create_execution(
     from roadrank.registry.refs import resolve_or_start
 
     ranker = Ranker.of(Model.load(resolve_or_start(model, model_name)))
+    ranker = ranker.with_set_up(risk_factor, max_speed_kmh, oob_tolerance)
     return Execution(suite, ranker, model_name, software, budget_s, max_tests)

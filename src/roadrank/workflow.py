@@ -5,15 +5,15 @@ import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from roadrank.config.schema import Config
 from roadrank.evaluation import evaluator, records
 from roadrank.evaluation.evaluator import Evaluation
 from roadrank.evaluation.procedure import Procedure
-from roadrank.evaluation.summary import summarise
+from roadrank.evaluation.tools import Entrants
 from roadrank.flavor.saving import log_model
 from roadrank.gate import promotion
 from roadrank.gate.thresholds import Thresholds
@@ -73,12 +73,14 @@ def train(recipe: Recipe, dataset: Dataset, sweep_run: str | None = None) -> Ver
         return registry.register(run.id, model.onnx_bytes, model.card.lineage, model.card.metrics)
 
 
-def evaluate(models: Sequence[Model], dataset: Dataset, out: Path | None = None) -> tuple[Evaluation, dict[str, Any]]:
-    """Serves the models and runs the competition's procedure on the test split. Gives the summary too."""
-    evaluation = evaluator.evaluate(dataset.results.take(dataset.splits.test), models, [], Procedure())
-    summary = summarise(evaluation)
-    log.info("Report: %s", records.keep(evaluation, summary, out) / "report.html")
-    return evaluation, summary
+def evaluate(models: Sequence[Model], dataset: Dataset, out: Path | None = None) -> Evaluation:
+    """Serves the models and runs the competition's procedure on the test split, under its commonest set-up."""
+    usual = np.bincount(dataset.driver).argmax()
+    evaluation = evaluator.evaluate(
+        dataset.results.take(dataset.splits.test & (dataset.driver == usual)), Entrants(models), Procedure()
+    )
+    log.info("Report: %s", records.keep(evaluation, out) / "report.html")
+    return evaluation
 
 
 def promote(version: Version, thresholds: Thresholds) -> Verdict | None:

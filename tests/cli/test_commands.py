@@ -106,4 +106,10 @@ def test_every_command_takes_every_kind_of_reference(cli, ref, results):
 
 
 def test_simulated_pre_training_roads_are_not_results_seen(cli):
-    assert 990 < cli("models", "show", "shipped", "--json").json["results_seen"] <= 1013
+    assert 8500 < cli("models", "show", "shipped", "--json").json["results_seen"] <= 8562
+
+
+@pytest.mark.parametrize("group", [[], ["data"], ["results"], ["models"]], ids=str)
+def test_no_summary_in_the_help_is_cut_off(cli, monkeypatch, group):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "..." not in cli(*group, "--help").out.split("Commands:")[1]

@@ -8,19 +8,11 @@ from threading import Event
 import grpc
 import numpy as np
 import pytest
-from helpers import free_port, page_in_browser, server
+from helpers import HOSTILE, free_port, page_in_browser, server, stored
 
 from roadrank.protocol import messages
 from roadrank.registry.connection import connect, experiment_id
-from roadrank.roads import store
 from roadrank.roads.geometry import Roads
-
-HOSTILE = '=1+1<img src=x onerror="document.title=1">'
-
-
-def stored(tests):
-    store.write(tests, Path("set.parquet"))
-    return "set.parquet"
 
 
 @pytest.fixture

@@ -2,8 +2,9 @@ import runpy
 
 import numpy as np
 import pytest
-from helpers import SHARED, needs_shared
+from helpers import SENSODAT, SHARED, needs_shared
 
+import roadrank
 from roadrank.evaluation import metrics
 from roadrank.evaluation.procedure import Procedure, grid, samples
 from roadrank.roads.geometry import Roads
@@ -21,9 +22,17 @@ def test_a_suite_without_failure_scores_as_the_organisers_do():
 def test_a_worked_selection():
     circle = 50 * np.exp(1j * np.linspace(0, 4, 2000))
     bends = metrics.bends(Roads.of([np.array([0, 100 + 0j]), circle]))
-    assert bends[:, 0] == pytest.approx([0, 0.02], abs=3e-4)
-    scores = metrics.of_selection(np.array([False, True]), np.array([10.0, 20]), bends)
-    assert scores == pytest.approx({"seconds_per_fault": 30, "faults_per_test": 0.5, "diversity": 0.01}, abs=2e-4)
+    # The organisers' first chord comes from the road's end: a turn of pi on the straight, and of 1.14 on the circle.
+    assert bends[:, 0] == pytest.approx([np.pi / 2 / 100, 0.02 + 1.14 / 2 / 200], abs=3e-4)
+    scores = metrics.of_selection(np.array([False, True]), np.array([10.0, 20]), np.array([[0, 0], [0.03, 0.04]]))
+    assert scores == pytest.approx({"seconds_per_fault": 30, "faults_per_test": 0.5, "diversity": 0.025})
+
+
+@needs_shared
+def test_diversity_is_what_the_organisers_evaluator_gives():
+    tests = roadrank.read(SENSODAT[0])
+    scores = metrics.of_selection(tests.failed, tests.duration_s, metrics.bends(tests.roads))
+    assert scores["diversity"] == pytest.approx(0.03732214464757, abs=1e-12)
 
 
 @needs_shared

@@ -92,7 +92,7 @@ def test_the_whole_loop_with_a_driver_that_changes(cli, results):
     night("<v1>", suite.failed, 100)
     assert cli("monitor").out.endswith("No drift\n")
 
-    changed = drive(suite.roads, having(top_speed_m_s=19, planned_grip_m_s2=40, alarm_slowing=0, line_m=0)).failed
+    changed = drive(suite.roads, having(top_speed_m_s=19, planned_grip_m_s2=40, line_m=0)).failed
     night("v2", changed, 700)
     found = cli("monitor", "--json", code=1).json
     assert found["next"] == "roadrank run results:/roadrank" and [p["software"] for p in found["trend"]] == [
@@ -100,7 +100,7 @@ def test_the_whole_loop_with_a_driver_that_changes(cli, results):
         "v2",
     ]
     page = page_in_browser(Path(found["page"]).as_uri())
-    assert "<title>Drift in roadrank</title>" in page and "&lt;v1&gt;" in page and page.count("<polyline") == 4
+    assert "<title>Drift in roadrank</title>" in page and "&lt;v1&gt;" in page and page.count("<svg") == 2
     report = retrain()
     assert report["champion"] == "models:/roadrank/2" and set(
         store.read(store.stored_path(report["verdict"]["data"])).software

@@ -77,3 +77,32 @@ def test_results_format_1():
     runs = roadrank.read("results:/nightly")
     assert (len(runs), runs.origin, set(runs.software), set(runs.run_at)) == (80, "simulated", {"v1"}, {1798761600})
     assert runs.roads.counts.tolist() == [197] * 80
+
+
+def test_results_format_1_is_migrated_when_a_result_is_added(cli):
+    shutil.unpack_archive(HERE / "home-2.tar.xz", filter="data")
+    before = roadrank.read("results:/nightly")
+    cli("results", "add", HERE / "data-3.parquet", "--software", "v2", "--model-name", "nightly")
+    after = roadrank.read("results:/nightly")
+    assert after.where({"software": "v1"}).fingerprint == before.fingerprint and sum(map(bool, after.trajectory)) == 1
+
+
+def test_format_3_of_data_and_model_and_results_format_2():
+    Path(".roadrank/results").mkdir(parents=True)
+    shutil.copy(HERE / "results-2.db", ".roadrank/results/nightly.db")
+    for source in (HERE / "data-3.parquet", "results:/nightly"):
+        tests = roadrank.read(source)
+        assert (tests.min_oob_distance_m[0], tests.max_oob_share[0], len(tests.trajectory[0])) == (-0.5, 0.75, 480)
+        assert tests.fingerprint == "3972f0951decf9a8"
+    fast = roadrank.load(str(HERE / "model-3.onnx"))
+    slow = fast.with_set_up(risk_factor=0.7).model
+    assert fast.model.score(tests.roads).basis[:, 1] == pytest.approx([0.3199, 0.4786, -0.0664, 0.9747], abs=1e-3)
+    assert slow.score(tests.roads).basis[:, 1] == pytest.approx([0.1082, 0.2031, -0.2333, 0.5886], abs=1e-3)
+    out_of_fold = slow.out_of_fold_logit(tests.signatures)
+    assert out_of_fold == pytest.approx([np.nan, np.nan, 0.1247, 0.1784], abs=1e-3, nan_ok=True)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_training_can_start_from_the_later_model_formats(version):
+    network = recipe_for([f"init={HERE / f'model-{version}.onnx'}", "model.width=4", "model.dilations=[1,2]"]).network()
+    assert network.drivers == version - 1

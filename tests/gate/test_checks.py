@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from roadrank import UserError
-from roadrank.evaluation.comparison import Comparison, gain
+from roadrank.evaluation.significance import Comparison, gain
 from roadrank.gate.checks import check_ranking
 from roadrank.gate.evidence import Rankings
 from roadrank.gate.thresholds import read_thresholds
@@ -69,7 +69,7 @@ def test_the_standard_error_is_that_of_resampling_roads():
     rng = np.random.default_rng(0)
     comparison = drawn(rng, 0.9, 0.85, runs=2).without_history
     resamples = [(2 * rng.integers(400, size=400)[:, None] + [0, 1]).ravel() for _ in range(500)]
-    spread = np.std([gain(comparison.take(rows)).apfd for rows in resamples])
+    spread = np.std([gain(comparison.take(rows)).difference for rows in resamples])
     assert gain(comparison).standard_error == pytest.approx(spread, rel=0.12)
 
 

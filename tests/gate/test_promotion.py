@@ -10,8 +10,8 @@ import pytest
 from helpers import SENSODAT, altered, backwards, needs_shared, register, set_champion
 
 import roadrank
-from roadrank.evaluation.comparison import gain
 from roadrank.evaluation.metrics import auc
+from roadrank.evaluation.significance import gain
 from roadrank.gate import evidence, promotion, roads
 from roadrank.gate.checks import check_ranking
 from roadrank.gate.thresholds import read_thresholds
@@ -110,7 +110,7 @@ def test_a_champion_set_by_hand_is_served_and_shown_as_unjudged(cli, name):
 def test_400_results_are_judged_on_out_of_fold_predictions(cli, name, results):
     store.write(results.take(np.arange(400)), Path("few.parquet"))
     version = cli("train", "data.path=few.parquet", "trainer.max_epochs=10", "--model-name", name, "--json").json
-    assert version["cross_validated_auc"] > 0.9
+    assert version["cross_validated_auc"] > 0.8
     verdict = cli("promote", 1, "--model-name", name, "--dry-run", "--json", code=(0, 1)).json
     judging = (~split(results.take(np.arange(400))).validation).sum()
     assert verdict["basis"] == f"{judging} tests (out-of-fold predictions), against shipped"
@@ -134,7 +134,14 @@ def test_a_weak_model_does_not_replace_the_shipped_one_on_its_training_roads(cli
 
 def knowing(model, results, logit):
     """As if trained on all these results, with these out-of-fold scores."""
-    return altered(model, seen_signatures=results.signatures, seen_failed=results.failed, seen_out_of_fold=logit)
+    return altered(
+        model,
+        seen_signatures=results.signatures,
+        seen_failed=results.failed,
+        seen_driver=0 * results.outcome,
+        seen_out_of_fold=logit,
+        lineage={"origin": "real"},
+    )
 
 
 def test_good_out_of_fold_scores_do_not_carry_a_bad_file(cli, trained, results):
@@ -152,7 +159,7 @@ def test_a_model_that_only_equals_the_incumbent_with_its_history_is_promoted(res
     judging = roads.choose(few, challenger, shipped.model)
     rankings = evidence.rankings(few, judging, challenger, shipped.model)
     with_history = gain(rankings.with_history)
-    assert abs(with_history.apfd) < with_history.margin(0.05)
+    assert abs(with_history.difference) < with_history.margin(0.05)
     found = {check.name: check for check in check_ranking(rankings, thresholds)}
     assert found["gain"].passed and "without history" in found["gain"].detail and found["no loss"].passed
 

@@ -10,6 +10,7 @@ import roadrank
 from roadrank import UserError
 from roadrank.evaluation.metrics import auc, of_order
 from roadrank.places import SHIPPED_MODEL
+from roadrank.ranking.card import Driver
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.roads import spline
@@ -93,7 +94,7 @@ def test_every_20th_point_of_sensodat_ranks_nearly_as_well(shipped):
 
 
 def test_seconds_are_never_made_up(results):
-    ranking = Ranker.of(Model(altered(seconds=None), "untimed")).rank(results.take(np.arange(20)))
+    ranking = Ranker.of(Model(altered(drivers=[Driver()] * 5), "untimed")).rank(results.take(np.arange(20)))
     assert np.isnan(ranking.duration_s).all() and np.isfinite(ranking.risk).all()
     with pytest.raises(UserError, match="needs durations"):
         ranking.within(600)
@@ -113,7 +114,7 @@ def test_objectives_trade_apfd_for_apfdc(trained, results):
     [
         (lambda: SHIPPED_MODEL.read_bytes()[:5000], "not a usable model"),
         (
-            lambda: SHIPPED_MODEL.read_bytes().replace(b"roadrank.format\x12\x012", b"roadrank.format\x12\x019"),
+            lambda: SHIPPED_MODEL.read_bytes().replace(b"roadrank.format\x12\x013", b"roadrank.format\x12\x019"),
             "upgrade",
         ),
         (lambda: altered(features={"_target_": "os.system", "command": "touch ran"}), "needs the plug-in"),

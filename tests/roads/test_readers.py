@@ -10,7 +10,7 @@ from scipy.special import fresnel
 
 import roadrank
 from roadrank import UserError
-from roadrank.roads import files, store
+from roadrank.roads import files, sources, store
 from roadrank.roads.geometry import lengths_m
 from roadrank.roads.testset import FAILED, NO_RESULT, PASSED, Record, TestSet
 
@@ -191,11 +191,11 @@ def test_archives_are_bounded(monkeypatch):
     Path("big.json.gz").write_bytes(gzip.compress(b" " * 20_000))
     with zipfile.ZipFile("big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.json", " " * 20_000)
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 10_000)
+    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 10_000)
     for path in ("big.json.gz", "big.zip"):
         with pytest.raises(UserError, match="holds more than"):
             roadrank.read(path)
-    monkeypatch.setattr(files, "MAX_ARCHIVE_BYTES", 10_000)
+    monkeypatch.setattr(sources, "MAX_ARCHIVE_BYTES", 10_000)
     with pytest.raises(UserError, match="unpacks to more than"):
         roadrank.read("big.zip")
 
@@ -216,3 +216,15 @@ def test_the_published_files(source, tests, failed, passed):
     read = roadrank.read(SHARED / "data" / source)
     assert (len(read), read.failed.sum(), (read.outcome == PASSED).sum()) == (tests, failed, passed)
     assert np.isfinite(lengths_m(read.roads)).all()
+
+
+def test_several_processes_read_what_one_does_and_name_the_same_broken_file(monkeypatch, caplog):
+    monkeypatch.setattr(files, "_PARALLEL_FROM_BYTES", 0)
+    monkeypatch.setattr(files, "cores", lambda: 2)
+    with zipfile.ZipFile("set.zip", "w") as archive:
+        for number in range(150):
+            archive.writestr(f"{number}.xodr", xodr(number, duration=number + 1)[: None if number != 77 else 50])
+    alone, together = (files.read_tests(["set.zip"], skip_broken=True, parallel=own) for own in (False, True))
+    assert len(together) == 149 and together.fingerprint == alone.fingerprint and caplog.text.count("77.xodr") == 2
+    with pytest.raises(roadrank.UserError, match=r"77\.xodr: not valid XML"):
+        files.read_tests(["set.zip"], parallel=True)

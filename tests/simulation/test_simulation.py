@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from helpers import wavy
 
-from roadrank.roads.geometry import Roads
+from roadrank.roads.geometry import Roads, lengths_m
 from roadrank.simulation.drivers import REFERENCE, having
 from roadrank.simulation.driving import drive
+from roadrank.simulation.generators import generate
 from roadrank.simulation.results import simulate
 
 
@@ -21,6 +23,12 @@ def test_a_hairpin_after_a_straight_fails_there_unless_the_driver_is_slow():
     assert fast.failed.tolist() == [False, True] and not slow.failed.any()
     assert 195 < 2 * (fast.beyond_m[1] > 0).argmax() < 260
     assert slow.duration_s[0] > 295 / 7 > fast.duration_s[0]
+
+
+@pytest.mark.parametrize(("generator", "shortest_m", "longest_m"), [("long", 350, 650), ("town", 100, 300)])
+def test_generators_make_their_kind_of_road(generator, shortest_m, longest_m):
+    rng = np.random.default_rng(0)
+    assert shortest_m < np.median(lengths_m(Roads.of([generate(generator, rng) for _ in range(40)]))) < longest_m
 
 
 def test_a_run_does_not_depend_on_the_others():

@@ -73,7 +73,7 @@ def test_a_published_recipe_trains_exports_serves_any_length_and_starts_another(
     if experiment != "eaglesemble":
         network = recipe_for([*overrides, "init=first.onnx"]).network()
         logit = predict(network, dataset.examples(model.card.features, CPU), np.arange(60))
-        intercept, slope = model.card.calibration
+        intercept, slope = model.driver.calibration
         assert model.score(dataset.results.roads).basis[:, 1] == pytest.approx(intercept + slope * logit, abs=2e-3)
     assert len(model.card.seen_failed) == (~dataset.splits.test).sum()
 

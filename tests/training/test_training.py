@@ -173,7 +173,7 @@ def test_train_logs_registers_refits_and_combines(cli, results_file):
     assert all(models[0].seen.contains(member.card.seen_signatures).all() for member in models[1:])
     roads = roadrank.read(results_file).roads
     logits = [
-        (model.score(roads).basis[:, 1] - model.card.calibration[0]) / model.card.calibration[1] for model in models
+        (model.score(roads).basis[:, 1] - model.driver.calibration[0]) / model.driver.calibration[1] for model in models
     ]
     mean, *members = 1 / (1 + np.exp(-np.array(logits)))
     assert mean == pytest.approx(np.mean(members, 0), abs=1e-4)

@@ -10,7 +10,8 @@ import numpy as np
 import optuna
 import pytest
 import yaml
-from helpers import COMMAND, free_port, is_running, process, wait_until, write_files
+from helpers import COMMAND, is_running, process, wait_until, write_files
+from services import dask_cluster
 
 import roadrank
 from roadrank import workflow
@@ -183,24 +184,12 @@ def test_a_dask_cluster_without_a_shared_disk_outlives_a_killed_worker(
     moody, mlflow_server, new_database, monkeypatch, tmp_path_factory
 ):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.url)
-    storage, scheduler = new_database("optuna"), f"tcp://127.0.0.1:{free_port()}"
-    dask, quiet = [sys.executable, "-m", "dask"], {"stderr": subprocess.DEVNULL}
-    on_loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    storage = new_database("optuna")
     Path("hold/wait").touch()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(process([*dask, "scheduler", *on_loopback, "--port", scheduler.split(":")[-1]], **quiet))
-        for _ in range(2):
-            worker = [*dask, "worker", scheduler, *on_loopback, "--nthreads", 1, "--no-nanny", "--memory-limit", 0]
-            stack.enter_context(process(worker, cwd=tmp_path_factory.mktemp("elsewhere"), **quiet))
-        sweep = [
-            *COMMAND,
-            "sweep",
-            *moody,
-            "sweep.trials=5",
-            f"sweep.storage={storage}",
-            f"sweep.scheduler={scheduler}",
-        ]
-        driver = stack.enter_context(process([*sweep, "model_name=cluster"]))
+        scheduler = stack.enter_context(dask_cluster([tmp_path_factory.mktemp("elsewhere") for _ in range(2)]))
+        places = [f"sweep.storage={storage}", f"sweep.scheduler={scheduler}", "model_name=cluster"]
+        driver = stack.enter_context(process([*COMMAND, "sweep", *moody, "sweep.trials=5", *places]))
         os.kill(wait_until(lambda: len(held()) == 2 and held(), 180)[0], signal.SIGKILL)
         Path("hold/wait").unlink()
         assert driver.wait(180) == 0

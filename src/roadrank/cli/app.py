@@ -1,5 +1,7 @@
 """The `roadrank` command: its parts, and how a mistake ends."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -10,19 +12,19 @@ from typing import Annotated, NoReturn
 import typer
 
 from roadrank import progress
-from roadrank.cli import data, evaluate, execute, init, models, prioritize, results, run, serve, stages, train
+from roadrank.cli import compare, data, evaluate, execute, init, models, prioritize, results, run, serve, stages, train
 from roadrank.errors import UserError
 from roadrank.text import printable
 
 _TRAINING_LIBRARIES = {
     "hydra",
     "lightning",
-    "matplotlib",
     "omegaconf",
     "onnx",
     "onnxscript",
     "optuna",
     "pandas",
+    "sklearn",
     "torch",
 }
 
@@ -37,6 +39,7 @@ app.command()(train.train)
 app.command()(train.sweep)
 app.command()(train.pretrain)
 app.command()(evaluate.evaluate)
+app.command()(compare.compare)
 app.command()(models.promote)
 app.command()(models.rollback)
 app.command()(models.ui)
@@ -47,7 +50,9 @@ app.add_typer(stages.app, name="stage", hidden=True)
 
 
 @app.callback(invoke_without_command=True)
-def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show it.")] = False) -> None:
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
     """Orders self-driving car road tests so that failures show first."""
     if version:
         from importlib.metadata import version as installed
@@ -66,6 +71,9 @@ class _Stderr(logging.Handler):
 
 
 def main() -> None:
+    # Python's usual pace of collecting garbage makes importing torch and MLflow, and exiting after it, twice as slow.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would be cp1252
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -18,9 +18,11 @@ log = logging.getLogger(__name__)
 
 app = typer.Typer(help="Import, fetch, simulate and describe data sets.")
 
-Out = Annotated[Path | None, typer.Option(metavar="FILE.parquet", help="By default, a file in ROADRANK_HOME.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE.parquet", help="The file to write. By default, one in ROADRANK_HOME.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out even if runs in it are then lost.")]
-SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Name each broken file and go on.")]
+SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Name each broken file and continue.")]
 
 
 class Public(StrEnum):
@@ -35,21 +37,26 @@ def import_(
     where: options.Where = None,
     software: options.Software = "",
     at: options.At = None,
+    risk_factor: options.RiskFactor = None,
+    max_speed: options.MaxSpeed = None,
+    oob_tolerance: options.OobTolerance = None,
     skip_broken: SkipBroken = False,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Store results as one Parquet file, and print its path."""
     from roadrank.roads.files import read_tests
+    from roadrank.roads.set_ups import SetUp
 
-    tests = read_tests(data, skip_broken, software, options.run_at(at))
+    set_up = SetUp(risk_factor, max_speed, oob_tolerance)
+    tests = read_tests(data, skip_broken, software, options.run_at(at), set_up, parallel=True)
     _store(tests.where(options.wanted_values(where)).results(), out, overwrite, as_json)
 
 
 @app.command()
 def simulate(
-    tests: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many.")] = 4000,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    tests: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many tests to simulate.")] = 4000,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of the roads and runs.")] = 0,
     out: Out = None,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
@@ -67,22 +74,27 @@ def simulate(
 def describe(
     data: options.Data, where: options.Where = None, skip_broken: SkipBroken = False, as_json: options.Json = False
 ) -> None:
-    """Count outcomes, durations, repeated roads and conflicting outcomes."""
+    """Count outcomes, durations, duplicates and conflicts."""
     from roadrank.roads import summary
     from roadrank.roads.files import read_tests
 
     (print_json if as_json else print_fields)(
-        summary.describe(read_tests(data, skip_broken).where(options.wanted_values(where)))
+        summary.describe(read_tests(data, skip_broken, parallel=True).where(options.wanted_values(where)))
     )
 
 
 @app.command()
 def fetch(
     which: Annotated[Public, typer.Argument(help="All of SensoDat (2.6 GB), or the competition's sample (14 MB).")],
-    folder: Annotated[Path | None, typer.Option(help="By default, downloads/ in ROADRANK_HOME.")] = None,
+    folder: Annotated[
+        Path | None, typer.Option(help="Where to save it. By default, downloads/ in ROADRANK_HOME.")
+    ] = None,
     url: Annotated[str | None, typer.Option(help="A mirror of the same file.")] = None,
 ) -> None:
-    """Download a public data set, resuming where it stopped, and print its path."""
+    """Download a public data set.
+
+    It resumes a broken download, and prints the path of the file.
+    """
     from roadrank.roads import download
 
     published = download.PUBLISHED[which]

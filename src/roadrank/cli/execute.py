@@ -26,10 +26,15 @@ def execute(
     software: options.Software = "",
     budget: Annotated[str | None, typer.Option(metavar="TIME", help="Stop after this long, as 30m or 8h.")] = None,
     max_tests: Annotated[int | None, typer.Option(min=1, help="Stop after this many runs, reruns included.")] = None,
-    jobs: Annotated[int, typer.Option(min=1, max=256, help="Runs at once. {job} counts them from 1.")] = 1,
+    jobs: Annotated[
+        int, typer.Option(min=1, max=256, help="How many tests run in parallel. {job} counts them from 1.")
+    ] = 1,
     timeout: Annotated[str | None, typer.Option(metavar="TIME", help="A run that takes longer is an error.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write JUnit XML.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write Markdown.")] = None,
+    risk_factor: options.RiskFactor = None,
+    max_speed: options.MaxSpeed = None,
+    oob_tolerance: options.OobTolerance = None,
     model: options.ServedRef = None,
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
@@ -45,7 +50,9 @@ def execute(
     if taken := {str(path.resolve()) for path in (junit, markdown) if path} & set(tests.source):
         raise UserError(f"{taken.pop()} is part of the suite, so a report cannot be written there")
     left_s = None if budget_s is None else budget_s - (time.monotonic() - started_s)
-    execution = roadrank.create_execution(tests, software, left_s, max_tests, model, model_name)
+    execution = roadrank.create_execution(
+        tests, software, left_s, max_tests, model, model_name, risk_factor, max_speed, oob_tolerance
+    )
     previous, interrupted = signal.signal(signal.SIGTERM, signal.default_int_handler), False
     try:
         error = run_jobs(execution, runner, jobs)

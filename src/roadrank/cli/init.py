@@ -7,8 +7,13 @@ import typer
 log = logging.getLogger(__name__)
 
 
-def init(folder: Annotated[Path, typer.Argument(help="Made if it does not exist.")] = Path()) -> None:
-    """Start a project of your own, with a DVC pipeline, and print its path."""
+def init(
+    folder: Annotated[Path, typer.Argument(help="The project's folder, which is made if it does not exist.")] = Path(),
+) -> None:
+    """Start a project of your own, with a DVC pipeline.
+
+    It prints the path of the project.
+    """
     from roadrank.project.creation import create
 
     create(folder)

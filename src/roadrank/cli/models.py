@@ -32,14 +32,19 @@ Which = Annotated[str, typer.Argument(metavar="VERSION", help="A number, an alia
 def promote(
     version: Which,
     more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    data: Annotated[list[str] | None, typer.Option(metavar="DATA...", help="By default, the version's own.")] = None,
+    data: Annotated[
+        list[str] | None, typer.Option(metavar="DATA...", help="Results to evaluate on. By default, the version's own.")
+    ] = None,
     model_name: options.ModelName = DEFAULT_NAME,
     gate: Annotated[str, typer.Option(metavar="FILE", help="YAML that replaces some of the thresholds.")] = "default",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only judge.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Evaluate the version, but do not promote it.")] = False,
     force: Annotated[str | None, typer.Option(metavar="REASON", help="Promote even if refused.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Make a version the champion if it passes the gate. Exits 1 on a refusal."""
+    """Make a version the champion if it passes the gate.
+
+    The exit code is 1 if it is refused.
+    """
     from roadrank.gate import promotion
     from roadrank.gate.thresholds import read_thresholds
 
@@ -69,7 +74,10 @@ def print_verdict(verdict: "Verdict") -> None:
 
 
 def rollback(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = False) -> None:
-    """Return to the champion before this one, and at last to the shipped model."""
+    """Return to the previous champion.
+
+    If there is none, the shipped model is served again.
+    """
     from roadrank.registry import ledger
     from roadrank.registry.versions import Registry
 
@@ -119,7 +127,7 @@ def show(
     card = model.card
     pre_training = roadrank.load(refs.PRETRAINED).model.seen.contains(card.seen_signatures)
     fields = {"model": model.label, **fields, "metrics": card.metrics, "results_seen": int((~pre_training).sum())}
-    fields |= card.lineage
+    fields |= {"set_ups": [f"({driver.set_up})" for driver in card.drivers]} | card.lineage
     if as_json:
         print_json(fields | {"decisions": decisions})
         return
@@ -139,7 +147,7 @@ def export(
     model_name: options.ModelName = DEFAULT_NAME,
     name: Annotated[str, typer.Option(help="The tool's name.")] = "roadrank",
 ) -> None:
-    """Write a Docker build folder, fit to submit to the competition."""
+    """Write a Docker build folder for the competition."""
     from roadrank.server.submission import write_submission
 
     loaded = roadrank.load(model, model_name).model
@@ -150,9 +158,9 @@ def export(
 
 def ui(
     port: Annotated[
-        int | None, typer.Option("-p", "--port", min=1, max=65535, help="By default 5000, if it is free.")
+        int | None, typer.Option("-p", "--port", min=1, max=65535, help="The port. By default 5000, if it is free.")
     ] = None,
-    host: Annotated[str, typer.Option()] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
     """Open MLflow's UI on this registry."""
     if location.uri().startswith("http"):

@@ -3,13 +3,17 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from roadrank.text import printable
+from roadrank.text import printable, without_nan
+
+if TYPE_CHECKING:
+    from roadrank.evaluation.findings import Findings
+    from roadrank.evaluation.tables import Table
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, default=str))
+    print(json.dumps(without_nan(value), indent=2, default=str))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> None:
@@ -27,6 +31,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequ
     else:
         print(first)
     sys.stdout.writelines(f"{line}\n" for line in rest)
+
+
+def print_findings(findings: "Findings", tables: Sequence["Table"]) -> None:
+    print(printable(findings.basis))
+    for table in tables:
+        print()
+        print_table(table.header, table.rows, table.left)
+    print()
+    for sentence in (*findings.sentences, *findings.notes):
+        print(printable(sentence))
 
 
 def print_fields(fields: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from roadrank.cli.output import print_json, print_table
 from roadrank.errors import UserError
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.spreadsheet import write_csv
-from roadrank.text import printable
+from roadrank.text import counted, printable
 from roadrank.times import span_s
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ class Format(StrEnum):
 def prioritize(
     files: options.Data,
     history: options.History = None,
+    risk_factor: options.RiskFactor = None,
+    max_speed: options.MaxSpeed = None,
+    oob_tolerance: options.OobTolerance = None,
     where: options.Where = None,
     model: options.Ref = None,
     model_name: options.ModelName = DEFAULT_NAME,
@@ -55,25 +58,22 @@ def prioritize(
     if plot and plot.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--plot writes a page, so its file must end in .html, unlike {plot}")
     ranker = roadrank.load(model, model_name).with_objective(objective)
+    suite = roadrank.read(*files).where({} if history else options.wanted_values(where))
+    ranker = ranker.with_set_up(risk_factor, max_speed, oob_tolerance).for_tests(suite)
     if history:
         ranker = ranker.with_history(roadrank.read(*history).where(options.wanted_values(where)))
-    suite = roadrank.read(*files).where({} if history else options.wanted_values(where))
     ranking = ranker.rank(suite)
-    adapted = f", adapted to {ranker.adaptation.size:,} results" if history else ""
-    log.info(
-        "Ordered %d %s by %s%s",
-        len(ranking.ids),
-        "simulated tests" if suite.simulated.any() else "tests",
-        ranker.model.title,
-        adapted,
-    )
+    adapted = f", adapted to {counted(ranker.adaptation.size, 'result')}" if history else ""
+    tests = counted(len(ranking.ids), "simulated test" if suite.simulated.any() else "test")
+    log.info("Ordered %s by %s%s", tests, ranker.title, adapted)
+    whole = ranking
     if budget_s is not None:
         ranking = ranking.within(budget_s)
         log.info("%d of them fit in %s, in %s", len(ranking.ids), budget, ranker.seconds_label)
     if plot:
-        from roadrank.evaluation.report import ranking_page
+        from roadrank.evaluation.ranking_page import ranking_page
 
-        plot.write_text(ranking_page(ranker.model, suite, ranking), encoding="utf-8")
+        plot.write_text(ranking_page(ranker, suite, whole, budget_s), encoding="utf-8")
     _print(ranker, ranking, suite, Format.json if as_json else form)
 
 
@@ -97,11 +97,11 @@ def _print(ranker: "Ranker", ranking: "Ranking", suite: "TestSet", form: Format)
             ((rank, *row[:-1], shown(row[-1])) for rank, row in rows),
         )
     elif form == Format.json:
-        tests = [
-            {"id": i, "risk": _known(risk), "expected_s": _known(s), "path": path} for _, (i, risk, s, path) in rows
-        ]
+        tests = [{"id": i, "risk": risk, "expected_s": s, "path": path} for _, (i, risk, s, path) in rows]
         about = {"model": ranker.model.label, "simulated": ranker.model.simulated, "history": ranker.adaptation.size}
-        print_json(about | {"seconds": ranker.seconds_label, "tests": tests})
+        print_json(
+            about | {"set_up": ranker.model.driver.set_up.stated, "seconds": ranker.seconds_label, "tests": tests}
+        )
     else:
         unranked, here = (
             ["unusable" if valid else "invalid" for valid in suite.valid[ranking.rows]],
@@ -118,7 +118,3 @@ def _print(ranker: "Ranker", ranking: "Ranking", suite: "TestSet", form: Format)
             for rank, (i, risk, s, path) in rows
         )
         print_table(["#", "test", "chance of failing", ranker.seconds_label, "path"], cells, left=[1, 4])
-
-
-def _known(value: float) -> float | None:
-    return None if math.isnan(value) else value

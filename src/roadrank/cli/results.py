@@ -1,8 +1,7 @@
 import logging
-import math
 import shlex
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -24,6 +23,9 @@ def add(
     data: options.Data,
     software: options.Software = "",
     at: options.At = None,
+    risk_factor: options.RiskFactor = None,
+    max_speed: options.MaxSpeed = None,
+    oob_tolerance: options.OobTolerance = None,
     where: options.Where = None,
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
@@ -31,8 +33,13 @@ def add(
     """Record runs that were made elsewhere. Adding the same files again adds nothing."""
     from roadrank.execution.adding import add_results
     from roadrank.roads.files import read_tests
+    from roadrank.roads.set_ups import SetUp
 
-    results = read_tests(data, False, software, options.run_at(at)).where(options.wanted_values(where)).results()
+    results = (
+        read_tests(data, False, software, options.run_at(at), SetUp(risk_factor, max_speed, oob_tolerance))
+        .where(options.wanted_values(where))
+        .results()
+    )
     if check_name(model_name) != DEFAULT_NAME and not recorded_file(model_name).exists():
         log.info("Starting the recorded results of %s", model_name)
     added = add_results(model_name, results)
@@ -83,7 +90,7 @@ def monitor(
     advice = f"roadrank run {shlex.join(data)}{name_flag(model_name)}"
     page = monitoring.keep(findings, model_name, advice)
     if as_json:
-        print_json(_without_nan(asdict(findings)) | {"next": advice if findings.drift else None, "page": page})
+        print_json(asdict(findings) | {"next": advice if findings.drift else None, "page": page})
     else:
         latest = {
             key: round(value) if key.endswith(("_s", "failures")) else round(value, 3)
@@ -100,11 +107,3 @@ def monitor(
     log.info("Trend: %s", page)
     if findings.drift:
         raise typer.Exit(1)
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(_without_nan, value))
-    return None if isinstance(value, float) and math.isnan(value) else value

@@ -6,9 +6,8 @@ import typer
 
 import roadrank
 from roadrank.cli import options
-from roadrank.cli.evaluate import print_summary
 from roadrank.cli.models import print_verdict
-from roadrank.cli.output import print_fields, print_json
+from roadrank.cli.output import print_fields, print_findings, print_json
 from roadrank.cli.train import ConfigDirs, ModelName, all_overrides, name_flag, sweep_fields, version_fields
 from roadrank.errors import UserError
 
@@ -22,14 +21,18 @@ def run(
             metavar="[DATA]...", help="Results, and any KEY=VALUE overrides. By default, simulated results."
         ),
     ] = None,
-    trials: Annotated[int, typer.Option(min=1, help="Of the sweep.")] = 6,
+    trials: Annotated[int, typer.Option(min=1, help="The number of trials in the sweep.")] = 6,
     model_name: ModelName = None,
     config_dirs: ConfigDirs = None,
     as_json: options.Json = False,
 ) -> None:
-    """The whole loop: import, short sweep, train, register, gate, then serve and evaluate once."""
+    """Tune, train, promote and evaluate in one command.
+
+    It runs a short sweep, registers the best model, submits it to the gate, and evaluates it over gRPC.
+    """
     from roadrank import workflow
     from roadrank.config.overrides import literal
+    from roadrank.evaluation import tables
     from roadrank.tuning.sweep import base_recipe
 
     given = [word for word in data or () if "=" in word and not Path(word).exists()]
@@ -57,12 +60,14 @@ def run(
     models = [champion] if champion.label == version.ref else [champion, roadrank.load(version.ref).model]
     report |= {"champion": champion.label, "next": f"roadrank serve{name_flag(version.name)}"}
     try:
-        _, report["evaluation"] = workflow.evaluate(models, dataset)
+        evaluation = workflow.evaluate(models, dataset)
     except UserError as error:
         log.warning("The test split cannot be evaluated: %s", error)
-    if "evaluation" in report and not as_json:
-        print()
-        print_summary(report["evaluation"], ("mean",))
+    else:
+        report["evaluation"] = evaluation.summary
+        if not as_json:
+            print()
+            print_findings(evaluation.findings, tables.of_findings(evaluation.findings)[:1])
     if as_json:
         print_json(report)
     else:

@@ -8,28 +8,39 @@ import roadrank
 from roadrank.cli import options
 from roadrank.registry.location import DEFAULT_NAME
 
-Pem = Annotated[Path | None, typer.Option(metavar="PEM", help="With its partner, serve over TLS.")]
+Pem = Annotated[
+    Path | None, typer.Option(metavar="PEM", help="Give both the certificate and the key to serve over TLS.")
+]
 
 
 def serve(
-    port: Annotated[int, typer.Option("-p", "--port", min=0, max=65535, help="0 takes a free one.")] = 4545,
-    host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option("-p", "--port", min=0, max=65535, help="The port; 0 takes a free one.")] = 4545,
+    host: Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 accepts other machines.")] = "127.0.0.1",
     model: options.ServedRef = None,
     model_name: options.ModelName = DEFAULT_NAME,
     history: options.History = None,
+    risk_factor: options.RiskFactor = None,
+    max_speed: options.MaxSpeed = None,
+    oob_tolerance: options.OobTolerance = None,
     where: options.Where = None,
     objective: options.ObjectiveOption = options.Objective.balanced,
-    name: Annotated[str, typer.Option(envvar="ROADRANK_TOOL_NAME", help="The reply to Name.")] = "roadrank",
+    name: Annotated[
+        str, typer.Option(envvar="ROADRANK_TOOL_NAME", help="The tool's name, which the call Name returns.")
+    ] = "roadrank",
     metrics_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics here.")] = None,
     tls_certificate: Pem = None,
     tls_key: Pem = None,
 ) -> None:
-    """Serve the competition's gRPC interface, following the champion. Prints the address once it is ready."""
+    """Serve the competition's gRPC interface.
+
+    It prints its address once it is ready, and switches to each new champion without a restart.
+    """
+    from roadrank.roads.set_ups import SetUp
     from roadrank.server import app
     from roadrank.server.follower import Follower
 
     results = roadrank.read(*history).where(options.wanted_values(where)) if history else None
-    follower = Follower(model, model_name, objective, results)
+    follower = Follower(model, model_name, objective, results, SetUp(risk_factor, max_speed, oob_tolerance))
     settings = app.Settings(host, port, name, metrics_port, tls_certificate, tls_key)
     if metrics_port is not None:
         from roadrank.execution.drift import history_figures

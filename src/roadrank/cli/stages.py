@@ -75,15 +75,17 @@ def train() -> None:
 @app.command()
 def evaluate() -> None:
     from roadrank import workflow
-    from roadrank.evaluation.summary import failures_found
+    from roadrank.evaluation.metrics import CURVE
     from roadrank.ranking.model import Model
 
     model = Model(_MODEL.read_bytes(), _read("version.json")["model"])
-    evaluation, summary = workflow.evaluate([model], _dataset(), _OUT / "report")
+    evaluation = workflow.evaluate([model], _dataset(), _OUT / "report")
+    summary = evaluation.summary
     means = {name: figures["mean"] for name, figures in summary["tools"][0]["metrics"].items()}
     _write("evaluate.json", {"origin": summary["origin"], "trained_on": summary["tools"][0]["trained_on"]} | means)
     columns = ("spent", "model", "random", "ceiling")
-    _write("failures_found.json", [dict(zip(columns, row, strict=True)) for row in failures_found(evaluation)])
+    curves = zip(CURVE, *(standing.curve for standing in evaluation.findings.everyone), strict=True)
+    _write("failures_found.json", [dict(zip(columns, row, strict=True)) for row in curves])
 
 
 @app.command()

@@ -80,7 +80,10 @@ def sweep(
     multirun: Multirun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Tune with Optuna, then register the best as the challenger. The same command resumes."""
+    """Tune hyperparameters with Optuna.
+
+    The best model is registered as the challenger. If the sweep is stopped, the same command resumes it.
+    """
     from roadrank import workflow
     from roadrank.tuning.sweep import base_recipe
 
@@ -99,12 +102,15 @@ def sweep(
 
 def pretrain(
     overrides: Overrides = None,
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Use it with init=FILE.onnx.")] = Path(
-        "pretrained.onnx"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="FILE.onnx", help="The file to write, for use with init=FILE.onnx.")
+    ] = Path("pretrained.onnx"),
     config_dirs: ConfigDirs = None,
 ) -> None:
-    """Pre-train starting weights on generated roads, and print their file's path."""
+    """Pre-train starting weights on generated roads.
+
+    It prints the path of their file.
+    """
     from roadrank import workflow
     from roadrank.training.recipe import recipe_for
 

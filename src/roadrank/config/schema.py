@@ -44,6 +44,8 @@ class TrainerConfig:
     schedule: Literal["one_cycle", "cosine", "constant"]
     average_from_epoch: PositiveInt | None
     patience: PositiveInt | None
+    margin_weight: NonNegativeFloat
+    trajectory_weight: NonNegativeFloat
     folds: NonNegativeInt | None
     refit: bool
     accelerator: Literal["auto", "cpu", "cuda", "gpu"]

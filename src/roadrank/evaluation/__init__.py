@@ -1,1 +1,1 @@
-"""The evaluator: metrics, the competition's procedure over gRPC, reports, and the trial that feeds the gate."""
+"""Metrics, the competition's procedure over gRPC, comparisons of tools, and reports."""

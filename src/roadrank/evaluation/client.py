@@ -29,7 +29,7 @@ class Answer:
     took_s: float
 
 
-class Tool:
+class Client:
     """Sends tests under new ids each time, so that an id tells the tool nothing. Calls raise InvalidAnswer."""
 
     def __init__(self, address: str, timeout_s: float = 120) -> None:

@@ -1,85 +1,76 @@
-"""Whether one ranking of some tests is better than another, beyond chance."""
+"""Runs a comparison's plan: every tool on the same suites, under each seed."""
 
-import math
-from dataclasses import dataclass, fields, replace
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import numpy as np
-from scipy import special
+from roadrank import progress
+from roadrank.arrays import Ints
+from roadrank.evaluation.client import InvalidAnswer
+from roadrank.evaluation.designs import Plan
+from roadrank.evaluation.findings import Findings
+from roadrank.evaluation.standings import Judge, Standing
+from roadrank.evaluation.tools import Tool
+from roadrank.roads.testset import TestSet
+from roadrank.text import counted
 
-from roadrank.arrays import Bools, Floats, Ints
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Two rankings of the same tests. A higher score runs earlier, and scores compare only within a fold."""
-
-    failed: Bools
-    cluster: Ints  # shared by results that are not independent: the runs of one road, or of one campaign
-    fold: Ints
-    first: Floats
-    second: Floats
-
-    def take(self, rows: Bools | Ints) -> "Comparison":
-        return replace(self, **{f.name: getattr(self, f.name)[rows] for f in fields(self)})
+_MOST_TIMEOUTS = 2
 
 
-@dataclass(frozen=True)
-class Gain:
-    """Of the first ranking over the second, in APFD over suites drawn from these tests."""
-
-    first: float
-    second: float
-    influence: Floats  # of each cluster on the gain
-    degrees_of_freedom: float
-
-    @property
-    def apfd(self) -> float:
-        return self.first - self.second
-
-    @property
-    def standard_error(self) -> float:
-        return math.sqrt(self.influence @ self.influence)
-
-    def margin(self, significance: float) -> float:
-        """How far chance alone moves the gain in one direction, but for that share of the time."""
-        return float(special.stdtrit(self.degrees_of_freedom, 1 - significance)) * self.standard_error
+def run(pool: TestSet, plan: Plan, tools: Sequence[Tool], notes: list[str], repeat: dict[str, Any]) -> Findings:
+    judge, standings = Judge(pool, plan.cluster, plan.design.metric), []
+    curves: dict[str, dict[str, dict[int, Standing]]] = {}
+    steps = sum(len(plan.sizes(tool.learns_from)) for tool in tools) * len(plan.folds) * plan.design.seeds
+    with progress.task("comparing", steps) as advance:
+        for tool in tools:
+            asker, sizes = _Asker(tool), plan.sizes(tool.learns_from)
+            by_size = {size: judge.standing(tool.label, asker.orders(plan, size, advance)) for size in sizes}
+            standings.append(by_size[sizes[-1]])
+            if tool.learns_from and len(sizes) > 1:
+                curves.setdefault(tool.learns_from, {})[tool.label] = by_size
+            notes += [
+                f"{tool.label} gave no valid order for {counted(count, 'suite')}, scored as random order: {reason}"
+                for reason, count in asker.reasons.most_common(3)
+            ]
+    references = judge.references([suite for fold in plan.folds for suite in fold.suites])
+    title, tested = f"Comparison of {counted(len(tools), 'tool')}", pool.take(plan.tested)
+    return Findings(title, plan.description, judge, tested, standings, references, notes + plan.notes, repeat, curves)
 
 
-def clusters_of_each_outcome(failed: Bools, cluster: Ints) -> tuple[int, int]:
-    return len(np.unique(cluster[failed])), len(np.unique(cluster[~failed]))
+class _Asker:
+    """A suite with no valid answer keeps the order in which it was drawn, so that all tools stay paired."""
 
+    def __init__(self, tool: Tool) -> None:
+        self._tool, self._timeouts = tool, 0
+        self.reasons: Counter[str] = Counter()
 
-def gain(comparison: Comparison) -> Gain | None:
-    """The paired difference, with the error that resampling clusters gives (DeLong's method, clustered).
+    def orders(self, plan: Plan, size: int, advance: Callable[[], None]) -> list[list[Ints]]:
+        by_seed: list[list[Ints]] = [[] for _ in range(plan.design.seeds)]
+        for fold in plan.folds:
+            for seed, orders in enumerate(by_seed):
+                try:
+                    self._check_timeouts()
+                    self._tool.initialize(plan.known(fold, seed, size), plan.design.seed + seed)
+                    orders += map(self._order, fold.suites)
+                except InvalidAnswer as error:
+                    self._count(error, len(fold.suites))
+                    orders += fold.suites
+                advance()
+        return by_seed
 
-    APFD is 0.5 + (1 - f)(AUC - 0.5), where f is the share of failing tests, and AUC counts well-ordered pairs.
-    """
-    failed = comparison.failed
-    opponents, wins = np.zeros(len(failed)), np.zeros((2, len(failed)))
-    for number in np.unique(comparison.fold):
-        for side in (True, False):
-            own, other = ((comparison.fold == number) & (failed == outcome) for outcome in (side, not side))
-            opponents[own] = other.sum()
-            for ranking, scores in enumerate((comparison.first, comparison.second)):
-                others = np.sort(scores[other])
-                below = (others.searchsorted(scores[own]) + others.searchsorted(scores[own], "right")) / 2
-                wins[ranking, own] = below if side else len(others) - below
-    pairs, paired = opponents[failed].sum(), opponents > 0
-    if min(clusters_of_each_outcome(failed[paired], comparison.cluster[paired])) < 2:
-        return None
-    auc, passing = wins[:, failed].sum(1) / pairs, 1 - float(failed.mean())
-    influence = np.bincount(comparison.cluster, wins[0] - wins[1] - (auc[0] - auc[1]) * opponents) / pairs
-    # A large cluster pulls the mean towards itself, which hides part of its error, and few clusters need Student's t.
-    share = np.bincount(comparison.cluster, opponents) / (2 * pairs)
-    degrees_of_freedom = max((share**2).sum() ** 2 / (share**4).sum() - 1, 1)
-    first, second = (0.5 + passing * (auc - 0.5)).tolist()
-    return Gain(first, second, passing * influence / (1 - share), degrees_of_freedom)
+    def _order(self, suite: Ints) -> Ints:
+        try:
+            self._check_timeouts()
+            order, self._timeouts = suite[self._tool.prioritize(suite).places], 0
+        except InvalidAnswer as error:
+            self._count(error, 1)
+            return suite
+        return order
 
+    def _check_timeouts(self) -> None:
+        if self._timeouts >= _MOST_TIMEOUTS:
+            raise InvalidAnswer(f"it was not asked, after {self._timeouts} time-outs in a row")
 
-def significance_of_either(first: Gain, second: Gain, overall: float) -> float:
-    """At what significance to test two gains on the same clusters, so that luck passes either at `overall`."""
-    errors = first.standard_error * second.standard_error
-    correlation = float(np.clip(first.influence @ second.influence / errors, 0, 1)) if errors else 0
-    each = np.linspace(overall / 2, overall, 200)
-    either = each + 2 * special.owens_t(special.ndtri(each), math.sqrt((1 - correlation) / (1 + correlation)))
-    return float(np.interp(overall, either, each))
+    def _count(self, error: InvalidAnswer, suites: int) -> None:
+        self.reasons[str(error)] += suites
+        self._timeouts += error.timed_out

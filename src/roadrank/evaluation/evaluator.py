@@ -1,26 +1,26 @@
-"""Runs the procedure on tools over gRPC, giving all of them the same suites."""
+"""Runs the competition's procedure, giving every tool the same suites."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections import Counter
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from roadrank import progress
 from roadrank.arrays import Floats, Ints
-from roadrank.errors import UserError
 from roadrank.evaluation import metrics
-from roadrank.evaluation.client import InvalidAnswer, Tool
+from roadrank.evaluation.client import InvalidAnswer
+from roadrank.evaluation.findings import Findings, data_notes, flattered, left_out, one_outcome, to_repeat
 from roadrank.evaluation.procedure import Procedure, Sample, grid, samples
-from roadrank.protocol.encoding import EncodedRoads
+from roadrank.evaluation.standings import CEILING, OF_ORDER, RANDOM, Judge
+from roadrank.evaluation.tools import Entrants, Tool, label_apart
 from roadrank.ranking.model import Model
+from roadrank.roads.identity import road_numbers
 from roadrank.roads.testset import TestSet
-from roadrank.server.child import serving
+from roadrank.text import counted
 
-RANDOM, CEILING = "random order", "ceiling"
-CURVE = np.linspace(0, 1, 101)
-_FEWEST_UNSEEN = 40
 _TIMEOUTS_IN_A_ROW = 2
 
 
@@ -29,93 +29,123 @@ class Entry:
     """One tool's results."""
 
     label: str
-    place_sum: Floats  # for each test of the pool, over its suites; 0 is first and 1 is last
-    appearances: Floats
     model: Model | None = None  # for one of ours
     trained_on: int | None = None  # how many tests of the pool it has seen; unknown for a tool at an address
     treatments: list[dict[str, Any]] = field(default_factory=list)
-    curves: list[Floats] = field(default_factory=list)  # of valid suites: the share of failures found at each of CURVE
+    orders: list[Ints] = field(default_factory=list)  # the valid ones
+
+    @property
+    def reasons(self) -> dict[str, int]:
+        reasons = Counter(t[key] for t in self.treatments for key in ("invalid", "invalid_selection") if t.get(key))
+        return dict(reasons.most_common(5))
+
+    def statistics(self) -> dict[str, dict[str, float]]:
+        figures = {}
+        for measure in metrics.MEASURES:
+            values = np.array([treatment.get(measure.key, np.nan) for treatment in self.treatments])
+            if len(values := values[np.isfinite(values)]):
+                deviation = values.std(ddof=1) if len(values) > 1 else 0
+                statistics = {"max": values.max(), "mean": values.mean(), "std": deviation, "min": values.min()}
+                figures[measure.key] = {name: float(value) for name, value in statistics.items()}
+        return figures
 
 
 @dataclass(eq=False)
 class Evaluation:
-    pool: TestSet
-    procedure: Procedure
+    judge: Judge
     entries: list[Entry]  # the tools, then random order and the ceiling
     left_out_as_seen: int
     settings: dict[str, Any]
     suites: int = 0
     suites_without_failure: int = 0
 
-    @property
-    def timed(self) -> bool:
-        return bool(np.isfinite(self.pool.duration_s).all())
+    @cached_property
+    def findings(self) -> Findings:
+        pool, models = self.judge.pool, [entry.model for entry in self.entries if entry.model]
+        notes = data_notes(pool, models, self.left_out_as_seen)
+        for entry in self.entries:
+            notes += flattered(entry.label, entry.trained_on or 0, len(pool))
+            notes += [f"{entry.label} was invalid {counted(n, 'time')}: {why}" for why, n in entry.reasons.items()]
+        if self.suites_without_failure and pool.failed.any():
+            fate = "score 1.0" if self.settings["score_suites_without_failure"] else "are left out"
+            notes.append(f"{self.suites_without_failure:,} of {self.suites:,} suites hold no failure and {fate}.")
+        standings = [self.judge.standing(entry.label, [entry.orders]) for entry in self.entries]
+        results = f"{len(pool):,} {pool.origin} results"
+        basis = (
+            f"Each tool ordered the same {self.suites:,} suites from {results}, of which {pool.failed.sum():,} fail."
+        )
+        repeat = to_repeat(pool, models, self.settings)
+        return Findings(
+            f"Evaluation on {results}", basis, self.judge, pool, standings[:-2], standings[-2:], notes, repeat
+        )
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The competition report's Table III, and what belongs beside it."""
+        margins = [own.margin if own.gain else None for own in self.findings.standings] + [None, None]
+        tools = [
+            {
+                "tool": entry.label,
+                "valid_share": len(entry.orders) / len(entry.treatments) if entry.treatments else 1.0,
+                "invalid": entry.reasons,
+                "trained_on": entry.trained_on,
+                "apfd_margin": margin,
+                "metrics": entry.statistics(),
+            }
+            for entry, margin in zip(self.entries, margins, strict=True)
+        ]
+        counts = {"suites": self.suites, "suites_without_failure": self.suites_without_failure}
+        return self.findings.to_json() | counts | {"tools": tools}
 
 
 def evaluate(
-    results: TestSet,
-    models: Sequence[Model],
-    addresses: Sequence[str],
-    procedure: Procedure,
-    objective: str = "balanced",
-    include_seen: bool = False,
+    results: TestSet, entrants: Entrants, procedure: Procedure, objective: str = "balanced", include_seen: bool = False
 ) -> Evaluation:
-    seen = np.any([model.seen.contains(results.signatures) for model in models] or [np.zeros(len(results), bool)], 0)
-    pool = results if include_seen or (~seen).sum() < _FEWEST_UNSEEN else results.take(~seen)
-    sample_count = len(grid(len(pool), procedure))
-
-    def entry(label: str, model: Model | None = None) -> Entry:
-        trained_on = int(model.seen.contains(pool.signatures).sum()) if model else None
-        return Entry(label, np.zeros(len(pool)), np.zeros(len(pool)), model, trained_on)
-
+    entrants = entrants.for_tests(results)
+    seen = [model.seen.contains(results.signatures) for model in entrants.models]
+    pool = results.take(~left_out(np.any([*seen, np.zeros(len(results), bool)], 0), include_seen))
+    sample_count, judge = len(grid(len(pool), procedure)), Judge(pool, road_numbers(pool.signatures))
     with ExitStack() as stack:
-        tools: list[tuple[Entry, Tool]] = []
-        for model in models:
-            address = stack.enter_context(serving(model, objective))
-            tools.append((entry(model.label, model), stack.enter_context(closing(Tool(address, procedure.timeout_s)))))
-        for address in addresses:
-            tool = stack.enter_context(closing(Tool(address, procedure.timeout_s)))
-            try:
-                tools.append((entry(f"{tool.name()[:60]} at {address}"), tool))
-            except InvalidAnswer as error:
-                raise UserError(f"no tool answers at {address}: {error}") from error
-        entries = [each for each, _ in tools] + [entry(RANDOM), entry(CEILING)]
+        label_apart(tools := entrants.opened(pool, stack, objective, procedure.timeout_s, served=True))
+        entries = [
+            Entry(tool.label, tool.model, int(tool.model.seen.contains(pool.signatures).sum()) if tool.model else None)
+            for tool in tools
+        ]
         settings = asdict(procedure) | {"objective": str(objective), "include_seen": include_seen}
-        run = _Run(Evaluation(pool, procedure, entries, len(results) - len(pool), settings))
+        evaluation = Evaluation(judge, [*entries, Entry(RANDOM), Entry(CEILING)], len(results) - len(pool), settings)
+        run = _Run(evaluation, procedure)
         with progress.task("evaluating", sample_count) as advance:
             for sample in samples(pool, procedure):
                 run.sample(sample, tools)
                 advance()
-    if not run.evaluation.entries[-1].treatments:
-        raise UserError(f"no suite holds a failing test: {pool.failed.sum()} of {len(pool)} results are failures")
-    return run.evaluation
+    return evaluation
 
 
 class _Run:
-    def __init__(self, evaluation: Evaluation) -> None:
-        self.evaluation, self._procedure, pool = evaluation, evaluation.procedure, evaluation.pool
-        self._failed, self._encoded = pool.failed, EncodedRoads(pool.roads)
-        self._duration_s = pool.duration_s if evaluation.timed else np.full(len(pool), np.nan)
-        self._bends = metrics.bends(pool.roads) if self._procedure.selection else None
+    def __init__(self, evaluation: Evaluation, procedure: Procedure) -> None:
+        self._evaluation, self._procedure, self._judge = evaluation, procedure, evaluation.judge
+        self._pool, self._failed = self._judge.pool, self._judge.pool.failed
+        self._bends: Floats | None = metrics.bends(self._pool.roads) if procedure.selection else None
+        self._duration_s = self._pool.duration_s * (1 if self._pool.timed else np.nan)
+        self._unscored = OF_ORDER if one_outcome(self._pool) and not procedure.score_suites_without_failure else ()
 
-    def sample(self, sample: Sample, tools: list[tuple[Entry, Tool]]) -> None:
+    def sample(self, sample: Sample, tools: list[Tool]) -> None:
         with_failure = [bool(self._failed[suite].any()) for suite in sample.suites]
-        self.evaluation.suites += len(with_failure)
-        self.evaluation.suites_without_failure += with_failure.count(False)
+        self._evaluation.suites += len(with_failure)
+        self._evaluation.suites_without_failure += with_failure.count(False)
         scored = self._procedure.score_suites_without_failure
         suites = {number: suite for number, suite in enumerate(sample.suites) if with_failure[number] or scored}
-        for entry, tool in tools:
+        *entries, random, ceiling = self._evaluation.entries
+        for entry, tool in zip(entries, tools, strict=True):
             self._treat(entry, tool, sample, suites)
-        random, ceiling = self.evaluation.entries[-2:]
         for number, suite in suites.items():
-            best = suite[np.lexsort((self._duration_s[suite], ~self._failed[suite]))]
-            for entry, order in ((random, suite), (ceiling, best)):
+            for entry, order in ((random, suite), (ceiling, self._judge.best_order(suite))):
                 entry.treatments.append(_treatment(sample, number) | self._score(entry, order))
 
     def _treat(self, entry: Entry, tool: Tool, sample: Sample, suites: dict[int, Ints]) -> None:
         given_up, timeouts, initialize_s = "", 0, np.nan
         try:
-            initialize_s = tool.initialize(self._encoded[sample.history], self._failed[sample.history])
+            initialize_s = tool.initialize(sample.history, self._procedure.seed + sample.number)
         except InvalidAnswer as error:
             given_up = str(error)
         for number, suite in suites.items():
@@ -124,31 +154,27 @@ class _Run:
             if given_up:
                 continue
             try:
-                answer, timeouts = tool.prioritize(self._encoded[suite]), 0
+                answer, timeouts = tool.prioritize(suite), 0
                 treatment |= {"prioritize_s": answer.took_s} | self._score(entry, suite[answer.places])
             except InvalidAnswer as error:
                 treatment["invalid"], timeouts = str(error), (timeouts + 1) * error.timed_out
                 if timeouts >= _TIMEOUTS_IN_A_ROW:
                     given_up = f"not asked, after {timeouts} time-outs in a row in this sample"
             if self._bends is not None and not given_up:
-                try:
-                    chosen = suite[np.sort(tool.select(self._encoded[suite]).places)]
-                    treatment |= metrics.of_selection(
-                        self._failed[chosen], self._duration_s[chosen], self._bends[chosen]
-                    )
-                except InvalidAnswer as error:
-                    treatment["invalid_selection"] = str(error)
+                treatment |= self._selection(tool, suite, self._bends)
+
+    def _selection(self, tool: Tool, suite: Ints, bends: Floats) -> dict[str, Any]:
+        try:
+            if (answer := tool.select(suite)) is None:
+                return {}
+        except InvalidAnswer as error:
+            return {"invalid_selection": str(error)}
+        chosen = suite[np.sort(answer.places)]
+        return metrics.of_selection(self._failed[chosen], self._duration_s[chosen], bends[chosen])
 
     def _score(self, entry: Entry, order: Ints) -> dict[str, float]:
-        failed, duration_s = self._failed[order], self._duration_s[order]
-        entry.place_sum[order] += (np.arange(len(order)) + 0.5) / len(order)
-        entry.appearances[order] += 1
-        if failed.any():
-            spent = duration_s.cumsum() if duration_s.sum() > 0 else np.arange(1.0, len(order) + 1)
-            entry.curves.append(
-                ((spent[failed] / spent[-1]).searchsorted(CURVE, "right") / failed.sum()).astype(np.float16)
-            )
-        return metrics.of_order(failed, duration_s)
+        entry.orders.append(order)
+        return {key: value for key, value in self._judge.of_order(order).items() if key not in self._unscored}
 
 
 def _treatment(sample: Sample, number: int) -> dict[str, Any]:

@@ -1,56 +1,90 @@
-"""Keeps an evaluation: every treatment as CSV, the summary as JSON and in MLflow, and the HTML report."""
+"""Keeps an evaluation or a comparison in a folder: its page, tables, figures, and what it takes to repeat it."""
 
 import json
 import logging
 import secrets
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from roadrank.errors import UserError
+from roadrank.evaluation import charts, metrics, tables
+from roadrank.evaluation.evaluation_page import evaluation_page
 from roadrank.evaluation.evaluator import Evaluation
-from roadrank.evaluation.report import evaluation_page
-from roadrank.evaluation.summary import MEASURES
+from roadrank.evaluation.findings import Findings
+from roadrank.evaluation.pages import findings_page
+from roadrank.evaluation.standings import OF_ORDER
 from roadrank.places import home
-from roadrank.registry.connection import connect
-from roadrank.registry.runs import Run
 from roadrank.spreadsheet import write_csv
+from roadrank.text import markdown_text, without_nan
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = (
-    "sample",
-    "suite",
-    "sample_size",
-    "subject_size",
-    "invalid",
-    *(m.key for m in MEASURES),
-    "invalid_selection",
-)
+_TREATMENT = ("sample", "suite", "sample_size", "subject_size", "invalid", *metrics.TITLES, "invalid_selection")
+_DOCUMENT = "\\documentclass{article}\n\\begin{document}\n\\input{tables}\n\\end{document}\n"
 
 
-def keep(evaluation: Evaluation, summary: dict[str, Any], folder: Path | None = None) -> Path:
-    folder = folder or home() / "reports" / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "treatments.csv").open("w", encoding="utf-8", newline="") as file:
-        origin = evaluation.pool.origin
-        rows = ([e.label, origin, *(t.get(c, "") for c in _COLUMNS)] for e in evaluation.entries for t in e.treatments)
-        write_csv(file, ["tool", "origin", *_COLUMNS], rows)
-    (folder / "summary.json").write_text(json.dumps(summary, indent=2), encoding="utf-8")
-    (folder / "report.html").write_text(evaluation_page(evaluation, summary), encoding="utf-8")
+def keep_comparison(findings: Findings, folder: Path | None = None) -> Path:
+    folder, found = _written(folder, findings.to_json(), findings_page(findings)), findings.to_json()
+    origin = findings.repeat["origin"]
+    for name in ("tools", "pairs", "curves"):
+        if found[name]:
+            columns = [column for column in found[name][0] if column != "by_seed"]
+            _csv(
+                folder / f"{name}.csv", [*columns, "origin"], ([*map(row.get, columns), origin] for row in found[name])
+            )
+    rows = (
+        [own.label, origin, *divmod(number, len(own.figures["apfd"]) // len(own.by_seed)), *values]
+        for own in findings.everyone
+        for number, values in enumerate(zip(*(own.figures[key].tolist() for key in OF_ORDER), strict=True))
+    )
+    _csv(folder / "suites.csv", ["tool", "origin", "seed", "suite", *OF_ORDER], rows)
+    shown, said = tables.of_findings(findings), [" ".join(findings.sentences), findings.basis, *findings.notes]
+    parts = [f"# {findings.title}\n", *(f"{markdown_text(text)}\n" for text in said), *(t.markdown() for t in shown)]
+    texts = {"report.md": "\n".join(parts), "tables.tex": "\n".join(t.latex() for t in shown), "main.tex": _DOCUMENT}
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    for name, chart in charts.of_findings(findings).items():
+        for form in ("pdf", "svg"):
+            (folder / f"{name}.{form}").write_bytes(chart.drawn(form))
+    return folder
+
+
+def keep(evaluation: Evaluation, folder: Path | None = None) -> Path:
+    """An evaluation's summary goes to MLflow too."""
+    folder, origin = _written(folder, evaluation.summary, evaluation_page(evaluation)), evaluation.judge.pool.origin
+    rows = ([e.label, origin, *(t.get(c, "") for c in _TREATMENT)] for e in evaluation.entries for t in e.treatments)
+    _csv(folder / "treatments.csv", ["tool", "origin", *_TREATMENT], rows)
     try:
-        _log(evaluation, summary, folder)
+        _log(evaluation, folder)
     except UserError as error:
         log.warning("The summary is in %s only, because %s", folder, error)
     return folder
 
 
-def _log(evaluation: Evaluation, summary: dict[str, Any], folder: Path) -> None:
-    client = connect(create=True)
+def _written(folder: Path | None, summary: dict[str, Any], page: str) -> Path:
+    folder = folder or home() / "reports" / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "summary.json").write_text(json.dumps(without_nan(summary), indent=2), encoding="utf-8")
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    return folder
+
+
+def _csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, header, rows)
+
+
+def _log(evaluation: Evaluation, folder: Path) -> None:
+    from roadrank.registry.connection import connect  # MLflow is slow to import, and a comparison does not need it
+    from roadrank.registry.runs import Run
+
+    client, summary = connect(create=True), evaluation.summary
     for tool in summary["tools"][:-2]:
         with Run.start(client, f"evaluate {tool['tool']}"[:250]).running() as run:
             run.set_tags({"tool": tool["tool"]})
-            run.log_data(evaluation.pool, "evaluation")
+            run.log_data(evaluation.judge.pool, "evaluation")
             run.log_params({key: summary[key] for key in ("tests", "suites")} | {"trained_on": tool["trained_on"]})
             run.log_params(summary["settings"])
             for name in ("report.html", "summary.json"):

@@ -42,7 +42,7 @@ class Observed:
 def observe(model: Model, scores: Scores, failed: Bools, duration_s: Floats) -> Observed:
     assert scores.signatures is not None
     signatures, seconds = scores.signatures, unadapted(model).seconds
-    trained_outcome = model.seen.means(signatures, model.card.seen_failed.astype(float))
+    trained_outcome = model.trained_outcome(signatures)
     logit = np.where(np.isnan(trained_outcome), scores.basis[:, 1], model.out_of_fold_logit(signatures))
     expected_s = (
         duration_s * np.nan if seconds is None else durations.expected_s(seconds, scores.duration_terms, failed * 1.0)

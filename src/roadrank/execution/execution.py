@@ -19,7 +19,7 @@ from roadrank.ranking.ageing import run_weights
 from roadrank.ranking.ranker import COST_EXPONENTS, Ranker, first_rows
 from roadrank.roads import recorded
 from roadrank.roads.geometry import Roads, lengths_m
-from roadrank.roads.testset import NO_RESULT, TestSet
+from roadrank.roads.testset import NO_RESULT, Record, TestSet
 from roadrank.roads.versions import version_ages
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,9 @@ class Execution:
         max_tests: int | None = None,
     ) -> None:
         self._started_s = time.monotonic()
+        runs = recorded.attempts(name)[0]
+        self._stated = ranker.set_up.stated
+        ranker = ranker.for_tests(suite, TestSet.of(runs[-1:]))
         self._name, self._software, self._model = name, software, ranker.model
         self.deadline_s = self._started_s + (math.inf if budget_s is None else budget_s)  # on `time.monotonic`
         self._runs_left = math.inf if max_tests is None else max_tests
@@ -62,7 +65,7 @@ class Execution:
         require(bool(drivable.any()), "the suite has no test that is valid and has a usable road")
         self._left_out, self._suite = suite.ids[~drivable].tolist(), suite.take(drivable)
         self._tests, self._scores = self._suite.records(), self._model.score(self._suite.roads, identify=True)
-        self._cost, self._timed, self._chooser, self._learner = self._replay(ranker)
+        self._cost, self._timed, self._chooser, self._learner = self._replay(ranker, runs)
         self._before = self._chooser.outcomes.last.copy()
         self._attempts: list[Attempt] = []
         self._asked, self._open = np.zeros(len(self._suite), np.int64), np.ones(len(self._suite), bool)
@@ -92,11 +95,16 @@ class Execution:
             raise UserError(f"failed must be True, False or None, not {failed!r}")
         require(test.row in self._running, f"the result of {test.id!r} has been told already")
         clock_s, outcome = time.monotonic() - test.asked_s, NO_RESULT if failed is None else int(failed)
-        run = self._tests[test.row]._replace(
-            outcome=outcome,
-            duration_s=clock_s if duration_s is None else float(duration_s),
-            run_at=round(time.time(), 3),
-            software=self._software,
+        run = (
+            self._tests[test.row]
+            .without_result()
+            ._replace(
+                outcome=outcome,
+                duration_s=clock_s if duration_s is None else float(duration_s),
+                run_at=round(time.time(), 3),
+                software=self._software,
+                **self._stated,  # type: ignore[arg-type]
+            )
         )
         recorded.add(self._name, [run], recorded.Prediction(test.risk, test.expected_s, self._sha256))
         self._running.remove(test.row)
@@ -114,11 +122,10 @@ class Execution:
         about = {"software": self._software, "model": self._model.label, "simulated": bool(self._suite.simulated.any())}
         return report_of(self._suite.ids.tolist(), self._before, self._attempts, flaky, clock_s, self._left_out, about)
 
-    def _replay(self, ranker: Ranker) -> tuple[Floats, bool, Chooser, Learner]:
+    def _replay(self, ranker: Ranker, runs: list[Record]) -> tuple[Floats, bool, Chooser, Learner]:
         """From all that is on record: each test's cost, whether that is in seconds, the chooser and the learner."""
         likeness = Likeness(self._suite.roads)
         chooser = Chooser(likeness, len(self._suite), bool(self._software))
-        runs = recorded.attempts(self._name)[0]
         number_of = {id(run.road): number for number, run in enumerate(runs)}
         distinct, road = np.unique([number_of[id(run.road)] for run in runs], return_inverse=True)
         scores = self._model.score(Roads.of([runs[n].road for n in distinct]), identify=True).take(road.astype(int))
@@ -141,9 +148,7 @@ class Execution:
             figures = (scores.take(first), history.failed[first], history.duration_s[first], _from_0(age[first]), None)
             first = first[run_weights(*figures)[0] > 0.5]
             first = first[:: len(first) // MOST_RUNS + 1]
-        learner = Learner(
-            self._scores.basis, likeness, [rows[n] for n in first], scores.basis[first], history.failed[first]
-        )
+        learner = Learner(self._scores, likeness, [rows[n] for n in first], scores.basis[first], history.failed[first])
         return fitted.adaptation.predict(self._scores)[1], fitted.adaptation.seconds is not None, chooser, learner
 
     def _paces(self) -> tuple[float, float]:

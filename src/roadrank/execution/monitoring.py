@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from roadrank.errors import UserError
-from roadrank.evaluation.report import PAGES
+from roadrank.evaluation.charts import Chart, Line
+from roadrank.evaluation.pages import render
+from roadrank.evaluation.tables import Table, figure
 from roadrank.execution import drift
 from roadrank.places import home, replacing
 from roadrank.ranking.model import Model
 from roadrank.registry.connection import connect
 from roadrank.registry.runs import Run
+from roadrank.roads.set_ups import usual_set_up
 from roadrank.roads.testset import TestSet
 from roadrank.roads.versions import version_ages
 from roadrank.times import moment_text
@@ -38,6 +41,7 @@ class Findings:
 def monitor(model: Model, results: TestSet) -> Findings:
     age = version_ages(results.software, results.run_at)
     results = results.take(np.lexsort((-age, np.nan_to_num(results.run_at))))
+    model = model.for_set_up(usual_set_up(results.take(np.arange(len(results))[-drift.WINDOW :])))
     trained_on = results.run_at <= (model.card.lineage.get("last_run_at") or -math.inf)
     trained_on &= model.seen.contains(results.signatures) | (results.software != results.software[-1])
     origin, results = results.origin, results.take(~trained_on)
@@ -76,20 +80,24 @@ def keep(findings: Findings, name: str, advice: str) -> Path:
 
 
 def _page(findings: Findings, name: str, advice: str) -> str:
-    def line(label: str, colour: str, shares: list[float]) -> dict[str, Any]:
-        places = np.linspace(0, 400, len(shares)) if len(shares) > 1 else [200]
-        points = [(round(x, 1), round(300 * (1 - y), 1)) for x, y in zip(places, shares, strict=False) if y == y]
-        return {"label": label, "colour": colour, "points": points}
-
-    trend = findings.trend
+    periods = np.arange(1.0, len(findings.trend) + 1)
+    over_time = {key: np.array([period[key] for period in findings.trend]) for key in findings.figures}
     failures = [
-        line(kind, colour, [period[f"{kind}_failures"] / period["results"] for period in trend])
-        for kind, colour in (("expected", "#0072b2"), ("actual", "#d55e00"))
+        Line(f"{kind} failures", periods, over_time[f"{kind}_failures"] / over_time["results"])
+        for kind in ("expected", "actual")
     ]
-    quality = [
-        line(label, colour, [period[key] for period in trend])
-        for label, colour, key in (("AUC", "#009e73", "auc"), ("unfamiliar roads", "#999999", "unfamiliar_share"))
+    quality = [Line("AUC", periods, over_time["auc"]), Line("unfamiliar roads", periods, over_time["unfamiliar_share"])]
+    charts = [
+        Chart(title, "Period, from the oldest", up, lines, y_shares=True, dots=True)
+        for title, up, lines in (("Failures", "Share of the runs", failures), ("Ranking", "AUC, and share", quality))
     ]
-    return PAGES.get_template("monitor.html").render(
-        findings=findings, name=name, advice=advice, failures=failures, quality=quality
-    )
+    forms = {"expected_failures": ".0f", "actual_failures": "d", "expected_s": ",.0f", "actual_s": ",.0f"}
+    forms = {"results": "d"} | forms | {"auc": ".2f", "unfamiliar_share": ".0%"}
+    header = ["Period", "From (UTC)", "Software", "Results", "Expected failures", "Actual failures"]
+    header += ["Expected (s)", "Actual (s)", "AUC", "Unfamiliar"]
+    rows = [
+        [str(number), period["from"], period["software"], *(figure(period[key], form) for key, form in forms.items())]
+        for number, period in enumerate(findings.trend, 1)
+    ]
+    table = Table("Periods", header, rows, (0, 1, 2))
+    return render("monitor.html", findings=findings, name=name, advice=advice, charts=charts, table=table)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from roadrank.arrays import Bools
-from roadrank.evaluation.comparison import Gain, clusters_of_each_outcome, gain, significance_of_either
+from roadrank.evaluation.significance import Gain, clusters_of_each_outcome, gain, significance_of_either
 from roadrank.gate.evidence import Rankings, Serving
 from roadrank.gate.roads import JudgingRoads
 from roadrank.gate.thresholds import Thresholds
@@ -22,7 +22,7 @@ class Check:
 def check_roads(failed: Bools, roads: JudgingRoads, thresholds: Thresholds) -> Check:
     failing, passing = clusters_of_each_outcome(failed[roads.rows], roads.road[roads.rows])
     needed = thresholds.min_roads_of_each_outcome
-    detail = f"{failing} failing and {passing} passing roads can judge; {needed} of each are needed"
+    detail = f"{failing} failing and {passing} passing roads can be used; {needed} of each are needed"
     lacking = [f"{needed - n} more {kind}" for n, kind in ((failing, "failing"), (passing, "passing")) if n < needed]
     if lacking:
         return Check("roads", False, f"{detail}: {' and '.join(lacking)}")
@@ -63,11 +63,13 @@ def _check_gain(gains: dict[str, Gain], thresholds: Thresholds) -> Check:
         significance_of_either(first, others[0], thresholds.significance) if others else thresholds.significance
     )
     needed = {way: thresholds.min_apfd_gain + found.margin(significance) for way, found in gains.items()}
-    way = max(gains, key=lambda way: gains[way].apfd - needed[way])
+    way = max(gains, key=lambda way: gains[way].difference - needed[way])
     found = gains[way]
-    detail = f"{_apfds(found)} {way}: a gain of {found.apfd:+.4f}, where more than {needed[way]:.4f} is beyond chance"
-    passed = found.apfd > needed[way]
-    return Check("gain", passed, detail if passed else f"{detail}; short by {needed[way] - found.apfd:.4f}")
+    detail = (
+        f"{_apfds(found)} {way}: a gain of {found.difference:+.4f}, where more than {needed[way]:.4f} is beyond chance"
+    )
+    passed = found.difference > needed[way]
+    return Check("gain", passed, detail if passed else f"{detail}; short by {needed[way] - found.difference:.4f}")
 
 
 def _check_no_loss(gains: dict[str, Gain], thresholds: Thresholds) -> Check:
@@ -102,16 +104,16 @@ def _check_campaigns(rankings: Rankings, thresholds: Thresholds) -> Check:
         for name, found in gains.items()
     }
     worse = [
-        f"{name!r} loses {-found.apfd:.4f} APFD, where {allowed[name]:.4f} is allowed"
+        f"{name!r} loses {-found.difference:.4f} APFD, where {allowed[name]:.4f} is allowed"
         for name, found in gains.items()
-        if -found.apfd > allowed[name]
+        if -found.difference > allowed[name]
     ]
     fine = f"none is clearly worse, of {len(gains)} with {_CAMPAIGN_ROADS} or more roads of each outcome"
     return Check("campaigns", not worse, "; ".join(worse) or fine)
 
 
 def _is_worse(found: Gain, thresholds: Thresholds) -> bool:
-    return -found.apfd > found.margin(thresholds.significance)
+    return -found.difference > found.margin(thresholds.significance)
 
 
 def _apfds(found: Gain) -> str:

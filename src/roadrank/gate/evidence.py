@@ -1,17 +1,17 @@
 """Step 2: gather what both models make of the judging roads, and how the challenger serves."""
 
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints, Texts
-from roadrank.evaluation.client import InvalidAnswer, Tool
-from roadrank.evaluation.comparison import Comparison
+from roadrank.evaluation.client import Client, InvalidAnswer
+from roadrank.evaluation.significance import Comparison
 from roadrank.gate.roads import JudgingRoads
 from roadrank.protocol.encoding import EncodedRoads
 from roadrank.ranking.adaptation import adapt, unadapted
-from roadrank.ranking.model import Model, Scores
+from roadrank.ranking.model import Model
 from roadrank.roads.geometry import Roads
 from roadrank.roads.testset import TestSet
 from roadrank.server.child import serving
@@ -44,8 +44,10 @@ def rankings(results: TestSet, roads: JudgingRoads, challenger: Model, incumbent
     # Adaptation draws on the file's traits, which on a training road could give the outcome away.
     adapted = np.where(trained_on, plain, adapted)
     return Rankings(
-        Comparison(results.failed, roads.cluster, np.zeros_like(roads.fold), plain, their_plain).take(roads.rows),
-        Comparison(results.failed, roads.cluster, roads.fold, adapted, their_adapted).take(roads.rows),
+        Comparison(results.failed, roads.cluster, roads.driver, plain, their_plain).take(roads.rows),
+        Comparison(
+            results.failed, roads.cluster, roads.fold * len(roads.set_ups) + roads.driver, adapted, their_adapted
+        ).take(roads.rows),
         file_risk[roads.rows],
         trained_on[roads.rows],
         roads.road[roads.rows],
@@ -53,29 +55,26 @@ def rankings(results: TestSet, roads: JudgingRoads, challenger: Model, incumbent
     )
 
 
-def _risks(model: Model, results: TestSet, roads: JudgingRoads) -> tuple[Floats, Floats, Floats]:
-    """The file's own; with out-of-fold scores in place of those; and after the other folds as history."""
-    scores = model.score(results.roads, identify=True)
-    held_out, adapted = _out_of_fold(model, scores), np.zeros(len(results))
-    for number in np.unique(roads.fold[roads.rows]):
-        history, suite = roads.history & (roads.fold != number), roads.rows & (roads.fold == number)
-        adaptation = adapt(model, scores.take(history), results.failed[history], None)
-        adapted[suite] = adaptation.predict(held_out.take(suite))[0]
-    return unadapted(model).predict(scores)[0], unadapted(model).predict(held_out)[0], adapted
-
-
-def _out_of_fold(model: Model, scores: Scores) -> Scores:
-    assert scores.signatures is not None
-    logit, basis = model.out_of_fold_logit(scores.signatures), scores.basis.copy()
-    basis[:, 1] = np.where(np.isnan(logit), basis[:, 1], logit)
-    return replace(scores, basis=basis)
+def _risks(model: Model, results: TestSet, roads: JudgingRoads) -> Floats:
+    """[3, results]: the file's own; with out-of-fold scores in place of those; and after the other folds as history."""
+    risks = np.zeros((3, len(results)))
+    for driver, set_up in enumerate(roads.set_ups):
+        own, model = np.flatnonzero(roads.driver == driver), model.for_set_up(set_up)
+        scores, fold = model.score(results.take(roads.driver == driver).roads, identify=True), roads.fold[own]
+        held_out = model.out_of_fold(scores)
+        risks[:2, own] = [unadapted(model).predict(each)[0] for each in (scores, held_out)]
+        for number in np.unique(fold[roads.rows[own]]):
+            history, suite = roads.history[own] & (fold != number), roads.rows[own] & (fold == number)
+            adaptation = adapt(model, scores.take(history), results.failed[own[history]], None)
+            risks[2, own[suite]] = adaptation.predict(held_out.take(suite))[0]
+    return risks
 
 
 def serve(challenger: Model, results: TestSet) -> Serving:
     """Over gRPC, from a server in a process of its own."""
     rows = np.resize(np.arange(len(results)), 100)
     hundred = EncodedRoads(results.roads)[rows]
-    with serving(challenger) as address, closing(Tool(address, _TIMEOUT_S)) as tool:
+    with serving(challenger) as address, closing(Client(address, _TIMEOUT_S)) as tool:
         try:
             tool.initialize(hundred, results.failed[rows])
             tool.prioritize([*hundred[:10], *EncodedRoads(odd := _odd_roads())[np.arange(len(odd))]])

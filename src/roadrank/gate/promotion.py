@@ -82,7 +82,7 @@ def _load(registry: Registry, version: Version) -> Model:
     model = Model(registry.model_bytes(version), version.ref)
     if "folds" in version.tags and store.stored_path(version.tags["data"]).exists():
         signatures, logit = _own_results(version).signatures, registry.out_of_fold_logit(version)
-        model.card = model.card.with_out_of_fold(signatures, logit)
+        model.card = model.card.with_out_of_fold(signatures, logit, np.zeros(len(logit), np.int64))
     return model
 
 

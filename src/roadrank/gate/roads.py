@@ -1,13 +1,15 @@
 """Step 1: choose the roads on which the challenger is judged."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from roadrank.arrays import Bools, Ints
-from roadrank.evaluation.comparison import clusters_of_each_outcome
+from roadrank.evaluation.significance import clusters_of_each_outcome
 from roadrank.ranking.model import Model
 from roadrank.roads.identity import road_numbers
+from roadrank.roads.set_ups import SetUp, drivers_of
 from roadrank.roads.splits import folds, groups, split
 from roadrank.roads.testset import TestSet
 from roadrank.roads.versions import version_ages
@@ -24,6 +26,8 @@ class JudgingRoads:
     road: Ints
     cluster: Ints  # the road again, or its campaign where the data is split by campaign
     fold: Ints
+    driver: Ints  # no suite or history mixes set-ups
+    set_ups: list[SetUp]  # of each driver
     split_by: str
     description: str
 
@@ -39,8 +43,12 @@ def choose(results: TestSet, challenger: Model, incumbent: Model, fewest: int = 
     seen = challenger.seen.contains(signatures)
     # The validation split chose the challenger's settings, in a sweep or by hand, and so flatters it even out of fold.
     rows = counted & ~(seen & splits.validation)
-    for model in (challenger, incumbent):
-        rows &= ~model.seen.contains(signatures) | np.isfinite(model.out_of_fold_logit(signatures))
+    set_ups, driver = drivers_of(results)
+    for model, (number, set_up) in itertools.product((challenger, incumbent), enumerate(set_ups)):
+        own = signatures[driver == number]
+        rows[driver == number] &= ~model.seen.contains(own) | np.isfinite(
+            model.for_set_up(set_up).out_of_fold_logit(own)
+        )
     road, age = road_numbers(signatures), version_ages(results.software, results.run_at)
     for oldest in range(age.max() + 1):
         recent = rows & (age <= oldest)
@@ -57,4 +65,4 @@ def choose(results: TestSet, challenger: Model, incumbent: Model, fewest: int = 
     cluster = road if split_by == "geometry" else group
     seed = challenger.card.lineage.get("config", {}).get("seed", 0)  # for the folds that training used
     fold = folds(results, min(_FOLDS, group.max() + 1), seed, split_by)
-    return JudgingRoads(rows, counted, road, cluster, fold, split_by, description)
+    return JudgingRoads(rows, counted, road, cluster, fold, driver, set_ups, split_by, description)

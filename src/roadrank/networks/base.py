@@ -20,6 +20,9 @@ class Network(nn.Module):
     `forward(steps, places)` takes the two arrays of `features.base.pack` and returns a dict. Only `logit` [roads] is
     required. Serving also uses `traits` [roads, k] for adaptation, `drive_s` [roads, 2] for durations, and `hazard`
     [roads, steps] for plots.
+
+    A network with a head for each of several `drivers` takes a third input: each road's driver, or one for all roads.
+    It also returns `driver_logits` [roads, drivers].
     """
 
     gap_steps = 1  # how far along the row of steps the network looks, if it works on the row as it is
@@ -42,6 +45,14 @@ def build(settings: Mapping[str, Any], features: FeatureSet) -> Network:
         raise UserError(f"{kind.__name__} with {type(features).__name__} features: {error}") from error
     network.gap_steps = getattr(network, "gap_steps", Network.gap_steps)
     return network
+
+
+def drivers_of(network: nn.Module) -> int:
+    return int(getattr(network, "drivers", 1))
+
+
+def run(network: Network, steps: Tensor, places: Tensor, driver: Tensor | None = None) -> Outputs:
+    return network(steps, places, driver) if drivers_of(network) > 1 else network(steps, places)
 
 
 def padded(steps: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:

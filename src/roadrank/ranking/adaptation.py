@@ -52,7 +52,7 @@ class Adaptation:
 def unadapted(model: Model) -> Adaptation:
     weights = np.zeros(model.basis_size)
     weights[1] = 1
-    return Adaptation(weights, None if model.card.seconds is None else np.array(model.card.seconds))
+    return Adaptation(weights, None if model.driver.seconds is None else np.array(model.driver.seconds))
 
 
 def adapt(
@@ -77,9 +77,8 @@ def adapt(
     # The runs of one road are close to one piece of evidence on the driver, however many they are.
     evidence, failing = counts[0] / np.maximum(runs, 1), failures / np.maximum(runs, 1e-12)
 
-    trained_runs, trained_failures = model.seen.totals(entries.signatures, model.seen_counts)
-    seen = trained_runs > 0
-    trained_failing = trained_failures / np.maximum(trained_runs, 1)
+    trained_failing = model.trained_outcome(entries.signatures)
+    seen, trained_failing = np.isfinite(trained_failing), np.nan_to_num(trained_failing)
     agreeing = evidence[seen] @ (1 - np.abs(failing - trained_failing)[seen])
     if agreeing + _AGREEING_ROADS >= _SAME_DRIVER_FROM * (evidence[seen].sum() + _AGREEING_ROADS):
         # The network has learned these roads, so they say nothing new of the driver, whichever way they ended this
@@ -88,7 +87,9 @@ def adapt(
         counts += differs * evidence * [np.ones(len(index)), trained_failing]
         evidence = evidence * ~seen
     rows = evidence > 1e-3
-    fitted = drivers.fit(entries.basis[rows], failing[rows], evidence[rows]).weights if rows.any() else plain.weights
+    fitted = plain.weights
+    if rows.any():
+        fitted = drivers.fit(entries.basis[rows], scores.drivers, failing[rows], evidence[rows]).weights
     seconds = plain.seconds if own is None else own
     return Adaptation(
         fitted, seconds, PastRuns(index, counts), len(failed), own is not None, not failed[weights[0] > 0.5].any()

@@ -26,7 +26,7 @@ def run_weights(scores: Scores, failed: Bools, duration_s: Floats, age: Ints, re
     def log_evidence(rows: Bools) -> float:
         _, first, own = np.unique(road[rows], return_index=True, return_inverse=True)
         failing = np.bincount(own, failed[rows]) / np.bincount(own)
-        return drivers.fit(scores.basis[rows][first], failing, np.ones(len(first))).log_evidence
+        return drivers.fit(scores.basis[rows][first], scores.drivers, failing, np.ones(len(first))).log_evidence
 
     weights[:, age == 0] = 1
     # Older versions are taken in ever larger groups, so that a version for each night stays quick.

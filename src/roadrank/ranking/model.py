@@ -1,8 +1,9 @@
 """One ONNX file, run on roads."""
 
+import copy
 import timeit
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +16,9 @@ from roadrank.ranking.card import Card
 from roadrank.registry.refs import Source
 from roadrank.roads.geometry import Roads, Trace, trace
 from roadrank.roads.identity import RoadIndex, signatures_along
+from roadrank.roads.set_ups import SetUp
 
+_MOST_DRIVER_LOGIT = 5.0
 _STEPS_PER_RUN = 12_000  # padded; keeps the network's memory small and steady whatever is asked
 
 
@@ -24,10 +27,11 @@ class Scores:
     """What a model makes of some roads, before any history. All but `usable` cover the usable roads only."""
 
     usable: Bools
-    basis: Floats  # [roads, 2 + traits]: 1, the calibrated logit, then what else adaptation may draw on
+    basis: Floats  # [roads, 2 + drivers + traits]: 1, the calibrated logit, then what else adaptation may draw on
     # [roads, 2, 3]: if it passes and if it fails, 1, the length in m, and the seconds of planned driving
     duration_terms: Floats
     signatures: Floats | None
+    drivers: int = 0  # how many known drivers' logits the basis holds
 
     @classmethod
     def join(cls, parts: Sequence["Scores"]) -> "Scores":
@@ -39,13 +43,14 @@ class Scores:
             np.concatenate([part.basis for part in parts]),
             np.concatenate([part.duration_terms for part in parts]),
             np.concatenate(signatures) if signatures else None,
+            parts[0].drivers,
         )
 
     def take(self, rows: Ints | Bools) -> "Scores":
         """Some of the usable roads."""
         basis = self.basis[rows]
         signatures = None if self.signatures is None else self.signatures[rows]
-        return Scores(np.ones(len(basis), bool), basis, self.duration_terms[rows], signatures)
+        return Scores(np.ones(len(basis), bool), basis, self.duration_terms[rows], signatures, self.drivers)
 
 
 def session_for(onnx_bytes: bytes) -> onnxruntime.InferenceSession:
@@ -57,7 +62,7 @@ def session_for(onnx_bytes: bytes) -> onnxruntime.InferenceSession:
 
 
 class Model:
-    """Safe to call from several threads. Making one checks and warms it."""
+    """Safe to call from several threads. Making one checks and warms it. It predicts for one of its drivers."""
 
     def __init__(self, onnx_bytes: bytes, label: str) -> None:
         self.label, self.onnx_bytes = label, onnx_bytes
@@ -66,9 +71,13 @@ class Model:
             self.card = Card.from_metadata(self._session.get_modelmeta().custom_metadata_map)
             self.features = feature_set(self.card.features)
             widths = {output.name: output.shape[-1] for output in self._session.get_outputs()}
-            self._outputs = [name for name in ("logit", "traits", "drive_s") if name in widths]
+            self._outputs = [name for name in ("logit", "driver_logits", "traits", "drive_s") if name in widths]
             self.has_step_risk = "hazard" in widths
-            self.basis_size = 2 + int(widths.get("traits", 0))
+            self._drivers = int(widths.get("driver_logits", 0))
+            self._has_heads = len(self._session.get_inputs()) > 2
+            self._calibrations = np.array([driver.calibration for driver in self.card.drivers]).T
+            self.basis_size = 2 + self._drivers + int(widths.get("traits", 0))
+            self._use_driver(0)
             self._check()
             self._check_s = min(timeit.repeat(self._check, number=1, repeat=2))
         except Exception as error:  # onnxruntime's errors have no common base
@@ -86,22 +95,49 @@ class Model:
     def title(self) -> str:
         return f"{self.label} (trained on simulated results)" if self.simulated else self.label
 
+    def for_driver(self, number: int) -> "Model":
+        if self.driver is self.card.drivers[number]:
+            return self
+        other = copy.copy(self)
+        other._use_driver(number)
+        return other
+
+    def for_set_up(self, set_up: SetUp) -> "Model":
+        """For the nearest driver that it knows."""
+        return self.for_driver(set_up.nearest([driver.set_up for driver in self.card.drivers]))
+
+    def _use_driver(self, number: int) -> None:
+        self.driver, self._number = self.card.drivers[number], np.array([number])
+        vars(self).pop("_own", None)
+
     @cached_property
     def seen(self) -> RoadIndex:
+        """The roads that it was trained on, under any driver."""
         return RoadIndex(self.card.seen_signatures)
 
     @cached_property
-    def seen_counts(self) -> Floats:
-        """[2, entries of `seen`]: runs and failures in training."""
-        entries = self.seen.entry_of
-        return np.array([np.bincount(entries), np.bincount(entries, self.card.seen_failed)], float)
+    def _own(self) -> tuple[Bools, RoadIndex]:
+        rows = self.card.seen_driver == self._number
+        return rows, RoadIndex(self.card.seen_signatures[rows])
+
+    def trained_outcome(self, signatures: Floats) -> Floats:
+        """The share of failing runs on each road in training, under this driver; NaN for any other road."""
+        rows, index = self._own
+        return index.means(signatures, self.card.seen_failed[rows].astype(float))
 
     def out_of_fold_logit(self, signatures: Floats) -> Floats:
-        """Calibrated, for the training roads that have one; NaN for any other road."""
+        """Calibrated, for this driver's training roads that have one; NaN for any other road."""
         if self.card.seen_out_of_fold is None:
             return np.full(len(signatures), np.nan)
-        intercept, slope = self.card.calibration
-        return intercept + slope * self.seen.means(signatures, self.card.seen_out_of_fold)
+        (rows, index), (intercept, slope) = self._own, self.driver.calibration
+        return intercept + slope * index.means(signatures, self.card.seen_out_of_fold[rows])
+
+    def out_of_fold(self, scores: Scores) -> Scores:
+        """With the logits of networks that were trained without these roads, where the file has them."""
+        assert scores.signatures is not None
+        logit, basis = self.out_of_fold_logit(scores.signatures), scores.basis.copy()
+        basis[:, 1] = np.where(np.isnan(logit), basis[:, 1], logit)
+        return replace(scores, basis=basis)
 
     def score(self, roads: Roads, identify: bool = False) -> Scores:
         return Scores.join([self.score_trace(trace(block), identify) for block in roads.blocks()])
@@ -114,14 +150,22 @@ class Model:
         length_m = traced.length_m
         basis, duration_terms = np.ones((len(length_m), self.basis_size)), np.ones((len(length_m), 2, 3))
         duration_terms[:, :, 1], duration_terms[:, :, 2] = length_m[:, None], 0
-        intercept, slope = self.card.calibration
+        (intercept, slope), (intercepts, slopes), traits = (
+            self.driver.calibration,
+            self._calibrations,
+            2 + self._drivers,
+        )
         for rows, outputs in self._run(traced, self._outputs):
             basis[rows, 1] = intercept + slope * outputs["logit"]
+            if self._drivers:  # a corner's logit is huge under every driver, and would drown what tells them apart
+                basis[rows, 2:traits] = np.minimum(intercepts + slopes * outputs["driver_logits"], _MOST_DRIVER_LOGIT)
             if "traits" in outputs:
-                basis[rows, 2:] = outputs["traits"]
+                basis[rows, traits:] = outputs["traits"]
             if "drive_s" in outputs:
                 duration_terms[rows, :, 2] = outputs["drive_s"]
-        return Scores(traced.usable, basis, duration_terms, signatures_along(traced) if identify else None)
+        return Scores(
+            traced.usable, basis, duration_terms, signatures_along(traced) if identify else None, self._drivers
+        )
 
     def step_risk(self, road: Roads) -> Floats:
         """For one usable road, the chance that a car which reaches each equal step of it fails there."""
@@ -132,7 +176,8 @@ class Model:
         if len(traced.start_m):
             for rows, steps in _portions(self.features(traced)):
                 row, places = pack(steps, self.card.gap_steps)
-                outputs = self._session.run(names, {"steps": row, "places": places})
+                inputs = {"steps": row, "places": places} | ({"driver": self._number} if self._has_heads else {})
+                outputs = self._session.run(names, inputs)
                 yield rows, dict(zip(names, outputs, strict=True))
 
     def _check(self) -> None:

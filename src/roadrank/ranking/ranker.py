@@ -12,8 +12,10 @@ from roadrank.errors import UserError
 from roadrank.ranking.adaptation import Adaptation, adapt, unadapted
 from roadrank.ranking.model import Model, Scores
 from roadrank.roads.geometry import UNUSABLE, Roads
+from roadrank.roads.set_ups import UNKNOWN, SetUp, usual_set_up
 from roadrank.roads.testset import TestSet
 from roadrank.roads.versions import version_ages
+from roadrank.text import counted
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +55,17 @@ class Ranker:
     model: Model
     adaptation: Adaptation
     objective: str = "balanced"
+    set_up: SetUp = UNKNOWN  # as far as the user or the files have stated it
 
     @classmethod
     def of(cls, model: Model) -> "Ranker":
         return cls(model, unadapted(model))
+
+    @property
+    def title(self) -> str:
+        """The model, and which of its drivers it predicts for where that was chosen."""
+        chosen = self.set_up.stated and len(self.model.card.drivers) > 1
+        return self.model.title + f" for {self.model.driver.set_up}" * bool(chosen)
 
     @property
     def seconds_label(self) -> str:
@@ -67,11 +76,27 @@ class Ranker:
             raise UserError(f"the objective is one of {', '.join(COST_EXPONENTS)}, not {objective!r}")
         return replace(self, objective=objective)
 
+    def with_set_up(
+        self, risk_factor: float | None = None, max_speed_kmh: float | None = None, oob_tolerance: float | None = None
+    ) -> "Ranker":
+        """A ranker for the nearest driver that the model knows, with no history."""
+        return self._under(SetUp(risk_factor, max_speed_kmh, oob_tolerance).checked())
+
+    def for_tests(self, *tests: TestSet) -> "Ranker":
+        """With what is not stated yet of the set-up, from these tests' files. A history overrides any set-up."""
+        set_up = self.set_up.filled(next((own for own in map(usual_set_up, tests) if own.stated), UNKNOWN))
+        return self if self.adaptation.size or set_up == self.set_up else self._under(set_up)
+
+    def _under(self, set_up: SetUp) -> "Ranker":
+        model = self.model.for_set_up(set_up)
+        return replace(self, model=model, adaptation=unadapted(model), set_up=set_up)
+
     def with_history(self, history: TestSet) -> "Ranker":
         """A ranker fitted to these results, in place of any earlier history."""
         results = history.results() if len(history) else history
-        scores, age = self.model.score(results.roads, identify=True), version_ages(results.software, results.run_at)
-        return self.fitted(scores, results.failed, results.duration_s, age)
+        base = replace(self, adaptation=unadapted(self.model)).for_tests(results)
+        scores, age = base.model.score(results.roads, identify=True), version_ages(results.software, results.run_at)
+        return base.fitted(scores, results.failed, results.duration_s, age)
 
     def fitted(
         self, scores: Scores, failed: Bools, duration_s: Floats | None = None, age: Ints | None = None
@@ -83,6 +108,8 @@ class Ranker:
     def rank(self, suite: TestSet | Mapping[str, ArrayLike]) -> Ranking:
         """Orders a set of tests, or a mapping from ids to (x, y) points in metres. Reruns of a test count as one."""
         if isinstance(suite, TestSet):
+            if (ranker := self.for_tests(suite)) is not self:
+                return ranker.rank(suite)
             ids, roads, valid = suite.ids, suite.roads, suite.valid
         else:
             ids, roads, valid = (
@@ -95,7 +122,7 @@ class Ranker:
         predicted = self.predict(scores)
         warn_of_unusable(ids[rows[~scores.usable]].tolist())
         if len(invalid := ids[rows[scores.usable & ~valid[rows]]]):
-            log.warning("Put %d tests last, such as %.80r, because they are marked invalid", len(invalid), invalid[0])
+            log.warning("Put %s last, such as %.80r, as marked invalid", counted(len(invalid), "test"), invalid[0])
         ranking = self.order(ids[rows].tolist(), np.where(valid[rows], predicted, np.nan))
         return replace(ranking, rows=rows[ranking.rows])
 
@@ -134,4 +161,4 @@ def first_rows(ids: Texts, roads: Roads) -> Ints:
 
 def warn_of_unusable(ids: Sequence[str]) -> None:
     if ids:
-        log.warning("Put %d tests last, such as %.80r, because %s", len(ids), ids[0], UNUSABLE)
+        log.warning("Put %s last, such as %.80r, because %s", counted(len(ids), "test"), ids[0], UNUSABLE)

@@ -1,40 +1,33 @@
 """From the paths that a user gives to one set of tests."""
 
 import csv
-import glob
-import gzip
 import io
 import logging
 import math
-import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
+from contextlib import ExitStack, closing
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from roadrank import progress
 from roadrank.errors import UserError
 from roadrank.places import recorded_file
+from roadrank.processes import Pools, cores
 from roadrank.roads import copies, recorded
 from roadrank.roads.readers import csv_points, csv_tests, json_tests, opendrive
 from roadrank.roads.readers.values import NotTests
+from roadrank.roads.set_ups import UNKNOWN, SetUp
+from roadrank.roads.sources import File, expand, files_in
 from roadrank.roads.testset import Record, TestSet
 
 log = logging.getLogger(__name__)
 
-# Unpacked. All of SensoDat is 0.5 GiB as one JSON file, and 2.5 GiB as OpenDRIVE.
-MAX_FILE_BYTES = 2 * 2**30
-MAX_ARCHIVE_BYTES = 32 * 2**30
-
-_NOT_TESTS = ("sim_data", "__MACOSX")  # SensoDat's sensor logs, and what macOS adds to a zip
-_LFS_POINTER = b"version https://git-lfs"
-_NOT_PULLED = "it is only a Git LFS pointer to the real file; run `git lfs pull`, or `roadrank data fetch`"
+_PARALLEL_FROM_BYTES = 200 * 2**20  # below this, starting the processes takes longer than they save
+_MOST_PROCESSES = 8  # more would wait for this one, which gathers what they read
 
 
 def _parquet(path: PurePath, data: bytes) -> Iterable[Record]:
@@ -55,44 +48,42 @@ _READERS: dict[str, Callable[[PurePath, bytes], Iterable[Record]]] = {
 }
 
 
-@dataclass(frozen=True)
-class _File:
-    path: PurePath  # as the user would write it
-    source: str  # the same from any working folder
-    size: int
-    read_bytes: Callable[[], bytes]
-    named: bool  # by the user, and not just found in a folder or archive
-    recorded: str = ""  # the NAME, where this stands for `results:/NAME`
+class _Unread(NamedTuple):
+    cause: str
+    broken: bool  # and not just a sound file of something else
 
 
 def read_tests(
-    sources: Iterable[str | Path], skip_broken: bool = False, software: str = "", run_at: float = math.nan
+    sources: Iterable[str | Path],
+    skip_broken: bool = False,
+    software: str = "",
+    run_at: float = math.nan,
+    set_up: SetUp = UNKNOWN,
+    parallel: bool = False,
 ) -> TestSet:
     """Reads files, folders, globs, zip archives and `results:/NAME`, which alone may hold no test.
 
-    `software` and `run_at` are for the runs whose files do not say. Beside new files, a stored data set is the past,
-    and takes neither.
+    `software`, `run_at` and `set_up` are for the runs whose files do not say. Beside new files, a stored data set is
+    the past, and takes none of them. `parallel` starts processes for a large job, which import the main module again.
     """
     sources, runs, counts = list(sources), list[Record](), []
     names = dict.fromkeys(name for source in sources if (name := recorded.name_in(source)))
     given = [source for source in sources if not recorded.name_in(source)]
-    with ExitStack() as archives:
-        paths = {
-            path.resolve(): (path, named) for source in given for path, named in _expand(Path(source).expanduser())
-        }
-        files = [_File(PurePath(f"results:/{name}"), "", 0, bytes, True, name) for name in names]
-        files += [file for real, (path, named) in paths.items() for file in _open(path, real, named, archives)]
+    with ExitStack() as stack:
+        paths = {path.resolve(): (path, named) for path, named in _expanded(given)}
+        files = [File(PurePath(f"results:/{name}"), "", 0, bytes, True, name) for name in names]
+        files += [own for real, (path, named) in paths.items() for own in files_in(path, real, named, _READERS, stack)]
         set_ups = _set_ups(files)
         files = [file for file in files if file.path.name != csv_tests.SET_UP_FILE]
-        stated = {"software": software, "run_at": run_at}
-        label_stored = (software or not math.isnan(run_at)) and all(map(_is_stored, files))
+        stated = {"software": software, "run_at": run_at} | set_up.stated
+        label_stored = (software or not math.isnan(run_at) or set_up.stated) and all(map(_is_stored, files))
         with progress.task("reading", len(files), shown=len(files) > 200) as advance:
-            for file in files:
-                own = recorded.results(file.recorded) if file.recorded else _read(file, skip_broken)
+            for file, read in zip(files, _read_all(files, parallel, stack), strict=True):
+                own = _runs_of(file, read, skip_broken)
                 if _is_stored(file):
                     runs += (_completed(run, stated) for run in own) if label_stored else own
                 else:
-                    known = set_ups.get(file.path.parent, {}) | stated | {"source": file.source}
+                    known = stated | set_ups.get(file.path.parent, {}) | {"source": file.source}
                     runs += (_completed(run, known) for run in own)
                 counts.append(len(own))
                 if file.recorded and not own:
@@ -107,14 +98,18 @@ def read_tests(
 def find_files(sources: Iterable[str | Path]) -> list[Path]:
     """The files that `read_tests` would open."""
     paths = (recorded_file(name) if (name := recorded.name_in(source)) else Path(source) for source in sources)
-    return [found for path in paths for found, _ in _expand(path.expanduser())]
+    return [found for found, _ in _expanded(paths)]
 
 
-def _is_stored(file: _File) -> bool:
-    return bool(file.recorded) or _suffix(file.path) == ".parquet"
+def _expanded(sources: Iterable[str | Path]) -> list[tuple[Path, bool]]:
+    return [found for source in sources for found in expand(Path(source).expanduser(), _READERS)]
 
 
-def _set_ups(files: list[_File]) -> dict[PurePath, dict[str, Any]]:
+def _is_stored(file: File) -> bool:
+    return bool(file.recorded) or file.suffix == ".parquet"
+
+
+def _set_ups(files: list[File]) -> dict[PurePath, dict[str, Any]]:
     """For each folder that describes how its tests were run, even if only some of them are read."""
     beside = {Path(folder, csv_tests.SET_UP_FILE) for folder in {file.path.parent for file in files}}
     readers: dict[PurePath, Callable[[], bytes]] = {path: path.read_bytes for path in beside if path.is_file()}
@@ -137,85 +132,32 @@ def _completed(run: Record, known: dict[str, Any]) -> Record:
     return Record(**facts)
 
 
-def _expand(source: Path, named: bool = True) -> list[tuple[Path, bool]]:
-    if source.is_dir():
-        found = sorted(path for path in source.rglob("*") if _is_wanted(path.relative_to(source)) and path.is_file())
-        if not found and named:
-            raise UserError(f"{source} holds no file that ends in {', '.join(_READERS)}")
-        return [(path, False) for path in found]
-    if source.exists():
-        return [(source, named)]
-    matches = sorted(map(Path, glob.glob(str(source), recursive=True))) if re.search(r"[*?[]", str(source)) else []
-    wanted = [path for path in matches if path.is_dir() or (path.exists() and _suffix(path) in (*_READERS, ".zip"))]
-    if not wanted:
-        raise UserError(f"{source}: no such file or folder")
-    return [found for path in wanted for found in _expand(path, named=False)]
+def _read_all(files: list[File], parallel: bool, stack: ExitStack) -> Iterator[list[Record] | _Unread]:
+    count = min(cores(), _MOST_PROCESSES)
+    if not parallel or count == 1 or len(files) < 100 or sum(file.size for file in files) < _PARALLEL_FROM_BYTES:
+        return map(_read, files)
+    pool = stack.enter_context(closing(Pools())).new(count)
+    return pool.map(_read, files, chunksize=min(len(files) // (4 * count), 128))
 
 
-def _suffix(path: PurePath) -> str:
-    return PurePath(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _is_wanted(inner: PurePath) -> bool:
-    return _suffix(inner) in _READERS and not any(part[0] == "." or part in _NOT_TESTS for part in inner.parts)
-
-
-def _open(path: Path, real: Path, named: bool, archives: ExitStack) -> Iterator[_File]:
-    if path.suffix.lower() != ".zip":
-        yield _File(path, str(real), path.stat().st_size, path.read_bytes, named)
-        return
-    try:
-        archive = archives.enter_context(zipfile.ZipFile(path))
-    except (OSError, zipfile.BadZipFile) as error:
-        is_pointer = path.stat().st_size < 1024 and path.read_bytes().startswith(_LFS_POINTER)
-        raise UserError(f"{path}: {_NOT_PULLED if is_pointer else error}") from error
-    members = [member for member in archive.infolist() if not member.is_dir() and _is_wanted(PurePath(member.filename))]
-    if not members:
-        raise UserError(f"{path} holds no file that ends in {', '.join(_READERS)}")
-    if sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
-        raise UserError(f"{path} unpacks to more than {MAX_ARCHIVE_BYTES / 2**30:g} GiB of tests")
-    for member in sorted(members, key=lambda member: PurePath(member.filename).parts):
-        inner = member.filename.lstrip("/")
-        yield _File(path / inner, str(real / inner), member.file_size, partial(_unpack, archive, member), False)
-
-
-def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    with archive.open(member) as stream:
-        return stream.read(member.file_size + 1)  # without a size, zipfile inflates all that there is before it checks
-
-
-def _read(file: _File, skip_broken: bool) -> list[Record]:
+def _read(file: File) -> list[Record] | _Unread:
+    if file.recorded:
+        return recorded.results(file.recorded)
     try:
         # A pipe, such as /dev/stdin, has no suffix.
-        if (reader := _READERS.get(_suffix(file.path) or ".json")) is None:
+        if (reader := _READERS.get(file.suffix or ".json")) is None:
             raise ValueError(f"its name must end in {', '.join(_READERS)}, .gz after one of those, or .zip")
-        return list(reader(file.path, _contents(file)))
-    except NotTests as error:
-        if file.named:
-            raise UserError(f"{file.path}: {error}") from error
-        cause = str(error)
+        return list(reader(file.path, file.contents()))
+    except UnicodeDecodeError as error:
+        return _Unread(f"not UTF-8 text (at byte {error.start}); save it as UTF-8", broken=True)
     except (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
-        cause = (
-            f"not UTF-8 text (at byte {error.start}); save it as UTF-8"
-            if isinstance(error, UnicodeDecodeError)
-            else str(error)
-        )
-        if not skip_broken:
-            raise UserError(f"{file.path}: {cause}") from error
-    log.warning("Skipped %s: %s", file.path, cause)
+        return _Unread(str(error), broken=not isinstance(error, NotTests))
+
+
+def _runs_of(file: File, read: list[Record] | _Unread, skip_broken: bool) -> list[Record]:
+    if isinstance(read, list):
+        return read
+    if not skip_broken if read.broken else file.named:
+        raise UserError(f"{file.path}: {read.cause}")
+    log.warning("Skipped %s: %s", file.path, read.cause)
     return []
-
-
-def _contents(file: _File) -> bytes:
-    size, data = file.size, b""
-    if size <= MAX_FILE_BYTES:
-        data = file.read_bytes()
-    if data.startswith(_LFS_POINTER):
-        raise ValueError(_NOT_PULLED)
-    if data and file.path.suffix.lower() in (".gz", ".xodrz"):
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            size = stream.seek(MAX_FILE_BYTES + 1)  # measures it without keeping it
-        data = gzip.decompress(data) if size <= MAX_FILE_BYTES else b""
-    if size > MAX_FILE_BYTES:
-        raise ValueError(f"it holds more than {MAX_FILE_BYTES / 2**30:g} GiB; split it into several files")
-    return data

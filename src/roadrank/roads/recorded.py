@@ -12,19 +12,27 @@ import numpy as np
 
 from roadrank.errors import UserError
 from roadrank.places import check_name, recorded_file
-from roadrank.roads.testset import NO_RESULT, Record
+from roadrank.roads.testset import DRIVING, NO_RESULT, Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _COLUMNS = (*Record._fields, "predicted_risk", "predicted_s", "model_sha256")
-_SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS roads (digest TEXT PRIMARY KEY, points BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS runs (
+# What makes each format from the one before it.
+_MIGRATIONS = [
+    """
+CREATE TABLE roads (digest TEXT PRIMARY KEY, points BLOB NOT NULL);
+CREATE TABLE runs (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL, road TEXT NOT NULL REFERENCES roads, outcome INTEGER NOT NULL,
     duration_s REAL, campaign TEXT, simulated INTEGER, risk_factor REAL, max_speed_kmh REAL, oob_tolerance REAL,
     valid INTEGER, source TEXT, run_at REAL, software TEXT, predicted_risk REAL, predicted_s REAL, model_sha256 TEXT
-);
-PRAGMA user_version = {FORMAT_VERSION};
-"""
+)
+""",
+    """
+ALTER TABLE runs ADD min_oob_distance_m REAL;
+ALTER TABLE runs ADD max_oob_share REAL;
+ALTER TABLE runs ADD trajectory BLOB NOT NULL DEFAULT x''
+""",
+]
+_NOT_IN_FORMAT_1 = dict(zip(DRIVING, ("NULL", "NULL", "x''"), strict=True))
 
 
 class Prediction(NamedTuple):
@@ -56,9 +64,10 @@ def attempts(name: str) -> tuple[list[Record], list[Prediction]]:
     if not recorded_file(name).exists():
         return [], []
     with _opened(name) as store:
-        if not store.execute("PRAGMA user_version").fetchone()[0]:  # another process is making it
+        if not (version := _version(store)):  # another process is making it
             return [], []
-        rows = store.execute(f"SELECT {', '.join(_COLUMNS)} FROM runs ORDER BY run_at, number").fetchall()
+        columns = [_NOT_IN_FORMAT_1.get(name, name) for name in _COLUMNS] if version == 1 else _COLUMNS
+        rows = store.execute(f"SELECT {', '.join(columns)} FROM runs ORDER BY run_at, number").fetchall()
         roads = {digest: np.frombuffer(points, "<c16") for digest, points in store.execute("SELECT * FROM roads")}
     rows = [[np.nan if value is None else value for value in row] for row in rows]  # SQLite stores NaN as NULL
     return [Record(row[0], roads[row[1]], *row[2:-3]) for row in rows], [Prediction(*row[-3:]) for row in rows]
@@ -75,11 +84,23 @@ def _opened(name: str, create: bool = False) -> Iterator[sqlite3.Connection]:
         path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=120)) as store:
-            version = store.execute("PRAGMA user_version").fetchone()[0]
+            version = _version(store)
             if version > FORMAT_VERSION:
                 raise UserError(f"{path} has results format {version}; upgrade roadrank to read it")
-            if create and not version:
-                store.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
+            if create and version < FORMAT_VERSION:
+                _migrate(store)
             yield store
     except sqlite3.Error as error:
         raise UserError(f"the recorded results in {path} failed: {error}") from error
+
+
+def _version(store: sqlite3.Connection) -> int:
+    return int(store.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _migrate(store: sqlite3.Connection) -> None:
+    with store:
+        store.execute("BEGIN IMMEDIATE")  # another process may be at it, so the version is read again after this
+        for statement in ";".join(_MIGRATIONS[_version(store) :]).split(";"):
+            store.execute(statement)
+        store.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

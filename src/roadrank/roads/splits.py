@@ -42,14 +42,12 @@ def folds(results: TestSet, count: int, seed: int, by: str = "geometry") -> Ints
 
 
 def _places(results: TestSet, by: str) -> Floats:
-    """A number from 0 to 1 for each test."""
-    if by == "geometry":
-        cells = np.floor(results.signatures[:, :4].astype(float) / _CELL_M + _CELL_SHIFT).astype("<i8")
-        keys = [cell.tobytes() for cell in cells]
-    elif by in GROUPINGS:
-        keys = [str(value).encode() for value in getattr(results, by).tolist()]
-    else:
+    """A number from 0 to 1 for each test. One that has no campaign, say, goes by its geometry."""
+    if by not in ("geometry", *GROUPINGS):
         raise UserError(f"data.split_by is geometry or one of {', '.join(GROUPINGS)}, not {by!r}")
+    cells = np.floor(results.signatures[:, :4].astype(float) / _CELL_M + _CELL_SHIFT).astype("<i8")
+    names = [""] * len(results) if by == "geometry" else getattr(results, by).tolist()
+    keys = [str(name).encode() or cell.tobytes() for name, cell in zip(names, cells, strict=True)]
     hashed = np.array([int.from_bytes(hashlib.sha256(key).digest()[:6]) / 2**48 for key in keys])
     # Runs of one road that straddle a cell's edge, or two campaigns, join the run nearest to training.
     road, lowest = road_numbers(results.signatures), np.ones(len(results))

@@ -15,11 +15,11 @@ import pyarrow.parquet as pq
 from roadrank.arrays import offsets_of
 from roadrank.places import home, replacing
 from roadrank.roads.geometry import Roads
-from roadrank.roads.testset import NO_RESULT, SET_UP, Record, TestSet
+from roadrank.roads.testset import MARGINS, NO_RESULT, SET_UP, Record, TestSet
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _VERSION_KEY, _FOLDER_KEY = b"roadrank.format", b"roadrank.folder"
-_AMOUNTS, _TEXTS = ("duration_s", *SET_UP), ("campaign", "source", "software")
+_AMOUNTS, _TEXTS = ("duration_s", *SET_UP, *MARGINS), ("campaign", "source", "software")
 _GROUP = 2048  # tests in a row group; Arrow takes several times a group's size to write or read it
 
 
@@ -47,6 +47,7 @@ def _columns(tests: TestSet) -> dict[str, pa.Array]:
         "simulated": pa.array(tests.simulated),
         "valid": pa.array(tests.valid),
         "run_at": pa.array(run_at_ms, pa.timestamp("ms", "UTC"), mask=untimed),
+        "trajectory": pa.array(tests.trajectory, pa.large_binary()),
         **{name: pa.array(getattr(tests, name), pa.string()) for name in _TEXTS},
         **{name: pa.array(getattr(tests, name), mask=np.isnan(getattr(tests, name))) for name in _AMOUNTS},
     }
@@ -82,7 +83,7 @@ def _moved_source(old_folder: Path, new_folder: Path, source: str) -> str:
 
 def _tests(table: pa.Table) -> TestSet:
     def column(name: str, kind: type, default: object = None) -> Any:
-        """Format 1 lacks the columns that have a default."""
+        """Earlier formats lack the columns that have a default."""
         return np.array(table[name].to_pylist() if name in table.column_names else [default] * len(table), kind)
 
     x_m, y_m = table["x_m"].combine_chunks(), table["y_m"].combine_chunks()
@@ -98,8 +99,9 @@ def _tests(table: pa.Table) -> TestSet:
         simulated=column("simulated", bool),
         valid=column("valid", bool, True),
         run_at=column("run_at_ms", float, np.nan) / 1000,
+        trajectory=column("trajectory", object, b""),
         **{name: column(name, object, "") for name in _TEXTS},
-        **{name: column(name, float) for name in _AMOUNTS},
+        **{name: column(name, float, np.nan) for name in _AMOUNTS},
     )
 
 

@@ -8,7 +8,7 @@ from roadrank.arrays import Floats
 from roadrank.roads.geometry import lengths_m
 from roadrank.roads.identity import road_numbers
 from roadrank.roads.splits import split
-from roadrank.roads.testset import COPY, PASSED, SET_UP, TestSet
+from roadrank.roads.testset import COPY, MARGINS, PASSED, SET_UP, TestSet
 
 _NEAR_SCALE = 0.15  # shrinking signatures by this widens the tolerance of identity to 1 m
 
@@ -33,6 +33,8 @@ def describe(tests: TestSet) -> dict[str, Any]:
         "distinct_roads": len(distinct),
         "near_identical_roads": int((np.bincount(near[distinct])[near[distinct]] > 1).sum()),
         "roads_with_conflicting_outcomes": len(passing & failing),
+        "with_margin": int(np.any([np.isfinite(getattr(results, name)) for name in MARGINS], 0).sum()),
+        "with_trajectory": int(results.trajectory.astype(bool).sum()),
         "length_m": _spread(length_m),
         "passing_duration_s": _spread(results.duration_s[~results.failed]),
         "failing_duration_s": _spread(results.duration_s[results.failed]),

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 PASSED, FAILED, NO_RESULT = 0, 1, -1
 COPY = -2  # a test that is still to be ordered, but whose run is counted under another id
 SET_UP = ("risk_factor", "max_speed_kmh", "oob_tolerance")  # how a test was run, NaN where its file does not say
+MARGINS = ("min_oob_distance_m", "max_oob_share")
+DRIVING = (*MARGINS, "trajectory")  # how the car drove
 GROUPINGS = ("campaign", "software", *SET_UP)
 
 
@@ -41,6 +43,12 @@ class Record(NamedTuple):
     source: str = ""  # the file that it was first read from
     run_at: float = np.nan  # seconds since 1970, UTC
     software: str = ""  # the version under test
+    min_oob_distance_m: float = np.nan  # the least that was left to the lane's edge; negative beyond it
+    max_oob_share: float = np.nan  # the most of the car that was outside the lane
+    trajectory: bytes = b""  # see roads/trajectories.py
+
+    def without_result(self) -> "Record":
+        return self._replace(**{name: self._field_defaults[name] for name in ("outcome", "duration_s", *DRIVING)})
 
 
 _COLUMNS: dict[str, type] = {name: Record.__annotations__[name] for name in Record._fields[2:]} | {"outcome": np.int8}
@@ -65,14 +73,22 @@ class TestSet:
     source: Texts
     run_at: Floats
     software: Texts
+    min_oob_distance_m: Floats
+    max_oob_share: Floats
+    trajectory: Texts
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "TestSet":
         columns: dict[str, Any] = {
-            name: np.array([getattr(r, name) for r in records], object if kind is str else kind)
+            name: np.array([getattr(r, name) for r in records], object if kind in (str, bytes) else kind)
             for name, kind in _COLUMNS.items()
         }
         return cls(np.array([r.id for r in records], object), Roads.of([r.road for r in records]), **columns)
+
+    @classmethod
+    def join(cls, parts: Sequence["TestSet"]) -> "TestSet":
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ("ids", *_COLUMNS)}
+        return cls(roads=Roads.join([part.roads for part in parts]), **columns)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -115,6 +131,10 @@ class TestSet:
         return np.greater(self.outcome, NO_RESULT)
 
     @property
+    def timed(self) -> bool:
+        return bool(np.isfinite(self.duration_s).all())
+
+    @property
     def origin(self) -> str:
         """The word that reports use for these results."""
         return "real" if not self.simulated.any() else "simulated" if self.simulated.all() else "partly simulated"
@@ -126,13 +146,17 @@ class TestSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same wherever the files lie. With no times or versions, it is also what data format 1 gave."""
+        """The same wherever the files lie. Without the facts that a later format added, it is what the earlier gave."""
         digest = hashlib.sha256(json.dumps([self.ids.tolist(), self.campaign.tolist()]).encode())
         amounts = [np.nan_to_num(getattr(self, name), nan=-1) for name in ("duration_s", *SET_UP)]
         for column in (self.roads.points, self.roads.offsets, self.outcome, self.simulated, *amounts):
             digest.update(np.ascontiguousarray(column).data)
         if any(self.software) or np.isfinite(self.run_at).any():
             digest.update(json.dumps([self.software.tolist(), self.run_at.tolist()]).encode())
+        if any(self.trajectory) or any(np.isfinite(getattr(self, name)).any() for name in MARGINS):
+            digest.update(json.dumps([getattr(self, name).tolist() for name in MARGINS]).encode())
+            for trajectory in self.trajectory:
+                digest.update(trajectory)
         return digest.hexdigest()[:16]
 
     def results(self) -> "TestSet":

@@ -72,7 +72,7 @@ async def run(follower: Follower, settings: Settings, ready: Callable[[str], Non
         log.info("Metrics at http://%s/metrics", publish(service, follower, settings.host, settings.metrics_port))
     await checker.set(messages.SERVICE, health_pb2.HealthCheckResponse.SERVING)
     await server.start()
-    log.info("Serving %s on %s", follower.ranker.model.title, address)
+    log.info("Serving %s on %s", follower.ranker.title, address)
     ready(address)
 
     stopped = threading.Event()

@@ -1,5 +1,6 @@
 """A server in a process of its own, on a free loopback port, for the evaluator and the gate."""
 
+import json
 import logging
 import os
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from roadrank.errors import UserError
 from roadrank.ranking.model import Model
+from roadrank.roads.set_ups import SetUp
 
 
 @contextmanager
@@ -20,7 +22,7 @@ def serving(model: Model, objective: str = "balanced") -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         path.write_bytes(model.onnx_bytes)
-        command = [sys.executable, "-P", "-m", __name__, str(path), objective]
+        command = [sys.executable, "-P", "-m", __name__, str(path), objective, json.dumps(model.driver.set_up)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
             assert child.stdout is not None
             if not (address := child.stdout.readline().strip()):
@@ -28,7 +30,7 @@ def serving(model: Model, objective: str = "balanced") -> Iterator[str]:
             yield address
 
 
-def _main(path: str, objective: str) -> None:
+def _main(path: str, objective: str, set_up: str) -> None:
     from roadrank.server.app import Settings, serve
     from roadrank.server.follower import Follower
 
@@ -38,7 +40,11 @@ def _main(path: str, objective: str) -> None:
 
     logging.disable(logging.WARNING)  # the gate sends odd roads on purpose
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    serve(Follower(path, "roadrank", objective), Settings(port=0), lambda address: print(address, flush=True))
+    serve(
+        Follower(path, "roadrank", objective, None, SetUp(*json.loads(set_up))),
+        Settings(port=0),
+        lambda address: print(address, flush=True),
+    )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.registry import location
 from roadrank.registry.refs import SHIPPED, Registered, Source, UnknownName, parse, resolve, resolve_or_start
+from roadrank.roads.set_ups import UNKNOWN, SetUp
 from roadrank.roads.testset import TestSet
 
 log = logging.getLogger(__name__)
@@ -19,9 +20,11 @@ POLL_S = 1.0
 
 
 class Follower:
-    def __init__(self, ref: str | None, model_name: str, objective: str, history: TestSet | None = None) -> None:
+    def __init__(
+        self, ref: str | None, model_name: str, objective: str, history: TestSet | None = None, set_up: SetUp = UNKNOWN
+    ) -> None:
         """Loads the first model. Unlike later on, any trouble here is an error."""
-        self._ref, self._model_name, self._objective = ref, model_name, objective
+        self._ref, self._model_name, self._objective, self._set_up = ref, model_name, objective, set_up
         self._history = history.results() if history else None
         self._had_registry = location.exists()
         # A pooled connection would go on reading a SQLite file that has been replaced.
@@ -43,7 +46,7 @@ class Follower:
             if (source := self._resolve()) != before:
                 self.ranker, self._source = self._prepare(source), source
                 replaced = "another file of that name" if source.label == serving else serving
-                log.info("Now serving %s, in place of %s", self.ranker.model.title, replaced)
+                log.info("Now serving %s, in place of %s", self.ranker.title, replaced)
             elif self.trouble:
                 log.info("The registry is in order again; still serving %s", serving)
             self.trouble = None
@@ -71,5 +74,5 @@ class Follower:
             raise UserError(f"the registry at {location.uri()} is gone")
 
     def _prepare(self, source: Source) -> Ranker:
-        ranker = Ranker.of(Model.load(source)).with_objective(self._objective)
+        ranker = Ranker.of(Model.load(source)).with_objective(self._objective).with_set_up(*self._set_up)
         return ranker.with_history(self._history) if self._history else ranker

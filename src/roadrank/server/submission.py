@@ -11,7 +11,7 @@ from roadrank.errors import UserError
 from roadrank.places import BUNDLE, PACKAGE
 from roadrank.ranking.model import Model
 
-_LEFT_OUT = ("flavor", "networks", "project", "training", "tuning", "workflow.py")
+_LEFT_OUT = ("comparing.py", "flavor", "networks", "project", "training", "tuning", "workflow.py")
 _README = """# {name}
 
 A test prioritizer for the SDC testing competition, made with roadrank. Its model is {title}.

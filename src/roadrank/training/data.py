@@ -12,10 +12,13 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Sampler
 
-from roadrank.arrays import Ints, offsets_of, ranges
+from roadrank.arrays import Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.features.base import FeatureSet, feature_set, layout
-from roadrank.roads.geometry import Roads, trace
+from roadrank.networks.base import Network, Outputs, run
+from roadrank.roads import trajectories
+from roadrank.roads.geometry import Roads, lengths_m, trace
+from roadrank.roads.set_ups import drivers_of
 from roadrank.roads.splits import Splits, split
 from roadrank.roads.testset import TestSet
 
@@ -55,12 +58,10 @@ class Examples:
         # oneDNN compiles a convolution for each new size, which takes longer than running it. So few sizes occur.
         size += -size % 2 ** max(size.bit_length() - 5, 0)
         source, target = self.step_rows(rows), self._tensor(places)
-        steps = (
-            self.values.new_zeros(size, len(self.values))
-            .index_copy_(0, target, self.values.T.index_select(0, source))
-            .T.contiguous()
+        steps = self.values.new_zeros(size, len(self.values)).index_copy_(
+            0, target, self.values.T.index_select(0, source)
         )
-        batch = {"steps": steps, "places": self._tensor(table)}
+        batch = {"steps": steps.T, "places": self._tensor(table)}
         batch |= {name: values[self._tensor(rows)] for name, values in self.per_road.items()}
         filled = self._tensor(np.flatnonzero(table))
         for name, values in self.per_step.items():
@@ -76,16 +77,26 @@ class Examples:
         parts = [(rows[~long], size), (rows[long], max(_PADDED_STEPS // self.counts[rows].max(initial=1), 1))]
         return [group for part, most in parts if len(part) for group in np.array_split(part, -(-len(part) // most))]
 
+    @torch.no_grad()
+    def outputs(self, network: Network, rows: Ints) -> Iterator[tuple[Ints, Batch, Outputs]]:
+        """For some of the rows at a time."""
+        network.eval()
+        for group in self.groups(rows, 128):
+            batch = self.batch(group, network.gap_steps)
+            yield group, batch, run(network, batch["steps"], batch["places"], batch.get("driver"))
+
     def _tensor(self, indices: Ints) -> Tensor:
         return torch.from_numpy(indices).to(self.values.device)
 
 
 class Dataset:
-    """Results, their splits, and their features under each feature set that has been asked for."""
+    """Results, their splits and drivers, and their features under each feature set that has been asked for."""
 
     def __init__(self, results: TestSet, split_by: str) -> None:
         self.results, self.split_by = results, split_by
         self.splits: Splits = split(results, split_by)
+        self.set_ups, self.driver = drivers_of(results)
+        self._driven: dict[float, dict[int, Floats]] = {}
         self._examples: dict[tuple[str, torch.device], Examples] = {}
 
     @classmethod
@@ -101,11 +112,24 @@ class Dataset:
                 )
         return dataset
 
+    def driven(self, features: Mapping[str, Any]) -> dict[int, Floats]:
+        """For each row that has a trajectory, the car's offset and speed in the middle of each step."""
+        step_m, results = features.get("step_m", 4.0), self.results
+        if step_m not in self._driven:
+            length_m = lengths_m(results.roads)
+            self._driven[step_m] = {
+                row: trajectories.along(results.roads[row], own, np.arange(step_m / 2, length_m[row] + step_m, step_m))
+                for row, own in enumerate(results.trajectory)
+                if own
+            }
+        return self._driven[step_m]
+
     def examples(self, features: Mapping[str, Any], device: torch.device) -> Examples:
         key = (json.dumps(features, sort_keys=True), device)
         if key not in self._examples:
             self._examples[key] = Examples.of(self.results.roads, feature_set(features), device)
-            self._examples[key].per_road["failed"] = torch.from_numpy(self.results.failed).float().to(device)
+            targets = {"failed": self.results.failed.astype(np.float32), "driver": self.driver}
+            self._examples[key].per_road.update({name: torch.from_numpy(v).to(device) for name, v in targets.items()})
         return self._examples[key]
 
 

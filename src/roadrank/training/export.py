@@ -13,14 +13,14 @@ from torch import Tensor, nn
 
 from roadrank.errors import UserError
 from roadrank.features.base import FeatureSet, feature_set, pack
-from roadrank.networks.base import Network
+from roadrank.networks.base import Network, drivers_of, run
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import session_for
 from roadrank.roads.geometry import Roads, trace
 
 logging.getLogger("torch.onnx").setLevel(logging.ERROR)
 
-_SERVED = ("logit", "traits", "drive_s", "hazard")
+_SERVED = ("logit", "driver_logits", "traits", "drive_s", "hazard")
 _EXAMPLE_M = [90, 150, 210]
 _CHECKS_M = [[130], [6, 45], [1500, 300, 20, 75, 110], list(range(60, 260, 5))]
 _TOLERANCE = 2e-3
@@ -31,26 +31,26 @@ class _Served(nn.Module):
         super().__init__()
         self.network, self.names = network, names
 
-    def forward(self, steps: Tensor, places: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.network(steps, places)
+    def forward(self, steps: Tensor, places: Tensor, driver: Tensor | None = None) -> tuple[Tensor, ...]:
+        outputs = run(self.network, steps, places, driver)
         return tuple(outputs[name] for name in self.names)
 
 
 def export(network: Network, card: Card) -> bytes:
     network, features = copy.deepcopy(network).cpu().eval(), feature_set(card.features)
     example = _inputs(features, network, _EXAMPLE_M)
-    served = _Served(network, [name for name in _SERVED if name in network(*example)]).eval()
+    served = _Served(network, [name for name in _SERVED if name in run(network, *example.values())]).eval()
     dynamic = torch.export.Dim.DYNAMIC
-    shapes = ({1: dynamic}, {0: dynamic} if features.fixed_steps else {0: dynamic, 1: dynamic})
+    shapes = ({1: dynamic}, {0: dynamic} if features.fixed_steps else {0: dynamic, 1: dynamic}, None)
     try:
         # Unoptimised, the weights keep their names and can start another model. onnxruntime optimises as it loads.
         with contextlib.redirect_stdout(sys.stderr):
             program = torch.onnx.export(
                 served,
-                example,
-                input_names=["steps", "places"],
+                tuple(example.values()),
+                input_names=list(example),
                 output_names=served.names,
-                dynamic_shapes=shapes,
+                dynamic_shapes=shapes[: len(example)],
                 dynamo=True,
                 optimize=False,
                 verbose=False,
@@ -80,19 +80,21 @@ def _check_parity(served: _Served, features: FeatureSet, model: bytes) -> None:
     """An export can succeed with a size frozen into it, so this uses other batch sizes and lengths."""
     session = session_for(model)
     for lengths_m in _CHECKS_M:
-        steps, places = _inputs(features, served.network, lengths_m)
+        inputs = _inputs(features, served.network, lengths_m)
+        places = inputs["places"]
         refusal = f"the export is refused: on {places.shape[0]} roads of up to {places.shape[1]} steps, ONNX"
         try:
-            actual = session.run(None, {"steps": steps.numpy(), "places": places.numpy()})
+            actual = session.run(None, {name: values.numpy() for name, values in inputs.items()})
         except Exception as error:  # onnxruntime's errors have no common base
             raise UserError(f"{refusal} fails: {str(error).splitlines()[0]}") from error
-        for name, got, wanted in zip(served.names, actual, served(steps, places), strict=True):
+        for name, got, wanted in zip(served.names, actual, served(**inputs), strict=True):
             if got.shape != wanted.shape or not np.allclose(got, wanted.numpy(), _TOLERANCE, _TOLERANCE):
                 raise UserError(f"{refusal} and torch differ in {name}")
 
 
-def _inputs(features: FeatureSet, network: Network, lengths_m: list[int]) -> tuple[Tensor, Tensor]:
+def _inputs(features: FeatureSet, network: Network, lengths_m: list[int]) -> dict[str, Tensor]:
     headings = [np.sin(np.arange(length_m) / (18 + number)) for number, length_m in enumerate(lengths_m)]
     roads = Roads.of([np.exp(1j * heading).cumsum() for heading in headings])
     steps, places = pack(features(trace(roads)), network.gap_steps)
-    return torch.from_numpy(steps), torch.from_numpy(places)
+    driver = {"driver": torch.tensor([len(lengths_m) % count])} if (count := drivers_of(network)) > 1 else {}
+    return {"steps": torch.from_numpy(steps), "places": torch.from_numpy(places)} | driver

@@ -22,9 +22,10 @@ from roadrank.arrays import Floats, Ints
 from roadrank.config.composing import instantiated
 from roadrank.config.schema import OWN_TRAINER_KEYS
 from roadrank.errors import UserError, require
+from roadrank.evaluation.metrics import auc
 from roadrank.networks.base import Network, Standardise
 from roadrank.networks.ensemble import Ensemble
-from roadrank.networks.hazard import TRACES, HazardNetwork
+from roadrank.networks.hazard import HazardNetwork
 from roadrank.places import replacing
 from roadrank.registry.connection import registry_errors
 from roadrank.registry.runs import Run
@@ -34,7 +35,10 @@ from roadrank.training.data import Dataset, Examples, RoadDataModule
 from roadrank.training.losses import loss_function
 from roadrank.training.module import Diverged, RiskModule
 from roadrank.training.recipe import Recipe
+from roadrank.training.targets import with_margins, with_traces
 from roadrank.training.tracking import RunLogger
+
+_ROADS_TO_CHOOSE_BY = 2000
 
 log = logging.getLogger(__name__)
 for _name in ("lightning", "lightning.pytorch", "lightning.fabric"):
@@ -68,7 +72,7 @@ def fit(recipe: Recipe, dataset: Dataset, rows: Ints, validation: Ints, tracking
         epochs = 0
         for number, member in enumerate(recipe.members):
             trained = fit(member, dataset, rows, validation, tracking.of_member(number + 1, epochs))
-            network.members[number].load_state_dict(trained.state_dict())
+            network.members[number] = trained
             epochs += member.trainer.max_epochs
         return network.eval()
 
@@ -78,9 +82,14 @@ def fit(recipe: Recipe, dataset: Dataset, rows: Ints, validation: Ints, tracking
         for module in network.modules():
             if isinstance(module, Standardise):
                 module.fit(examples.values[:, examples.step_rows(rows)])
+    only_pretrained = recipe.config.tutor.roads and not recipe.trainer.max_epochs and len(dataset.set_ups) == 1
+    if isinstance(network, HazardNetwork) and not only_pretrained:  # starting weights keep a head for each stand-in
+        network.keep_heads(_starting_heads(network, recipe, examples, dataset, rows))
     if recipe.trainer.max_epochs:
-        if recipe.weights and isinstance(network, HazardNetwork):
-            examples = _with_own_traces(network, examples)
+        if recipe.trainer.margin_weight:
+            examples = with_margins(examples, dataset, rows)
+        if isinstance(network, HazardNetwork):
+            examples = with_traces(examples, dataset, network, recipe)
         data = RoadDataModule(
             examples, rows, validation, recipe.trainer.batch_size, network.gap_steps, recipe.config.seed
         )
@@ -93,27 +102,34 @@ def fit(recipe: Recipe, dataset: Dataset, rows: Ints, validation: Ints, tracking
     return network.eval()
 
 
-@torch.no_grad()
-def predict(network: Network, examples: Examples, rows: Ints) -> Floats:
-    network.eval()
-    logit = np.zeros(len(examples.counts))
-    for group in examples.groups(rows, 128):
-        batch = examples.batch(group, network.gap_steps)
-        logit[group] = network(batch["steps"], batch["places"])["logit"].double().cpu().numpy()
+def predict(network: Network, examples: Examples, rows: Ints, output: str = "logit") -> Floats:
+    """Each road's under its own driver."""
+    parts = [(group, outputs[output].double().cpu().numpy()) for group, _, outputs in examples.outputs(network, rows)]
+    logit = np.zeros((len(examples.counts), *(parts[0][1].shape[1:] if parts else ())))
+    for group, values in parts:
+        logit[group] = values
     if not np.isfinite(logit).all():
         raise Diverged("the network's scores are not finite; lower trainer.learning_rate")
     return logit[rows]
 
 
-@torch.no_grad()
-def _with_own_traces(network: Network, examples: Examples) -> Examples:
-    """Adds the network's present traces as targets, so that a few real outcomes do not wash out its pre-training."""
-    network.eval()
-    traces = examples.values.new_zeros(examples.values.shape[1], TRACES)
-    for group in examples.groups(np.arange(len(examples.counts)), 128):
-        batch = examples.batch(group, network.gap_steps)
-        traces[examples.step_rows(group)] = network(batch["steps"], batch["places"])["traces"][batch["places"] > 0]
-    return replace(examples, per_step={"traces": traces})
+def _starting_heads(
+    network: HazardNetwork, recipe: Recipe, examples: Examples, dataset: Dataset, rows: Ints
+) -> list[int]:
+    """For each driver of the results, the head that ranks them best so far. The first wins where that is unclear."""
+    if network.drivers == 1:
+        return [0] * len(dataset.set_ups)
+    if recipe.init_card and not recipe.trainer.max_epochs:  # a model that is taken as it is chooses as it does alone
+        return [set_up.nearest([own.set_up for own in recipe.init_card.drivers]) for set_up in dataset.set_ups]
+    heads = []
+    for driver in range(len(dataset.set_ups)):
+        own = rows[dataset.driver[rows] == driver][:_ROADS_TO_CHOOSE_BY]
+        logits = predict(network, replace(examples, per_road={}), own, "driver_logits").reshape(
+            len(own), network.drivers
+        )
+        aucs = np.nan_to_num([auc(dataset.results.failed[own], logit) for logit in logits.T])
+        heads.append(int(aucs.argmax()) if aucs.max() > aucs[0] + 0.02 else 0)
+    return heads
 
 
 def optimise(module: RiskModule, data: RoadDataModule, recipe: Recipe, tracking: Tracking) -> None:

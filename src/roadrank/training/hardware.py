@@ -1,12 +1,12 @@
 """Choosing the device, precision and threads."""
 
 import logging
-import os
 import shutil
 from functools import cache
 
 import torch
 
+from roadrank import processes
 from roadrank.config.schema import TrainerConfig
 from roadrank.errors import require
 
@@ -18,7 +18,7 @@ core_share: int | None = None  # set in a sweep's workers, which divide a machin
 
 
 def cores() -> int:
-    return core_share or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return core_share or processes.cores()
 
 
 def gpus(settings: TrainerConfig) -> int:

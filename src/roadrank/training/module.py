@@ -12,7 +12,7 @@ from torch.nn import functional
 from roadrank.config.schema import TrainerConfig
 from roadrank.errors import UserError
 from roadrank.evaluation.metrics import auc, log_loss
-from roadrank.networks.base import Network, Outputs
+from roadrank.networks.base import Network, Outputs, run
 from roadrank.training.data import Batch
 from roadrank.training.losses import Loss
 
@@ -24,7 +24,7 @@ class Diverged(UserError):
 
 
 class RiskModule(lightning.LightningModule):
-    """Learns outcomes, and the stand-in drivers' traces where a batch holds them."""
+    """Learns outcomes, and margins and traces where a batch holds them."""
 
     def __init__(self, network: Network, loss: Loss, settings: TrainerConfig, seed: int) -> None:
         super().__init__()
@@ -33,14 +33,20 @@ class RiskModule(lightning.LightningModule):
         self._validated: list[Tensor] = []
 
     def forward(self, batch: Batch) -> Outputs:
-        return self.network(batch["steps"], batch["places"])
+        return run(self.network, batch["steps"], batch["places"], batch.get("driver"))
 
     def outcome_loss(self, outputs: Outputs, batch: Batch) -> Tensor:
-        return self.loss(outputs["logit"].float(), batch["failed"])
+        logit = outputs["logit"].float()
+        loss = self.loss(logit, batch["failed"])
+        if "margin_logit" in batch:
+            missed = functional.smooth_l1_loss(logit, batch["margin_logit"], reduction="none")
+            loss = loss + self.settings.margin_weight * (missed * batch["has_margin"]).mean()
+        return loss
 
     def trace_loss(self, traces: Tensor, batch: Batch) -> Tensor:
         """The mean over the roads' steps. Padding is 0 on both sides."""
-        missed = functional.smooth_l1_loss(traces, batch["traces"], reduction="sum", beta=0.5)
+        missed = functional.smooth_l1_loss(traces, batch["traces"], reduction="none", beta=0.5)
+        missed = (missed * batch["trace_weights"] if "trace_weights" in batch else missed).sum()
         return missed / (batch["places"].count_nonzero() * traces.shape[2])
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
@@ -54,12 +60,14 @@ class RiskModule(lightning.LightningModule):
         return loss
 
     def validation_step(self, batch: Batch) -> None:
-        self._validated.append(torch.stack([self(batch)["logit"].float(), batch["failed"]]))
+        self._validated.append(torch.stack([self(batch)["logit"].float(), batch["failed"], batch["driver"].float()]))
 
     def on_validation_epoch_end(self) -> None:
-        logit, failed = torch.cat(self._validated, 1).cpu().numpy()
+        logit, failed, driver = torch.cat(self._validated, 1).cpu().numpy()
         self._validated.clear()
-        self.log_dict({"validation_loss": log_loss(failed > 0, logit), "validation_auc": auc(failed > 0, logit)})
+        self.log_dict(
+            {"validation_loss": log_loss(failed > 0, logit), "validation_auc": auc(failed > 0, logit, driver)}
+        )
 
     def on_train_epoch_start(self) -> None:
         self._losses.clear()

@@ -11,16 +11,16 @@ import numpy as np
 from roadrank import progress
 from roadrank.arrays import Bools, Floats
 from roadrank.config.composing import Values
-from roadrank.evaluation.comparison import clusters_of_each_outcome
 from roadrank.evaluation.metrics import auc
+from roadrank.evaluation.significance import clusters_of_each_outcome
 from roadrank.networks.base import Network
 from roadrank.ranking import durations, logistic
-from roadrank.ranking.card import Card
+from roadrank.ranking.card import NO_DRIVER, Calibration, Card, Driver
 from roadrank.ranking.model import Model
 from roadrank.roads.identity import RoadIndex, road_numbers
 from roadrank.roads.splits import folds, groups
 from roadrank.training import hardware
-from roadrank.training.callbacks import Metrics, enabled
+from roadrank.training.callbacks import enabled
 from roadrank.training.data import Dataset
 from roadrank.training.export import export, with_card
 from roadrank.training.fitting import Tracking, fit, predict
@@ -35,6 +35,8 @@ _AMPLE_CAMPAIGNS = 20
 def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
     results, splits, lineage = dataset.results, dataset.splits, _lineage(recipe, dataset)
     fresh, recipe = fresh_rows(recipe, dataset), pretrained(recipe, tracking.folder)
+    if len(dataset.set_ups) > 1:
+        log.info("Learning %d set-ups apart: %s", len(dataset.set_ups), "; ".join(map(str, dataset.set_ups)))
     if not fresh.all():
         log.info("The starting weights have seen %d of these roads, which no figure will count", (~fresh).sum())
     out_of_fold = np.where(fresh, cross_validate(recipe, dataset, _fold_count(recipe, dataset), tracking), np.nan)
@@ -51,28 +53,42 @@ def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
         "test_auc": (~seen & fresh, logit),
         "cross_validated_auc": (has_folds, out_of_fold),
     }
-    metrics = {name: auc(results.failed[rows], scores[rows]) for name, (rows, scores) in held_out.items()}
+    metrics = {
+        name: auc(results.failed[rows], scores[rows], dataset.driver[rows]) for name, (rows, scores) in held_out.items()
+    }
     metrics = {name: value for name, value in metrics.items() if np.isfinite(value)}
     rows, scores = (seen & has_folds, out_of_fold) if has_folds.any() else (validation & fresh, logit)
-    model = package(network, recipe, dataset, seen, calibration_for(scores[rows], results.failed[rows]), metrics)
-    card = replace(model.card.with_out_of_fold(results.signatures, out_of_fold), lineage=lineage)
-    return Model(with_card(model.onnx_bytes, card), model.label)
+    own_rows = [rows & (dataset.driver == number) for number in range(len(dataset.set_ups))]
+    calibrations = [calibration_for(scores[own], results.failed[own]) for own in own_rows]
+    model = package(network, recipe, dataset, seen, calibrations)
+    card = model.card.with_out_of_fold(results.signatures, out_of_fold, dataset.driver)
+    return Model(with_card(model.onnx_bytes, replace(card, lineage=lineage, metrics=metrics)), model.label)
 
 
 def package(
-    network: Network, recipe: Recipe, dataset: Dataset, seen: Bools, calibration: tuple[float, float], metrics: Metrics
+    network: Network, recipe: Recipe, dataset: Dataset, seen: Bools, calibrations: list[Calibration] | None = None
 ) -> Model:
     """The model file of a network that was shaped by the `seen` rows."""
-    known = dataset.results.take(seen)
-    outcomes = [recipe.inherited(), (known.signatures, known.failed)]
-    all_seen = np.unique(np.vstack([np.column_stack(part) for part in outcomes]), axis=0).astype(float)
-    card = Card(recipe.config.features, recipe.config.model, network.gap_steps, calibration, metrics=metrics)
-    card = replace(card, seen_signatures=all_seen[:, :-1], seen_failed=all_seen[:, -1] > 0)
+    known, driver = dataset.results.take(seen), dataset.driver[seen]
+    signatures, failed, theirs = recipe.inherited()
+    inherited_driver = np.where(theirs == 0, 0, NO_DRIVER)
+    parts = [(signatures, failed, inherited_driver), (known.signatures, known.failed, driver)]
+    all_seen = np.unique(np.vstack([np.column_stack(part) for part in parts]), axis=0).astype(float)
+    calibrations = calibrations or [(0.0, 1.0)] * len(dataset.set_ups)
+    drivers = [Driver(*own) for own in zip(dataset.set_ups, calibrations, strict=True)]
+    card = Card(recipe.config.features, recipe.config.model, network.gap_steps, drivers)
+    card = replace(
+        card, seen_signatures=all_seen[:, :-2], seen_failed=all_seen[:, -2] > 0, seen_driver=all_seen[:, -1].astype(int)
+    )
     with progress.task("exporting to ONNX"):
         untimed = Model(export(network, card), "the exported model")
-    seconds = durations.fit(untimed.score(known.roads).duration_terms, known.failed, known.duration_s, None)
-    card = replace(card, seconds=None if seconds is None else seconds.tolist())
-    return Model(with_card(untimed.onnx_bytes, card), untimed.label)
+    for number in range(len(drivers)):
+        own = known.take(driver == number)
+        seconds = durations.fit(
+            untimed.for_driver(number).score(own.roads).duration_terms, own.failed, own.duration_s, None
+        )
+        drivers[number] = replace(drivers[number], seconds=None if seconds is None else seconds.tolist())
+    return Model(with_card(untimed.onnx_bytes, replace(card, drivers=drivers)), untimed.label)
 
 
 def fresh_rows(recipe: Recipe, dataset: Dataset) -> Bools:
@@ -83,8 +99,11 @@ def fresh_rows(recipe: Recipe, dataset: Dataset) -> Bools:
 def cross_validate(recipe: Recipe, dataset: Dataset, count: int, tracking: Tracking) -> Floats:
     """For each result, the logit of a network that was trained without its fold; NaN if there are no folds."""
     logit = np.full(len(dataset.results), np.nan)
+    if not count:
+        return logit
+    fold = folds(dataset.results, count, recipe.config.seed, dataset.split_by)
     for number in range(count):
-        rest = folds(dataset.results, count, recipe.config.seed, dataset.split_by) != number
+        rest = fold != number
         network = fit_fold(recipe, dataset, rest, Tracking(f"fold {number + 1} of {count}", tracking.folder))
         examples = dataset.examples(recipe.config.features, hardware.device(recipe.trainer))
         logit[~rest] = predict(network, examples, np.flatnonzero(~rest))
@@ -114,7 +133,7 @@ def _fold_count(recipe: Recipe, dataset: Dataset) -> int:
     return 0 if enough and not recipe.trainer.refit else min(5, group.max() + 1)
 
 
-def calibration_for(logit: Floats, failed: Bools) -> tuple[float, float]:
+def calibration_for(logit: Floats, failed: Bools) -> Calibration:
     basis = np.stack([np.ones(len(logit)), logit], 1)
     (intercept, slope), _ = logistic.fit(basis, failed.astype(float), np.array([0.0, 1.0]), np.diag([1.0, 4.0]))
     return float(intercept), max(float(slope), 0.05)  # calibration never turns the order round

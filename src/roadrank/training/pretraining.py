@@ -11,6 +11,7 @@ from torch.nn import functional
 from roadrank import progress
 from roadrank.features.base import feature_set
 from roadrank.networks.base import Outputs
+from roadrank.networks.hazard import HazardNetwork
 from roadrank.simulation.targets import generated_roads, step_targets
 from roadrank.training import hardware
 from roadrank.training.data import Batch, Examples, RoadDataModule
@@ -30,14 +31,11 @@ _TRAINER = {
 
 class SurvivalModule(RiskModule):
     def outcome_loss(self, outputs: Outputs, batch: Batch) -> Tensor:
-        """The likelihood of where the stand-in left the lane, if it did."""
-        hazard, survival = outputs["hazard"].float(), batch["survival"]
-        fails_here = (functional.pad(survival, (1, 0), value=1)[:, :-1] - survival) * (batch["places"] > 0)
-        return (survival * hazard - fails_here * torch.log(-torch.expm1(-hazard - 1e-6))).sum(1).mean()
-
-    def trace_loss(self, traces: Tensor, batch: Batch) -> Tensor:
-        """A stand-in leaves no trace where it never came."""
-        return super().trace_loss(traces * batch["reached"], batch)
+        """The likelihood of where each stand-in left the lane, if it did."""
+        hazards, survival = outputs["hazards"].float(), batch["survival"]
+        before = functional.pad(survival, (0, 0, 1, 0), value=1)[:, :-1]
+        fails_here = (before - survival) * (batch["places"] > 0)[:, :, None]
+        return (survival * hazards - fails_here * torch.log(-torch.expm1(-hazards - 1e-6))).sum((1, 2)).mean()
 
 
 def pretrained(recipe: Recipe, folder: Path | None = None, name: str = "pre-training") -> Recipe:
@@ -55,7 +53,7 @@ def pretrained(recipe: Recipe, folder: Path | None = None, name: str = "pre-trai
     per_step = {
         "survival": targets.survival,
         "traces": np.nan_to_num(targets.traces),
-        "reached": np.isfinite(targets.traces),
+        "trace_weights": np.isfinite(targets.traces),  # a stand-in leaves no trace where it never came
     }
     examples.per_step.update({key: torch.from_numpy(values).to(device) for key, values in per_step.items()})
 
@@ -65,6 +63,8 @@ def pretrained(recipe: Recipe, folder: Path | None = None, name: str = "pre-trai
     )
     torch.manual_seed(seed)
     network, rows = own.network().to(device), np.arange(len(roads))
+    assert isinstance(network, HazardNetwork)
+    network.keep_heads(range(2) if network.drivers > 1 else [0, 0])
     torch.set_num_threads(hardware.threads(own.trainer, network))
     data = RoadDataModule(examples, rows, rows[:0], own.trainer.batch_size, network.gap_steps, seed)
     optimise(SurvivalModule(network, CrossEntropy(), own.trainer, seed), data, own, Tracking(name, folder))

@@ -12,17 +12,17 @@ import onnx
 import torch
 
 from roadrank import plugins
-from roadrank.arrays import Bools, Floats
+from roadrank.arrays import Bools, Floats, Ints
 from roadrank.config.composing import Values, checked, compose_config
 from roadrank.config.overrides import key_of
 from roadrank.config.schema import Config, TrainerConfig
 from roadrank.errors import require
 from roadrank.features.base import feature_set, share_weights
 from roadrank.networks.base import Network, build
+from roadrank.networks.hazard import TRACES, HazardNetwork
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import Model
 from roadrank.registry.refs import PRETRAINED, resolve
-from roadrank.roads.identity import SIGNATURE_SIZE
 from roadrank.schemas import validated
 from roadrank.text import split_words
 from roadrank.training.callbacks import callbacks_of
@@ -78,20 +78,28 @@ class Recipe:
     def changed(self, **groups: Values) -> "Recipe":
         return replace(self, values=self.values | {name: self.values[name] | new for name, new in groups.items()})
 
-    def inherited(self) -> tuple[Floats, Bools]:
-        """The signatures and outcomes that the starting weights have seen."""
-        parts = [(np.zeros((0, SIGNATURE_SIZE), np.float32), np.zeros(0, bool))]
-        parts += [(self.init_card.seen_signatures, self.init_card.seen_failed)] if self.init_card else []
-        signatures, failed = zip(*parts, *(member.inherited() for member in self.members), strict=True)
-        return np.concatenate(signatures), np.concatenate(failed)
+    def inherited(self) -> tuple[Floats, Bools, Ints]:
+        """The signatures and outcomes that the starting weights have seen, and under which of their drivers."""
+        card = self.init_card or Card({}, {}, 0)
+        parts = [(card.seen_signatures, card.seen_failed, card.seen_driver), *(own.inherited() for own in self.members)]
+        signatures, failed, driver = map(np.concatenate, zip(*parts, strict=True))
+        return signatures, failed, driver
 
     def network(self) -> Network:
         network = build(self.config.model, feature_set(self.config.features))
         if given := self.weights:
+            for name, module in network.named_modules():
+                if (
+                    isinstance(module, HazardNetwork)
+                    and (bias := given.get(f"{name}.head.bias".lstrip("."))) is not None
+                ):
+                    module.keep_heads([0] * (len(bias) - TRACES))
             own = network.state_dict()
             shared = {name: torch.tensor(given[name]) for name in own if name in given}
-            # Model format 1 has no weight for corners.
-            fits = all(name in given for name, _ in network.named_parameters() if not name.endswith("corner_weight"))
+            # Model format 1 has no weight for corners, and a file may have one for all of its heads.
+            corners = {name for name in own if name.endswith("corner_weight")}
+            shared |= {name: shared[name].expand_as(own[name]) for name in corners & shared.keys()}
+            fits = all(name in given or name in corners for name, _ in network.named_parameters())
             fits &= all(own[name].shape == weight.shape for name, weight in shared.items())
             require(fits, f"the weights of {self.init} do not fit this version of its network")
             network.load_state_dict(shared, strict=False)

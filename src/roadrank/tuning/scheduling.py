@@ -18,7 +18,7 @@ from roadrank.training.recipe import Recipe, recipe_for
 from roadrank.tuning import study as studies
 from roadrank.tuning import workers
 from roadrank.tuning.space import as_overrides, suggest
-from roadrank.tuning.trial import Job, Outcome
+from roadrank.tuning.trial import Job, Outcome, run_trial
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,9 @@ class Scheduler:
         if not self._has_work():
             return
         finished = self._asked - len(self._unfinished)
+        sizes = self._options.trials, self._options.workers, self._options.scheduler
         with (
-            closing(workers.start(self._options, self._base.trainer, dataset.results)) as pool,
+            closing(workers.start(self._base, dataset.results, *sizes)) as pool,
             progress.task("trials", self._options.trials) as advance,
         ):
             try:
@@ -80,7 +81,7 @@ class Scheduler:
         try:
             recipe = recipe_for([*self._overrides, *as_overrides(self._space, params)])
             prune = self._options.prune and not self._options.inference_time  # Optuna prunes on one objective only
-            future = pool.submit(Job(recipe, self._url, self._study.study_name, trial.number, prune))
+            future = pool.submit(run_trial, Job(recipe, self._url, self._study.study_name, trial.number, prune))
         except UserError as error:
             future = Future()
             future.set_result(Outcome("FAIL", error=str(error)))

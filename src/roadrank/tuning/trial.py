@@ -60,12 +60,14 @@ def run_trial(job: Job, results: TestSet) -> Outcome:
 
     start_s = time.perf_counter()
     try:
-        dataset = _dataset(results, job.recipe.config.data.split_by)
+        dataset = worker_dataset(results, job.recipe.config.data.split_by)
         examples = dataset.examples(job.recipe.config.features, hardware.device(job.recipe.trainer))
         train = np.flatnonzero(dataset.splits.train)
         validation = np.flatnonzero(dataset.splits.validation & fresh_rows(job.recipe, dataset))
         network = fit(pretrained(job.recipe), dataset, train, validation, Tracking("trial", report=report))
-        outcome.auc = auc(results.failed[validation], predict(network, examples, validation))
+        outcome.auc = auc(
+            results.failed[validation], predict(network, examples, validation), dataset.driver[validation]
+        )
         if job.recipe.config.sweep.inference_time:
             outcome.inference_us = _inference_us(network, examples, validation[:32])
     except optuna.TrialPruned:
@@ -77,7 +79,7 @@ def run_trial(job: Job, results: TestSet) -> Outcome:
     return outcome
 
 
-def _dataset(results: TestSet, split_by: str) -> Dataset:
+def worker_dataset(results: TestSet, split_by: str) -> Dataset:
     if (key := (results.fingerprint, split_by)) not in _datasets:
         _datasets.clear()
         _datasets[key] = Dataset(results, split_by)

@@ -1,40 +1,42 @@
-"""Where trials run: processes on this machine, or a Dask cluster."""
+"""Where trials and fits run: processes on this machine, or a Dask cluster."""
 
-import multiprocessing
 import os
-import signal
 import sys
-import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing.connection import Connection
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 import torch
 
 from roadrank import plugins
-from roadrank.config.schema import SweepConfig, TrainerConfig
 from roadrank.errors import UserError
+from roadrank.processes import Pools
 from roadrank.roads.testset import TestSet
 from roadrank.training import hardware
-from roadrank.tuning.trial import Job, Outcome, run_trial
+from roadrank.training.recipe import Recipe
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 class Workers(Protocol):
     def size(self) -> int: ...
 
-    def submit(self, job: Job) -> "Future[Outcome]": ...
+    def submit(self, work: Callable[[Job, TestSet], Result], job: Job) -> "Future[Result]":
+        """`work` gets the job and the results."""
 
     def close(self) -> None: ...
 
 
-def start(sweep: SweepConfig, trainer: TrainerConfig, results: TestSet) -> Workers:
-    if sweep.scheduler:
-        return _Cluster(sweep.scheduler, results)
-    gpus = hardware.gpus(trainer)
-    count = sweep.workers or (gpus * sweep.workers_per_gpu if gpus else hardware.cores())
-    return _Local(min(count, sweep.trials), gpus, results)
+def start(recipe: Recipe, results: TestSet, jobs: int, count: int | None, scheduler: str | None) -> Workers:
+    if scheduler:
+        return _Cluster(scheduler, results)
+    gpus = hardware.gpus(recipe.trainer)
+    count = count or (gpus * recipe.config.sweep.workers_per_gpu if gpus else hardware.cores())
+    return _Local(min(count, jobs), gpus, results)
 
 
 class _Local:
@@ -43,45 +45,31 @@ class _Local:
     def __init__(self, count: int, gpus: int, results: TestSet) -> None:
         self._cores = max(hardware.cores() // count, 1)
         self._gpus, self._results = gpus, results
-        self._context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-        self._parent_pipe, self._held = self._context.Pipe(duplex=False)
+        self._processes = Pools(None if gpus else "roadrank.tuning.preloading")  # CUDA does not survive a fork
         self._pools = [self._pool(slot) for slot in range(count)]
-        self._last: list[Future[Outcome] | None] = [None] * count
+        self._last: list[Future[Any] | None] = [None] * count
 
     def size(self) -> int:
         return len(self._pools)
 
-    def submit(self, job: Job) -> "Future[Outcome]":
+    def submit(self, work: Callable[[Job, TestSet], Result], job: Job) -> "Future[Result]":
         slot = next(slot for slot, future in enumerate(self._last) if future is None or future.done())
         try:
-            future = self._pools[slot].submit(run_trial, job, self._results)
+            future = self._pools[slot].submit(work, job, self._results)
         except BrokenProcessPool:
             self._pools[slot] = self._pool(slot)
-            future = self._pools[slot].submit(run_trial, job, self._results)
+            future = self._pools[slot].submit(work, job, self._results)
         self._last[slot] = future
         return future
 
     def close(self) -> None:
-        self._held.close()
-        for pool in self._pools:
-            pool.shutdown(cancel_futures=True)
+        self._processes.close()
 
     def _pool(self, slot: int) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(
-            1,
-            self._context,
-            _set_up_worker,
-            (self._parent_pipe, self._cores, slot % self._gpus if self._gpus else None),
-        )
+        return self._processes.new(1, partial(_set_up_worker, self._cores, slot % self._gpus if self._gpus else None))
 
 
-def _set_up_worker(parent_pipe: Connection, cores: int, gpu: int | None) -> None:
-    def exit_with_parent() -> None:
-        parent_pipe.poll(None)  # returns once the parent has closed its end, or died
-        os._exit(0)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+def _set_up_worker(cores: int, gpu: int | None) -> None:
     hardware.core_share = cores
     if gpu is not None:
         torch.cuda.set_device(gpu)
@@ -96,7 +84,7 @@ class _Cluster:
 
             self._client = Client(scheduler, timeout=15, set_as_default=False)
         except ImportError as error:
-            raise UserError("sweep.scheduler needs the `cluster` extra") from error
+            raise UserError("a Dask scheduler needs the `cluster` extra") from error
         except (OSError, ValueError) as error:
             raise UserError(f"no Dask scheduler answers at {scheduler}: {error}") from error
         if any(threads > 1 for threads in self._client.nthreads().values()):
@@ -110,8 +98,8 @@ class _Cluster:
     def size(self) -> int:
         return max(len(self._client.nthreads()), 1)
 
-    def submit(self, job: Job) -> "Future[Outcome]":
-        return self._executor.submit(_run_with_plugins, job, self._results, self._modules)
+    def submit(self, work: Callable[[Job, TestSet], Result], job: Job) -> "Future[Result]":
+        return self._executor.submit(_run_with_plugins, work, job, self._results, self._modules)
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
@@ -122,7 +110,9 @@ def _as_is(results: TestSet) -> TestSet:
     return results
 
 
-def _run_with_plugins(job: Job, results: TestSet, modules: dict[str, bytes]) -> Outcome:
+def _run_with_plugins(
+    work: Callable[[Job, TestSet], Result], job: Job, results: TestSet, modules: dict[str, bytes]
+) -> Result:
     from distributed import get_worker
 
     folder = Path(get_worker().local_directory) / "plugins"
@@ -133,4 +123,4 @@ def _run_with_plugins(job: Job, results: TestSet, modules: dict[str, bytes]) -> 
             sys.modules.pop(Path(name).stem, None)
     os.environ["ROADRANK_PLUGINS"] = str(folder)
     hardware.core_share = 1
-    return run_trial(job, results)
+    return work(job, results)

@@ -21,6 +21,8 @@ NAMES = {
     "risk_factor": ("riskfactor", "rf"),
     "max_speed_kmh": ("maxspeedkmh", "maxspeed", "speedlimit"),
     "oob_tolerance": ("oobtolerance", "oob"),
+    "min_oob_distance": ("minoobdistance", "minoobdistancem", "distancetoboundary"),
+    "max_oob_percentage": ("maxoobpercentage", "maxoobshare"),
     "run_at": ("runat", "executedat"),
     "date": ("date", "timestamp"),  # these may be about something else, so one that is no time is no error
     "software": ("software", "softwareversion", "version"),
@@ -57,4 +59,6 @@ def record(facts: Mapping[str, object], road: Points, default_id: str, default_c
         valid=valid,
         run_at=run_at,
         software="" if values.is_blank(software := facts.get("software")) else str(software).strip(),
+        min_oob_distance_m=values.margin(facts.get("min_oob_distance")),
+        max_oob_share=values.margin(facts.get("max_oob_percentage")),
     )

@@ -13,6 +13,7 @@ import numpy as np
 
 from roadrank.arrays import Points
 from roadrank.roads.readers import fields, points, values
+from roadrank.roads.readers.states import with_driving
 from roadrank.roads.testset import NO_RESULT, SET_UP, Record
 
 _BLANKS = re.compile(r"[\s,]*")
@@ -103,11 +104,11 @@ def _from_log(log: dict[str, Any]) -> dict[str, Any]:
     info, nodes = _fields(log.get("info") or {}), _fields(log["road"]).get("nodes")
     test = {"id": info.get("id"), "timestamp": info.get("starttime"), "interpolatedpoints": nodes}
     failed = any(values.flag(state.get("isoob"), "is_oob") for state in states)
-    return test | {"hasfailed": failed if states else None, "executiondata": states[-1:]}
+    return test | {"hasfailed": failed if states else None, "executiondata": states}
 
 
 def _record(test: dict[str, Any], default_id: str, folder: str) -> Record:
-    return fields.record(_facts(test), _road(test), default_id, folder)
+    return with_driving(fields.record(_facts(test), _road(test), default_id, folder), test)
 
 
 def _facts(test: dict[str, Any]) -> dict[str, object]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import PurePath
 from xml.parsers import expat
 
@@ -19,17 +20,15 @@ _SPACING_M = 0.5
 _FINE = 8  # integration steps for each point
 
 Attributes = dict[str, str]
-Piece = tuple[Attributes, str, Attributes]  # a geometry, the name of its shape, and the shape
 
 
 @dataclass
 class _Road:
     id: str
     left_hand: bool
-    pieces: list[Piece] = field(default_factory=list)
-    directions: set[bool] = field(
-        default_factory=set
-    )  # for its driving lanes, whether they run along the reference line
+    geometries: list[Attributes] = field(default_factory=list)
+    shapes: dict[int, tuple[str, Attributes]] = field(default_factory=dict)  # by geometry, counting from 1
+    directions: set[bool] = field(default_factory=set)  # for its driving lanes, whether they follow the reference line
 
 
 def read(path: PurePath, data: bytes) -> Iterator[Record]:
@@ -40,9 +39,9 @@ def read(path: PurePath, data: bytes) -> Iterator[Record]:
     for road in roads:
         try:
             if "test_id" in header or "test_outcome" in header:  # SensoDat's: the organisers take each geometry's start
-                points = np.array([complex(float(at["x"]), float(at["y"])) for at, _, _ in road.pieces], complex)
+                points = np.array(list(map(itemgetter("x", "y"), road.geometries)), float).view(complex).ravel()
             else:
-                points = _followed(road.pieces)[:: -1 if road.directions == {False} else 1]
+                points = _followed(road)[:: -1 if road.directions == {False} else 1]
         except KeyError as error:
             raise ValueError(f"road {road.id}: a geometry lacks {error}") from error
         except ValueError as error:
@@ -55,27 +54,27 @@ def read(path: PurePath, data: bytes) -> Iterator[Record]:
 def _parse(data: bytes) -> tuple[Attributes, list[_Road]]:
     header: Attributes = {}
     roads: list[_Road] = []
+    road: _Road | None = None  # a junction has a planView too
     shapeless = False  # <line> also stands inside road marks, where it is no shape
-    in_road = False  # a junction has a planView too
 
     def start(name: str, attributes: Attributes) -> None:
-        nonlocal shapeless, in_road
-        if name == "geometry" and in_road:
-            roads[-1].pieces.append((attributes, "", {}))
+        nonlocal shapeless, road
+        if name == "geometry" and road:
+            road.geometries.append(attributes)
             shapeless = True
-        elif shapeless and name in _SHAPES:
-            roads[-1].pieces[-1], shapeless = (roads[-1].pieces[-1][0], name, attributes), False
+        elif shapeless and name in _SHAPES and road:
+            road.shapes[len(road.geometries)], shapeless = (name, attributes), False
         elif name == "road" and "elementId" not in attributes:
-            roads.append(_Road(attributes.get("id", str(len(roads))), attributes.get("rule", "").upper() == "LHT"))
-            in_road = True
-        elif name == "lane" and in_road and attributes.get("type") in _DRIVEN and attributes.get("id") != "0":
-            along = attributes.get("id", "").startswith("-") ^ roads[-1].left_hand
+            road = _Road(attributes.get("id", str(len(roads))), attributes.get("rule", "").upper() == "LHT")
+            roads.append(road)
+        elif name == "lane" and road and attributes.get("type") in _DRIVEN and attributes.get("id") != "0":
+            along = attributes.get("id", "").startswith("-") ^ road.left_hand
             both = attributes.get("direction") == "both" or attributes["type"] == "bidirectional"
-            roads[-1].directions |= {True, False} if both else {along ^ (attributes.get("direction") == "reversed")}
+            road.directions |= {True, False} if both else {along ^ (attributes.get("direction") == "reversed")}
         elif name in ("sdc_test_info", "run_config"):
             header.update(attributes)
         elif name in ("lanes", "junction"):
-            shapeless, in_road = False, in_road and name == "lanes"
+            shapeless, road = False, road if name == "lanes" else None
 
     def refuse_entity(*_: object) -> None:
         raise ValueError(
@@ -93,14 +92,14 @@ def _parse(data: bytes) -> tuple[Attributes, list[_Road]]:
     return header, roads
 
 
-def _followed(pieces: list[Piece]) -> Points:
-    lengths_m = [float(start["length"]) for start, _, _ in pieces]
-    if not pieces or not (min(lengths_m) >= 0 and sum(lengths_m) <= MAX_LENGTH_M):
+def _followed(road: _Road) -> Points:
+    lengths_m = [float(start["length"]) for start in road.geometries]
+    if not lengths_m or not (min(lengths_m) >= 0 and sum(lengths_m) <= MAX_LENGTH_M):
         return np.zeros(0, complex)  # unusable, and not worth the memory
     parts = []
-    for (start, name, shape), length_m in zip(pieces, lengths_m, strict=True):
+    for number, (start, length_m) in enumerate(zip(road.geometries, lengths_m, strict=True), 1):
         along_m = np.linspace(0, length_m, _FINE * max(math.ceil(length_m / _SPACING_M), 1) + 1)
-        local = _shape(name, shape, along_m)[::_FINE]
+        local = _shape(*road.shapes.get(number, ("", {})), along_m)[::_FINE]
         parts.append(complex(float(start["x"]), float(start["y"])) + local * np.exp(1j * float(start["hdg"])))
     return np.concatenate([part[:-1] for part in parts] + [parts[-1][-1:]])
 

@@ -57,5 +57,14 @@ def amount(value: object, name: str) -> float:
     return number
 
 
+def margin(value: object) -> float:
+    """NaN for what is no finite number. A margin only adds to a result, so it never makes a file unreadable."""
+    try:
+        number = math.nan if value is None else float(str(value).replace(",", "."))
+    except ValueError:
+        return math.nan
+    return number if math.isfinite(number) else math.nan
+
+
 def is_valid(is_valid_flag: object, outcome_word: object) -> bool:
     return flag(is_valid_flag, "is_valid") is not False and plain(str(outcome_word)) != "invalid"

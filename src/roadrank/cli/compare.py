@@ -1,0 +1,116 @@
+import logging
+import re
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+import roadrank
+from roadrank.cli import options
+from roadrank.cli.output import print_findings, print_json
+from roadrank.errors import require
+from roadrank.registry.location import DEFAULT_NAME
+
+log = logging.getLogger(__name__)
+
+
+class Design(StrEnum):
+    cross_validation = "cross-validation"
+    test_split = "test-split"
+    campaigns = "campaigns"
+
+
+class Metric(StrEnum):
+    apfd = "apfd"
+    apfdc = "apfdc"
+
+
+def compare(
+    data: options.Data,
+    recipe: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OVERRIDES", help="Train this for each seed; '' or default is the default. Repeatable."),
+    ] = None,
+    model: options.Refs = None,
+    url: options.Urls = None,
+    baseline: options.Baselines = None,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="How many times each tool is trained or run.")] = 5,
+    design: Annotated[Design, typer.Option(help="What is tested; campaigns leaves one out at a time.")] = (
+        Design.cross_validation
+    ),
+    folds: Annotated[int, typer.Option(min=2, max=100, help="The number of folds in cross-validation.")] = 5,
+    hold_out: Annotated[
+        list[str] | None, typer.Option(metavar="CAMPAIGN", help="Test only on this campaign. Repeatable.")
+    ] = None,
+    train_on: Annotated[
+        list[str] | None, typer.Option(metavar="DATA", help="Train or adapt on this, and test on DATA. Repeatable.")
+    ] = None,
+    split_by: Annotated[str, typer.Option(help="Split and resample by geometry (each road) or campaign.")] = "geometry",
+    train_size: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N,...", help="Results to train on. Several sizes give a learning curve."),
+    ] = None,
+    history_size: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N,...", help="Results to adapt to. Several sizes give a learning curve."),
+    ] = None,
+    suite_size: Annotated[int, typer.Option(min=5, help="About how many tests a suite holds.")] = 100,
+    metric: Annotated[Metric, typer.Option(help="The metric that is tested for significance.")] = Metric.apfd,
+    objective: options.ObjectiveOption = options.Objective.balanced,
+    where: options.Where = None,
+    include_seen: options.IncludeSeen = False,
+    model_name: options.ModelName = DEFAULT_NAME,
+    seed: options.Seed = 0,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Training processes; by default one a core or GPU.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler.")] = None,
+    timeout: options.CallTimeout = 120,
+    out: options.Reports = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare tools over seeds, for a paper.
+
+    Recipes, models, baselines and outside tools order the same suites. Each pair gets a difference, an interval, a
+    p-value and an effect size. The same command resumes, and nothing is registered.
+    """
+    from roadrank.evaluation import records, tables
+
+    findings = roadrank.compare(
+        roadrank.read(*data).where(options.wanted_values(where)),
+        recipes=["" if text == "default" else text for text in recipe or ()],  # PowerShell 5 drops an empty argument
+        models=model or (),
+        urls=url or (),
+        baselines=baseline or (),
+        train_on=roadrank.read(*train_on) if train_on else None,
+        model_name=model_name,
+        workers=workers,
+        scheduler=scheduler,
+        design=design.value,
+        folds=folds,
+        hold_out=hold_out or [],
+        split_by=split_by,
+        seeds=seeds,
+        seed=seed,
+        suite_size=suite_size,
+        train_sizes=_sizes(train_size, "--train-size"),
+        history_sizes=_sizes(history_size, "--history-size"),
+        metric=metric.value,
+        objective=objective.value,
+        include_seen=include_seen,
+        timeout_s=timeout,
+    )
+    findings.repeat["command"] = ["roadrank", *sys.argv[1:]]
+    folder = records.keep_comparison(findings, out)
+    if as_json:
+        print_json(findings.to_json() | {"folder": folder})
+    else:
+        print_findings(findings, tables.of_findings(findings))
+    log.info("Report: %s", folder / "report.html")
+
+
+def _sizes(texts: list[str] | None, option: str) -> list[int]:
+    words = [word for text in texts or () for word in re.split(r"[,\s]+", text.strip())]
+    require(all(map(str.isdecimal, words)), f"{option} takes whole numbers, such as 50,100,200")
+    return list(map(int, words))
