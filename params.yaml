@@ -2,7 +2,7 @@
 # A null leaves the setting to the experiment, or to the sweep if it is in the search space.
 data:
   path: data  # a file or folder of results
-  simulated_tests: 4000  # while that folder holds none
+  simulated_tests: 2000  # while that folder holds none
   split_by: geometry  # or campaign
 experiment: null  # such as scratch or roadfury
 seed: null

@@ -30,7 +30,7 @@ Call = Callable[[Any, IdleWatch], Awaitable[bytes | None]]
 Observer = Callable[[str, str, float], None]  # a call's name, status and seconds
 HistoryFigures = Callable[[Model, Scores, Bools], dict[str, float]]
 
-_QUICK_S = 0.01  # the longest that scoring may hold the event loop
+_QUICK_S = 0.03  # the longest that scoring may hold the event loop, by an estimate that errs on the slow side
 _INVALID = grpc.StatusCode.INVALID_ARGUMENT
 
 

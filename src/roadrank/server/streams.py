@@ -1,4 +1,4 @@
-"""Reading a call's messages and working on them while more arrive."""
+"""Reading a call's messages and working on them in chunks."""
 
 import asyncio
 import time
@@ -12,9 +12,9 @@ from roadrank.server.limits import Limits, Refusal
 
 T = TypeVar("T")
 
-_CHUNK_MESSAGES = 32
+_CHUNK_MESSAGES = 64
 _CHUNK_BYTES = 256 * 2**10
-_QUICK_BYTES = 100 * 2**10
+_QUICK_BYTES = 2 * _CHUNK_BYTES
 
 
 class IdleWatch:
@@ -44,39 +44,37 @@ async def work_through(
     take: Callable[[T], None],
     work_if_quick: Callable[[list[bytes]], T | None] = lambda chunk: None,
 ) -> None:
-    """Runs `work` on a thread for each chunk of the stream, at least once, and gives the results to `take` in order.
+    """Works on each chunk of the stream, at least once, and gives the results to `take` in order.
 
-    A call has one chunk with the workers at a time. That bounds its memory, and lets other calls' chunks in between.
-    The last chunk is offered to `work_if_quick` on the event loop first: the client is waiting by then, and handing
-    a few roads to a thread takes about as long as scoring them.
+    A chunk is offered to `work_if_quick` on the event loop first, since handing usual roads to a thread costs about as
+    much as scoring them. Otherwise `work` runs on a thread. A call has one chunk in hand at a time, which bounds its
+    memory and lets other calls' chunks in between.
     """
-    loop = asyncio.get_running_loop()
-    working: asyncio.Future[T] | None = None
+
+    async def work_on(chunk: list[bytes], size: int) -> None:
+        if size > _QUICK_BYTES or (done := work_if_quick(chunk)) is None:
+            watch.pause()
+            done = await asyncio.get_running_loop().run_in_executor(workers, work, chunk)
+            watch.touch()
+        take(done)
+
     chunk: list[bytes] = []
     messages = stream_bytes = chunk_bytes = 0
-    try:
-        while (message := await context.read()) is not grpc.aio.EOF:
-            watch.touch()
-            chunk.append(message)
-            chunk_bytes += len(message)
-            messages += 1
-            if messages > limits.tests_per_stream:
-                raise Refusal(f"a stream may hold at most {limits.tests_per_stream:,} tests")
-            if (stream_bytes := stream_bytes + len(message)) > limits.stream_bytes:
-                raise Refusal(f"a stream may hold at most {limits.stream_bytes:,} bytes")
-            if len(chunk) >= _CHUNK_MESSAGES or chunk_bytes >= _CHUNK_BYTES:
-                if working:
-                    take(await working)
-                working, chunk, chunk_bytes = loop.run_in_executor(workers, work, chunk), [], 0
-        watch.pause()
-        quick = work_if_quick(chunk) if chunk and chunk_bytes <= _QUICK_BYTES else None
-        if working:
-            take(await working)
-        if chunk or not working:
-            take(await loop.run_in_executor(workers, work, chunk) if quick is None else quick)
-    finally:
-        if working and not working.cancel() and not working.cancelled():
-            working.exception()  # marks a failure as seen, where the call ended before awaiting it
+    while (message := await context.read()) is not grpc.aio.EOF:
+        watch.touch()
+        chunk.append(message)
+        chunk_bytes += len(message)
+        messages += 1
+        if messages > limits.tests_per_stream:
+            raise Refusal(f"a stream may hold at most {limits.tests_per_stream:,} tests")
+        if (stream_bytes := stream_bytes + len(message)) > limits.stream_bytes:
+            raise Refusal(f"a stream may hold at most {limits.stream_bytes:,} bytes")
+        if len(chunk) >= _CHUNK_MESSAGES or chunk_bytes >= _CHUNK_BYTES:
+            await work_on(chunk, chunk_bytes)
+            chunk, chunk_bytes = [], 0
+    if chunk or not messages:
+        await work_on(chunk, chunk_bytes)
+    watch.pause()
 
 
 async def confirm_complete(context: Any) -> None:
