@@ -2,8 +2,8 @@
 
     python benchmarks/commands.py [--scale 10] [PART...]
 
-The parts are start, prioritize, import, features, train and evaluate. Beside each time stands its ratio to a
-floor from the same run: the least that Python needs for the same input.
+The parts are start, prioritize, import, python, train, sweep, evaluate, compare, record and run. Beside a time stands
+its ratio to a floor from the same run: the least that Python needs for the same input. Memory is the largest process's.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -21,9 +22,10 @@ from pathlib import Path
 import numpy as np
 
 import roadrank
-from roadrank.features.curvature import Curvature
+from roadrank.evaluation import baselines
+from roadrank.places import SHIPPED_MODEL
 from roadrank.roads import store
-from roadrank.roads.geometry import Roads, trace
+from roadrank.roads.geometry import Roads
 from roadrank.simulation.results import simulate
 
 SENSODAT_TESTS, SAMPLE_TESTS = 32_580, 956
@@ -32,7 +34,7 @@ ROADRANK = [sys.executable, "-m", "roadrank"]
 MEASURE = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+assert subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) < 2  # 1 is a finding
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 
@@ -102,13 +104,11 @@ def import_(scale):
     report(f"data import, {count:,} .xodr files in a zip", ["data", "import", "set.zip"], floor)
 
 
-def features(scale):
-    roads, ranker = results(SENSODAT_TESTS * scale).roads, roadrank.load("shipped")
-    jobs = {"features": lambda: [Curvature()(trace(block)) for block in roads.blocks()]}
-    for name, job in (jobs | {"features and network": lambda: ranker.model.score(roads)}).items():
-        start_s = time.perf_counter()
-        job()
-        print(f"{f'{name}, {len(roads):,} roads':<44}{len(roads) / (time.perf_counter() - start_s):8.0f} a second")
+def python(scale):
+    tests, ranker = results(SENSODAT_TESTS * scale), roadrank.load("shipped")
+    jobs = {"rank": lambda: ranker.rank(tests), "with_history": lambda: ranker.with_history(tests)}
+    for name, job in jobs.items():
+        print(f"{f'{name} from Python, {len(tests):,} tests':<44}{timeit.timeit(job, number=1):8.2f} s", flush=True)
 
 
 def train(scale):
@@ -123,7 +123,37 @@ def train(scale):
 def evaluate(scale):
     store.write(results(SENSODAT_TESTS * scale), Path("set.parquet"))
     report("evaluate", ["evaluate", "set.parquet", "--model", "shipped"])
-    report("evaluate --full", ["evaluate", "set.parquet", "--model", "shipped", "--full"])
+
+
+def sweep(scale):
+    store.write(results(1000 * scale), Path("set.parquet"))
+    report(f"sweep, 6 trials on {1000 * scale:,} results", ["sweep", "data.path=set.parquet", "sweep.trials=6"])
+
+
+def compare(scale):
+    store.write(results(1000 * scale), Path("set.parquet"))
+    tools = [f"--model={model}" for model in ("shipped", "pretrained", SHIPPED_MODEL)]
+    tools += [f"--baseline={name}" for name in baselines.NAMES]
+    report(f"compare, 9 tools on {1000 * scale:,} results", ["compare", "set.parquet", *tools])
+
+
+def record(scale):
+    store.write(results(10_000 * scale), Path("set.parquet"))
+    report(f"results add, {10_000 * scale:,} results", ["results", "add", "set.parquet"])
+    report("results list", ["results", "list"])
+    report("monitor", ["monitor"])
+
+
+def run(_scale):
+    """The whole machine's processor time, on Linux: workers come from a fork server, whose time no parent is told."""
+
+    def busy_s():
+        user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+        return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+    before_s = busy_s()
+    report("run", ["run"])
+    print(f"{'run, processor time':<44}{busy_s() - before_s:8.2f} s")
 
 
 @contextlib.contextmanager
@@ -135,7 +165,10 @@ def empty_project():
         yield
 
 
-PARTS = {part.__name__.rstrip("_"): part for part in (start, prioritize, import_, features, train, evaluate)}
+PARTS = {
+    part.__name__.rstrip("_"): part
+    for part in (start, prioritize, import_, python, train, sweep, evaluate, compare, record, run)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

@@ -21,12 +21,12 @@ def known_sets(folder):
     return {name: known_set(Path(folder), name) for name in SET_UPS}
 
 
-def trained_on(results):
+def trained_on(results, split_by="geometry"):
     """The path of the model, which is kept so that a stopped run resumes. Two folds calibrate it."""
     recipe = recipe_for(["experiment=champion", "trainer.folds=2"])
     path = Path("outputs", "held-out", f"{recipe.weights_digest}-{results.fingerprint}.onnx")
     if not path.exists():
-        model = train(recipe, Dataset(results, "campaign"), Tracking("training"))
+        model = train(recipe, Dataset(results, split_by), Tracking("training"))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(model.onnx_bytes)
     return path
@@ -34,4 +34,4 @@ def trained_on(results):
 
 def trained_without(folder, tests):
     known = TestSet.join(list(known_sets(folder).values()))
-    return trained_on(known.take(~RoadIndex(tests.signatures).contains(known.signatures)))
+    return trained_on(known.take(~RoadIndex(tests.signatures).contains(known.signatures)), "campaign")

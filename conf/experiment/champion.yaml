@@ -1,5 +1,4 @@
 # @package _global_
-# Makes models/champion.onnx: the default recipe, on every split of what models/gather.py writes.
+# Makes models/champion.onnx: the default recipe, learning from every split.
 seed: 1
-data: {split_by: campaign}
 trainer: {refit: true}

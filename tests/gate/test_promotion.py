@@ -132,7 +132,7 @@ def test_a_weak_model_does_not_replace_the_shipped_one_on_its_training_roads(cli
     assert not checks(verdict)["no loss"]["passed"]
 
 
-def knowing(model, results, logit):
+def knowing(model, results, logit, **card):
     """As if trained on all these results, with these out-of-fold scores."""
     return altered(
         model,
@@ -140,7 +140,7 @@ def knowing(model, results, logit):
         seen_failed=results.failed,
         seen_driver=0 * results.outcome,
         seen_out_of_fold=logit,
-        lineage={"origin": "real"},
+        **card,
     )
 
 
@@ -155,7 +155,7 @@ def test_a_model_that_only_equals_the_incumbent_with_its_history_is_promoted(res
     few, shipped, thresholds = results.take(np.arange(600)), roadrank.load("shipped"), read_thresholds()
     adapted = shipped.with_history(results.take(np.arange(600, 1080)))
     logit = adapted.model.score(few.roads).basis @ adapted.adaptation.weights
-    challenger = Model(knowing("shipped", few, logit), "challenger")
+    challenger = Model(knowing("shipped", few, logit, lineage={"split_by": "geometry"}), "challenger")
     judging = roads.choose(few, challenger, shipped.model)
     rankings = evidence.rankings(few, judging, challenger, shipped.model)
     with_history = gain(rankings.with_history)

@@ -25,11 +25,11 @@ class _Hypothesis(NamedTuple):
 
 # They are averaged by their evidence, so a short history moves little unless the model is plainly wrong on it.
 _HYPOTHESES = [
-    _Hypothesis(0.82, 0.2, (1.0, 0.1), (0, 0.01), (0, 0.01)),  # the driver that the model was trained on
+    _Hypothesis(0.83, 0.2, (1.0, 0.1), (0, 0.01), (0, 0.01)),  # the driver that the model was trained on
     _Hypothesis(0.07, 0.25, (0.35, 0.2), (0, 0.01), (0, 0.01)),  # one like it, but less predictable
-    _Hypothesis(0.01, 2.5, (0.6, 0.3), (0, 0.05), (0, 0.05)),  # one like it, failing more or less often
-    _Hypothesis(0.05, 2.5, (0.05, 0.2), (0.1, 0.1), (0.25, 0.3)),  # another driver
-    _Hypothesis(0.04, 2.5, (0.05, 0.2), (0.05, 0.3), (0.2, 1.3)),  # another, whom the traits explain closely
+    _Hypothesis(0.05, 2.5, (0.6, 0.3), (0, 0.05), (0, 0.05)),  # one like it, failing more or less often
+    _Hypothesis(0.02, 2.5, (0, 0.2), (0.1, 0.1), (0.25, 0.3)),  # another driver
+    _Hypothesis(0.015, 2.5, (0, 0.2), (0.05, 0.3), (0.2, 1.3)),  # another, whom the traits explain closely
 ]
 # A longer history settles every weight by itself, so that a hypothesis for each stand-in would only take time.
 _SHORT_HISTORY_ROADS = 3000
