@@ -2,6 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 RECIPES := itep4sdc kseresnet roadfury rte4sdc eaglesemble
+# What the sweeps in docs/benchmarks.md chose on SensoDat. The last two recipes also train for half their usual epochs.
+TUNED_kseresnet := model.blocks=4 model.dropout=0.26444745987645224 model.kernel=5 model.width=64 \
+	trainer.learning_rate=0.002099253947579213 trainer.weight_decay=0.10595897111084039
+TUNED_itep4sdc := model.bidirectional=false model.cells=250 \
+	trainer.learning_rate=0.00034890750812999275 trainer.weight_decay=0.016480048023605507
+TUNED_rte4sdc := model.dropout=0.2675319002346239 model.layers=4 model.width=64 \
+	trainer.learning_rate=0.0006903521707993515 trainer.weight_decay=0.16535287267210003
+TUNED_eaglesemble := trainer.batch_size=32 trainer.learning_rate=0.0008428303845098716 \
+	trainer.weight_decay=0.0029723442531939316 trainer.max_epochs=30
+TUNED_roadfury := model.dropout=0.16464405117819741 model.layers=3 model.width=32 \
+	trainer.learning_rate=0.0008996299860535253 trainer.weight_decay=0.0033231029278824576 \
+	trainer.max_epochs=36 trainer.average_from_epoch=24
 
 .PHONY: run test lint install lock recipes test-windows
 
@@ -36,4 +48,5 @@ lock:  ## Resolves pyproject.toml again, holding the versions in .venv where it 
 recipes: $(INSTALLED)  ## Compares our recipe, the published ones and the baselines on the test split of DATA
 	$(BIN)/roadrank compare $(DATA) --design test-split --seeds 3 --objective apfd --out outputs/recipes \
 		--recipe 'ours:' $(foreach name,$(RECIPES),--recipe '$(name): experiment=$(name) $(TUNED_$(name))') \
+		--recipe 'rte4sdc as published: experiment=rte4sdc' \
 		$(foreach name,boosting curvature turning length shortest random,--baseline $(name))

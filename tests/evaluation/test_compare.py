@@ -100,7 +100,8 @@ def test_no_tool_learns_from_a_road_that_it_is_tested_on(results, design):
 def test_learning_from_one_set_and_testing_on_another_leaves_out_the_roads_of_both(results):
     known, tests, (tool, calls) = results.take(np.arange(100)), results.take(np.arange(80, 200)), recorder()
     roadrank.compare(tests, train_on=known, functions={"recorder": tool}, seeds=1)
-    assert calls[0][0] == starts(known) and set(calls[0][1]) == starts(tests) - starts(known)
+    assert calls[0][0] == starts(known) and {*calls[0][1], *calls[1][1]} == starts(tests) - starts(known)
+    assert len({frozenset(suite) for _, suite in calls}) == 100  # though one suite could hold them all
 
 
 def test_the_size_of_the_history_does_not_change_the_suites(cli, results):

@@ -38,6 +38,13 @@ def test_the_set_up_comes_from_the_options_then_the_files_and_else_is_sensodats(
     assert "oob-tolerance" in cli("prioritize", "set.parquet", "--oob-tolerance", 95, code=2).err
 
 
+def test_a_budget_can_be_kept_under_every_set_up(suite):
+    shipped = roadrank.load()
+    assert all(
+        0 < len(shipped.with_set_up(*own.set_up).rank(suite).within(200).ids) < 40 for own in shipped.model.card.drivers
+    )
+
+
 def test_serve_and_execute_take_the_set_up(suite):
     expected = roadrank.load().with_set_up(*CPS).rank(suite)
     with serve_command(*CPS_OPTIONS) as server:

@@ -34,6 +34,13 @@ def test_states_of_another_form_cost_a_result_nothing(states):
     assert (run.outcome, run.duration_s, run.trajectory) == (1, 8, b"")
 
 
+@pytest.mark.parametrize("margin", [-0.8, "-0,8", "\N{MINUS SIGN}0.8"])
+def test_a_margin_as_people_type_it(margin):
+    assert (
+        roadrank.read(write_json("test.json", cps_test([]) | {"min_oob_distance": margin})).min_oob_distance_m == -0.8
+    )
+
+
 @needs_shared
 def test_real_failing_runs_stray_further():
     for name in ("scissor-sample", "frenetic-logs.json.gz"):

@@ -18,6 +18,7 @@ from roadrank.roads.testset import TestSet
 from roadrank.schemas import STRICT
 
 _SUITES, _FEWEST_ROUNDS = 100, 2  # the tests are dealt into suites again and again, until there are this many
+_FEWEST_TO_HALVE = 20
 _FEWEST_CAMPAIGNS = 5  # to resample
 
 
@@ -101,7 +102,8 @@ def plan_of(pool: TestSet, design: Design, parts: list[tuple[Bools, Bools]], wor
     require(
         tested.sum() >= 10, f"only {tested.sum()} tests are on roads that the tools cannot learn from; 10 are needed"
     )
-    counts = [max(round(test.sum() / design.suite_size), 1) for _, test in parts]
+    # A fold that made a single suite would make the same one each time, and any difference would get an A12 of 1.
+    counts = [max(round(test.sum() / design.suite_size), 1 + (test.sum() >= _FEWEST_TO_HALVE)) for _, test in parts]
     rounds, rng = max(-(-_SUITES // sum(counts)), _FEWEST_ROUNDS), np.random.default_rng(design.seed)
     planned, drawn, failed = [], 0, pool.failed
     for number, ((known, test), count) in enumerate(zip(parts, counts, strict=True)):

@@ -79,6 +79,8 @@ class Findings:
 
     def _verdict(self, pair: Pair) -> str:
         lead = f"{pair.first} leads {pair.second} by {pair.difference:.3f} {TITLES[self.judge.metric]}"
+        if pair.difference < 0.0005:
+            return f"{pair.first} and {pair.second} have the same {TITLES[self.judge.metric]}."
         if np.isnan(pair.p_value):
             return f"{lead}, but there are too few results to tell that from chance."
         p_value = "p < 0.001" if pair.p_value < 0.001 else f"p = {pair.p_value:.2g}"

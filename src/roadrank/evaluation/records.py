@@ -22,7 +22,13 @@ from roadrank.text import markdown_text, without_nan
 log = logging.getLogger(__name__)
 
 _TREATMENT = ("sample", "suite", "sample_size", "subject_size", "invalid", *metrics.TITLES, "invalid_selection")
-_DOCUMENT = "\\documentclass{article}\n\\begin{document}\n\\input{tables}\n\\end{document}\n"
+_DOCUMENT = r"""\documentclass{article}
+\setlength{\textwidth}{19cm}
+\setlength{\oddsidemargin}{-1.3cm}
+\begin{document}
+\input{tables}
+\end{document}
+"""
 
 
 def keep_comparison(findings: Findings, folder: Path | None = None) -> Path:

@@ -100,7 +100,9 @@ def over_seeds(found: Gain, by_seed: Floats) -> tuple[float, float]:
     variances = np.array([found.standard_error**2, by_seed.var(ddof=1) / seeds if seeds > 1 else 0])
     if (error := math.sqrt(variances.sum())) < 1e-12:
         return 0, float(abs(by_seed.mean()) < 1e-12)
-    freedom = error**4 / (variances**2 / [found.degrees_of_freedom, max(seeds - 1, 1)]).sum()
+    # A few seeds can agree by luck, and would then hide how few they are. So their variance counts several times here.
+    shares = variances * [1, 1 + 6 / max(seeds - 1, 1)]
+    freedom = shares.sum() ** 2 / (shares**2 / [found.degrees_of_freedom, max(seeds - 1, 1)]).sum()
     p_value = 2 * special.stdtr(freedom, -abs(by_seed.mean()) / error)
     return float(special.stdtrit(freedom, 0.975)) * error, float(p_value)
 

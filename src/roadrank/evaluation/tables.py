@@ -36,7 +36,7 @@ class Table:
     def latex(self) -> str:
         columns = "".join("l" if column in self.left else "r" for column in range(len(self.header)))
         header, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in (self.header, *self.rows))
-        lines = [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(self.title)}}}"]
+        lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{latex_text(self.title)}}}"]
         lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
         return "\n".join([*lines, r"\end{table}", ""])
 

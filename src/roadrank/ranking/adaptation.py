@@ -52,7 +52,10 @@ class Adaptation:
 def unadapted(model: Model) -> Adaptation:
     weights = np.zeros(model.basis_size)
     weights[1] = 1
-    return Adaptation(weights, None if model.driver.seconds is None else np.array(model.driver.seconds))
+    # A driver whose results had no durations borrows those of the nearest, or a budget could not be kept.
+    timed = [driver for driver in (model.driver, *model.card.drivers) if driver.seconds is not None]
+    nearest = timed[model.driver.set_up.nearest([driver.set_up for driver in timed])] if timed else None
+    return Adaptation(weights, np.array(nearest.seconds) if nearest else None)
 
 
 def adapt(

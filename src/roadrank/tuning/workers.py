@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import torch
+from tqdm import tqdm
 
 from roadrank import plugins
 from roadrank.errors import UserError
@@ -71,6 +73,7 @@ class _Local:
 
 def _set_up_worker(cores: int, gpu: int | None) -> None:
     hardware.core_share = cores
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which Python reports as leaked once the worker is ended
     if gpu is not None:
         torch.cuda.set_device(gpu)
 

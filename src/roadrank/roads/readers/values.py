@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from functools import lru_cache
 
 from roadrank.roads.testset import FAILED, NO_RESULT, PASSED
@@ -60,7 +61,7 @@ def amount(value: object, name: str) -> float:
 def margin(value: object) -> float:
     """NaN for what is no finite number. A margin only adds to a result, so it never makes a file unreadable."""
     try:
-        number = math.nan if value is None else float(str(value).replace(",", "."))
+        number = float(unicodedata.normalize("NFKC", str(value)).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return math.nan
     return number if math.isfinite(number) else math.nan
