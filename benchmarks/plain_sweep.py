@@ -68,7 +68,10 @@ def objective(trial):
     for recipe in RECIPE.members or [RECIPE]:
         train, validation = (
             DataLoader(
-                [EXAMPLES[row] for row in np.flatnonzero(rows)], recipe.trainer.batch_size, shuffle, collate_fn=collate
+                [EXAMPLES[row] for row in np.flatnonzero(rows)],
+                recipe.trainer.batch_size_for(rows.sum()),
+                shuffle,
+                collate_fn=collate,
             )
             for rows, shuffle in ((SPLITS.train, True), (SPLITS.validation, False))
         )

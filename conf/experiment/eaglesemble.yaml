@@ -8,4 +8,4 @@ model:
     - model=transformer model.standardise=false
     - model=transformer model.standardise=false
     - model=transformer
-trainer: {max_epochs: 60, learning_rate: 1e-3, weight_decay: 1e-4, schedule: cosine, patience: 15}
+trainer: {max_epochs: 60, batch_size: 32, learning_rate: 1e-3, weight_decay: 1e-4, schedule: cosine, patience: 15}

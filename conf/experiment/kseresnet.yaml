@@ -3,4 +3,4 @@ defaults:
   - override /features: kseresnet
   - override /model: se_resnet
 model: {standardise: false}
-trainer: {max_epochs: 40, learning_rate: 5e-4, weight_decay: 0, schedule: constant}
+trainer: {max_epochs: 40, batch_size: 32, learning_rate: 5e-4, weight_decay: 0, schedule: constant}

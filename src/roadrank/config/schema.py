@@ -38,7 +38,7 @@ class TrainerConfig:
     """Any other key of the group is an argument of Lightning's Trainer."""
 
     max_epochs: NonNegativeInt
-    batch_size: Annotated[int, Field(ge=2)]
+    batch_size: Annotated[int, Field(ge=2)] | None
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
     schedule: Literal["one_cycle", "cosine", "constant"]
@@ -57,6 +57,9 @@ class TrainerConfig:
         require(self.folds != 1, "trainer.folds is 0, or 2 or more")
         require(self.folds != 0 or not self.refit, "trainer.refit leaves no held-out road, so it needs trainer.folds")
         return self
+
+    def batch_size_for(self, results: int) -> int:
+        return self.batch_size or (64 if results >= 10_000 else 32)
 
 
 @dataclass(config=STRICT)

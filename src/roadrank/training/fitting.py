@@ -90,9 +90,8 @@ def fit(recipe: Recipe, dataset: Dataset, rows: Ints, validation: Ints, tracking
             examples = with_margins(examples, dataset, rows)
         if isinstance(network, HazardNetwork):
             examples = with_traces(examples, dataset, network, recipe)
-        data = RoadDataModule(
-            examples, rows, validation, recipe.trainer.batch_size, network.gap_steps, recipe.config.seed
-        )
+        batch_size = recipe.trainer.batch_size_for(len(rows))
+        data = RoadDataModule(examples, rows, validation, batch_size, network.gap_steps, recipe.config.seed)
         optimise(
             RiskModule(network, loss_function(recipe.config.loss), recipe.trainer, recipe.config.seed),
             data,

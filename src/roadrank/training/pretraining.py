@@ -66,6 +66,6 @@ def pretrained(recipe: Recipe, folder: Path | None = None, name: str = "pre-trai
     assert isinstance(network, HazardNetwork)
     network.keep_heads(range(2) if network.drivers > 1 else [0, 0])
     torch.set_num_threads(hardware.threads(own.trainer, network))
-    data = RoadDataModule(examples, rows, rows[:0], own.trainer.batch_size, network.gap_steps, seed)
+    data = RoadDataModule(examples, rows, rows[:0], own.trainer.batch_size_for(len(rows)), network.gap_steps, seed)
     optimise(SurvivalModule(network, CrossEntropy(), own.trainer, seed), data, own, Tracking(name, folder))
     return replace(recipe, weights={key: weight.cpu().numpy() for key, weight in network.state_dict().items()})

@@ -48,6 +48,8 @@ def space_to_resume(study: optuna.Study, identity: Values, run: Run | None) -> V
     # A setting that only one of two releases has cannot have been changed by the user.
     old, new = began["settings"], identity["settings"]
     keys = old.keys() | new.keys() if began.get("code") == identity["code"] else old.keys() & new.keys()
+    if began.get("code") != identity["code"] and new.get("trainer.batch_size") == "null":  # 0.1.0 recorded its default
+        keys -= {"trainer.batch_size"}
     if differing := sorted(key for key in keys if old.get(key) != new.get(key)):
         changed.append(f"settings ({', '.join(differing[:5])})")
     require(

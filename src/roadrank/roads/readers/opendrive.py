@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import itemgetter
 from pathlib import PurePath
 from xml.parsers import expat
@@ -39,7 +40,8 @@ def read(path: PurePath, data: bytes) -> Iterator[Record]:
     for road in roads:
         try:
             if "test_id" in header or "test_outcome" in header:  # SensoDat's: the organisers take each geometry's start
-                points = np.array(list(map(itemgetter("x", "y"), road.geometries)), float).view(complex).ravel()
+                x_and_y = chain.from_iterable(map(itemgetter("x", "y"), road.geometries))
+                points = np.fromiter(map(float, x_and_y), float).view(complex)
             else:
                 points = _followed(road)[:: -1 if road.directions == {False} else 1]
         except KeyError as error:
