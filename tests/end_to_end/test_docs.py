@@ -1,5 +1,7 @@
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -42,7 +44,7 @@ def test_links_lead_somewhere_and_commands_parse(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
-        assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', '[ -]')}$", linked.read_text()), anchor
+        assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', ',?[ -]')}$", linked.read_text()), anchor
     for words in commands(page):
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
@@ -53,19 +55,52 @@ def test_links_lead_somewhere_and_commands_parse(page):
                 compose_config(job)
 
 
-def test_the_walkthrough(cli, results):
+def test_the_guide_to_tuning_promoting_and_deploying(cli, results):
     """Every command as it stands, but for the download, and with the server on a free port."""
     write_json("results.json", competition_tests(results.take(np.arange(1300))))
     with zipfile.ZipFile("sensodat.zip", "w") as archive:  # in place of the download
         archive.write("results.json")
     served = {"promote": "models:/roadrank/1", "rollback": "shipped"}
     with serve_command() as server:
-        for words in commands(ROOT / "docs" / "walkthrough.md"):
+        for words in commands(ROOT / "docs" / "guide-deploy.md"):
             if words[0] != "serve" and "fetch" not in words:
                 cli(*words)
             if expected := served.pop(words[0], None):
                 wait_until(lambda expected=expected: Client(server.address).model() == expected)
     assert not served and Path("tool/models/roadrank-1.onnx").exists()
+
+
+def test_the_guide_to_a_nightly_suite(cli, monkeypatch):
+    shutil.copytree(ROOT / "examples", "examples")
+    monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    ended = {}
+    for words in commands(ROOT / "docs" / "guide-nightly.md"):
+        ended[words[0]] = cli(*words, code=int(words[0] in ("execute", "monitor")))
+    assert "a regression" in ended["execute"].out and Path("junit.xml").exists() and "Drift" in ended["monitor"].out
+    assert "by models:/demo-simulated/1" in ended["prioritize"].err
+
+
+def test_the_guide_to_comparing_tools(cli):
+    page = ROOT / "docs" / "guide-compare.md"
+    Path("my_tool.py").write_text(blocks(page, "python")[0])
+    for words in commands(page):
+        out = cli(*words).out
+        assert words[0] == "data" or ("A12" in out and "no valid order" not in out)
+    named = re.findall(r"`((?:paper|curves)/\S+)`", page.read_text())
+    assert len(named) == 5 and all(Path(name).stat().st_size for name in named)
+
+
+def test_the_readme_shows_what_its_example_prints(cli):
+    shutil.copytree(ROOT / "examples", "examples")
+    command, *shown = blocks(ROOT / "README.md", "console")[0].splitlines()
+    ended = cli(*command.split()[2:])
+    assert (ended.err + ended.out).splitlines() == shown
+
+
+def test_the_example_of_comparing_from_python(results):
+    write_json("results.json", competition_tests(results.take(np.arange(200))))
+    exec(blocks(ROOT / "docs" / "comparing.md", "python")[0], names := {})
+    assert names["findings"].pairs[0].first == "shipped"
 
 
 def test_the_python_example():
