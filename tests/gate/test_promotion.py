@@ -7,7 +7,7 @@ from threading import Barrier
 
 import numpy as np
 import pytest
-from helpers import SENSODAT, altered, backwards, needs_shared, register, set_champion
+from helpers import SENSODAT, SHARED, altered, backwards, needs_shared, register, set_champion
 
 import roadrank
 from roadrank.evaluation.metrics import auc
@@ -201,3 +201,10 @@ def test_the_newest_software_version_judges_and_older_ones_only_fill_up(results)
     for newest, judging in ((300, 300), (10, 310)):
         software = np.repeat(np.array(["v1", "v2", "v3"], object), [1200 - newest, 300, newest])
         assert roads.choose(replace(results, software=software), shipped, shipped).rows.sum() == judging
+
+
+@needs_shared
+def test_roads_that_the_shipped_model_learned_under_another_set_up_can_be_used(cli):
+    """This file states no set-up, so the shipped model would serve it with SensoDat's head."""
+    cli("train", f"data.path={SHARED / 'data' / 'scissor-towns.json'}")
+    assert "promoted" in cli("promote", "challenger").out

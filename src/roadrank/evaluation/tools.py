@@ -92,9 +92,9 @@ class Local(Tool):
 
     def __init__(self, model: Model, pool: TestSet, objective: str) -> None:
         self._pool, self._ranker = pool, Ranker.of(model).with_objective(objective)
-        self._scores = model.score(pool.roads, identify=True)
+        self._scores = model.out_of_fold(model.score(pool.roads, identify=True))
         self._has_fold = np.isfinite(model.out_of_fold_logit(pool.signatures))
-        self._predicted = self._plain = self._ranker.predict(model.out_of_fold(self._scores))
+        self._predicted = self._plain = self._ranker.predict(self._scores)
         self._known: Ints = np.zeros(0, np.int64)
 
     def initialize(self, known: Ints, seed: int) -> float:
@@ -102,7 +102,7 @@ class Local(Tool):
             pool, self._known = self._pool, known
             age = version_ages(pool.software[known], pool.run_at[known])
             fitted = self._ranker.fitted(self._scores.take(known), pool.failed[known], pool.duration_s[known], age)
-            self._predicted = fitted.predict(self._ranker.model.out_of_fold(self._scores))
+            self._predicted = fitted.predict(self._scores)
             # Adaptation draws on the file's traits, which on a training road could give the outcome away.
             self._predicted[0, self._has_fold] = self._plain[0, self._has_fold]
         return math.nan

@@ -65,7 +65,7 @@ def _risks(model: Model, results: TestSet, roads: JudgingRoads) -> Floats:
         risks[:2, own] = [unadapted(model).predict(each)[0] for each in (scores, held_out)]
         for number in np.unique(fold[roads.rows[own]]):
             history, suite = roads.history[own] & (fold != number), roads.rows[own] & (fold == number)
-            adaptation = adapt(model, scores.take(history), results.failed[own[history]], None)
+            adaptation = adapt(model, held_out.take(history), results.failed[own[history]], None)
             risks[2, own[suite]] = adaptation.predict(held_out.take(suite))[0]
     return risks
 

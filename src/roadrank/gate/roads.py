@@ -1,6 +1,5 @@
 """Step 1: choose the roads on which the challenger is judged."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,11 +43,11 @@ def choose(results: TestSet, challenger: Model, incumbent: Model, fewest: int = 
     # The validation split chose the challenger's settings, in a sweep or by hand, and so flatters it even out of fold.
     rows = counted & ~(seen & splits.validation)
     set_ups, driver = drivers_of(results)
-    for model, (number, set_up) in itertools.product((challenger, incumbent), enumerate(set_ups)):
-        own = signatures[driver == number]
-        rows[driver == number] &= ~model.seen.contains(own) | np.isfinite(
-            model.for_set_up(set_up).out_of_fold_logit(own)
-        )
+    for number, set_up in enumerate(set_ups):
+        own = driver == number
+        rows[own] &= ~seen[own] | np.isfinite(challenger.for_set_up(set_up).out_of_fold_logit(signatures[own]))
+    # The incumbent may have learned a road under another set-up. That flatters it a little, which is the safe side.
+    rows &= ~incumbent.seen.contains(signatures) | np.isfinite(incumbent.out_of_fold_logits(signatures)).any(1)
     road, age = road_numbers(signatures), version_ages(results.software, results.run_at)
     for oldest in range(age.max() + 1):
         recent = rows & (age <= oldest)

@@ -132,11 +132,23 @@ class Model:
         (rows, index), (intercept, slope) = self._own, self.driver.calibration
         return intercept + slope * index.means(signatures, self.card.seen_out_of_fold[rows])
 
+    def out_of_fold_logits(self, signatures: Floats) -> Floats:
+        """[roads, drivers]: the same under each of its drivers."""
+        return np.column_stack(
+            [self.for_driver(n).out_of_fold_logit(signatures) for n in range(len(self.card.drivers))]
+        )
+
     def out_of_fold(self, scores: Scores) -> Scores:
-        """With the logits of networks that were trained without these roads, where the file has them."""
+        """With the logits of networks that were trained without these roads, where the file has them.
+
+        The heads share their layers, so on such a road any other head could give the outcome away, and gets 0.
+        """
         assert scores.signatures is not None
-        logit, basis = self.out_of_fold_logit(scores.signatures), scores.basis.copy()
-        basis[:, 1] = np.where(np.isnan(logit), basis[:, 1], logit)
+        logits, basis = self.out_of_fold_logits(scores.signatures), scores.basis.copy()
+        own, scored = logits[:, self._number[0]], np.isfinite(logits).any(1)
+        basis[:, 1] = np.where(np.isnan(own), basis[:, 1], own)
+        if self._drivers:
+            basis[scored, 2 : 2 + self._drivers] = np.minimum(np.nan_to_num(logits[scored]), _MOST_DRIVER_LOGIT)
         return replace(scores, basis=basis)
 
     def score(self, roads: Roads, identify: bool = False) -> Scores:
