@@ -77,6 +77,14 @@ def test_two_promotions_at_once_promote_only_one(name, trained, results, monkeyp
     assert [version.decisions[-1]["outcome"] for version in Registry(name).versions()] == outcomes
 
 
+def test_two_users_can_check_their_permission_at_once(name):
+    client = Registry(name, create=True).client
+    for own in (f"{name}-{number}" for number in range(20)):
+        client.create_registered_model(own)
+        with ThreadPoolExecutor(2) as machines:
+            assert list(machines.map(Registry.check_writable, [Registry(own), Registry(own)])) == [None, None]
+
+
 def test_a_claim_is_refused_even_before_the_winner_has_moved_the_alias(name, monkeypatch):
     for _ in range(2):
         register(altered(), name)

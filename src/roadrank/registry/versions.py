@@ -75,7 +75,8 @@ class Registry:
     def check_writable(self) -> None:
         """So that a user without the permission hears of it before the work, and leaves nothing behind."""
         try:
-            with registry_errors():
+            # Where two users add the tag at once, the database refuses one, after the server has allowed both.
+            with registry_errors(), ignoring("BAD_REQUEST"):
                 if location.team_uri() and self.registered_model():
                     self.client.set_registered_model_tag(self.name, "tool", "roadrank")
         except Denied as error:
