@@ -71,7 +71,7 @@ class _Stderr(logging.Handler):
 
 
 def main() -> None:
-    # Python's usual pace of collecting garbage makes importing torch and MLflow, and exiting after it, twice as slow.
+    # Python's usual pace of collecting garbage slows importing torch and MLflow, and exiting after it.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
