@@ -15,7 +15,7 @@ TUNED_roadfury := model.dropout=0.16464405117819741 model.layers=3 model.width=3
 	trainer.learning_rate=0.0008996299860535253 trainer.weight_decay=0.0033231029278824576 \
 	trainer.max_epochs=36 trainer.average_from_epoch=24
 
-.PHONY: run test lint install lock recipes test-windows
+.PHONY: run test test-quick lint install lock recipes test-windows
 
 run: $(INSTALLED)  ## The whole loop, on simulated results or on DATA=...
 	@$(BIN)/roadrank run $(DATA)
@@ -24,9 +24,12 @@ run: $(INSTALLED)  ## The whole loop, on simulated results or on DATA=...
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist worksteal
 
+test-quick: $(INSTALLED)  ## All but the tests that are marked as slow
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
 test-windows: $(INSTALLED)  ## The base install's tests with Windows' Python, under Wine
-	.ci/windows tests/roads tests/features tests/ranking tests/cli tests/server/test_service.py \
-		tests/execution --ignore tests/execution/test_monitor.py -k "not bad_requests and not same_port and not outside_probe"
+	.ci/windows tests/roads tests/results tests/features tests/ranking tests/cli tests/server/test_service.py \
+		tests/execution -k "not bad_requests and not same_port and not outside_probe"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check src tests benchmarks examples models

@@ -23,10 +23,10 @@ import numpy as np
 
 import roadrank
 from roadrank.evaluation import baselines
-from roadrank.places import SHIPPED_MODEL
-from roadrank.roads import store
+from roadrank.results import store
 from roadrank.roads.geometry import Roads
 from roadrank.simulation.results import simulate
+from roadrank.system.places import SHIPPED_MODEL
 
 SENSODAT_TESTS, SAMPLE_TESTS = 32_580, 956
 ROADRANK = [sys.executable, "-m", "roadrank"]
@@ -41,14 +41,19 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 def measured(command, repeats=1):
     runs = [
-        subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)]).split() for _ in range(repeats)
+        subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)]).split()
+        for _ in range(repeats)
     ]
     return np.median(np.array(runs, float), 0)
 
 
 def report(name, command, floor=None, repeats=1):
     seconds, megabytes = measured([*ROADRANK, *command], repeats)
-    ratio = f"  {seconds / measured([sys.executable, '-c', floor], repeats)[0]:.1f}x its floor" if floor else ""
+    ratio = (
+        f"  {seconds / measured([sys.executable, '-c', floor], repeats)[0]:.1f}x its floor"
+        if floor
+        else ""
+    )
     print(f"{name:<44}{seconds:8.2f} s{megabytes:7.0f} MB{ratio}", flush=True)
 
 
@@ -66,7 +71,9 @@ def start(_scale):
     took_s = []
     for _ in range(5):
         start_s = time.perf_counter()
-        with subprocess.Popen([*ROADRANK, "serve", "-p", "0", "--model", "shipped"], stdout=-1, stderr=-3) as server:
+        with subprocess.Popen(
+            [*ROADRANK, "serve", "-p", "0", "--model", "shipped"], stdout=-1, stderr=-3
+        ) as server:
             server.stdout.readline()
             took_s.append(time.perf_counter() - start_s)
             server.terminate()
@@ -75,10 +82,18 @@ def start(_scale):
 
 def prioritize(scale):
     records = results(SAMPLE_TESTS * scale).records()
-    tests = [{"_id": r.id, "road_points": [{"x": p.real, "y": p.imag} for p in r.road.tolist()]} for r in records]
+    tests = [
+        {"_id": r.id, "road_points": [{"x": p.real, "y": p.imag} for p in r.road.tolist()]}
+        for r in records
+    ]
     size = Path("suite.json").write_text(json.dumps(tests, indent=1))
     floor = "import json; json.load(open('suite.json'))"
-    report(f"prioritize, {len(tests):,} tests, {size / 1e6:.0f} MB", ["prioritize", "suite.json"], floor, repeats=3)
+    report(
+        f"prioritize, {len(tests):,} tests, {size / 1e6:.0f} MB",
+        ["prioritize", "suite.json"],
+        floor,
+        repeats=3,
+    )
 
 
 def import_(scale):
@@ -94,7 +109,10 @@ def import_(scale):
             for n, p in enumerate(road.tolist())
         )
 
-    plans, count = [plan_view(record.road) for record in results(500).records()], SENSODAT_TESTS * scale
+    plans, count = (
+        [plan_view(record.road) for record in results(500).records()],
+        SENSODAT_TESTS * scale,
+    )
     with zipfile.ZipFile("set.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for n in range(count):
             info = f'<sdc_test_info test_id="{n}" test_outcome="{("PASS", "FAIL")[n % 2]}" test_duration="{n / 99}"/>'
@@ -108,14 +126,21 @@ def python(scale):
     tests, ranker = results(SENSODAT_TESTS * scale), roadrank.load("shipped")
     jobs = {"rank": lambda: ranker.rank(tests), "with_history": lambda: ranker.with_history(tests)}
     for name, job in jobs.items():
-        print(f"{f'{name} from Python, {len(tests):,} tests':<44}{timeit.timeit(job, number=1):8.2f} s", flush=True)
+        print(
+            f"{f'{name} from Python, {len(tests):,} tests':<44}{timeit.timeit(job, number=1):8.2f} s",
+            flush=True,
+        )
 
 
 def train(scale):
     store.write(results(SENSODAT_TESTS * scale), Path("set.parquet"))
-    report(f"data describe, {SENSODAT_TESTS * scale:,} results", ["data", "describe", "set.parquet"])
+    report(
+        f"data describe, {SENSODAT_TESTS * scale:,} results", ["data", "describe", "set.parquet"]
+    )
     report("train", ["train", "data.path=set.parquet", "model_name=x-simulated"])
-    report("promote", ["promote", "challenger", "--model-name", "x-simulated", "--force", "benchmark"])
+    report(
+        "promote", ["promote", "challenger", "--model-name", "x-simulated", "--force", "benchmark"]
+    )
     for command in (["models", "list"], ["rollback"]):
         report(" ".join(command), [*command, "--model-name", "x-simulated"], "import mlflow")
 
@@ -127,7 +152,10 @@ def evaluate(scale):
 
 def sweep(scale):
     store.write(results(1000 * scale), Path("set.parquet"))
-    report(f"sweep, 6 trials on {1000 * scale:,} results", ["sweep", "data.path=set.parquet", "sweep.trials=6"])
+    report(
+        f"sweep, 6 trials on {1000 * scale:,} results",
+        ["sweep", "data.path=set.parquet", "sweep.trials=6"],
+    )
 
 
 def compare(scale):
@@ -171,7 +199,9 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--scale", type=int, default=1)
     arguments = parser.parse_args()

@@ -4,8 +4,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from roadrank.results.testset import TestSet
 from roadrank.roads.identity import RoadIndex
-from roadrank.roads.testset import TestSet
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking
 from roadrank.training.pipeline import train
@@ -34,4 +34,6 @@ def trained_on(results, split_by="geometry"):
 
 def trained_without(folder, tests):
     known = TestSet.join(list(known_sets(folder).values()))
-    return trained_on(known.take(~RoadIndex(tests.signatures).contains(known.signatures)), "campaign")
+    return trained_on(
+        known.take(~RoadIndex(tests.signatures).contains(known.signatures)), "campaign"
+    )

@@ -26,7 +26,13 @@ MOST_AUC_LOST, BUDGET_ERROR = 0.02, 0.25
 SENSODAT = {"ambiegen": "sensodat-ambiegen.json", "frenetic (SensoDat)": "sensodat-frenetic.json"}
 OTHERS = {
     name.partition(".")[0]: name
-    for name in ("scissor-sample", "scissor-towns.json", "rilast.json.gz", "frenetic.json.gz", "frenetic-logs.json.gz")
+    for name in (
+        "scissor-sample",
+        "scissor-towns.json",
+        "rilast.json.gz",
+        "frenetic.json.gz",
+        "frenetic-logs.json.gz",
+    )
 }
 SIZES = {
     "random": (1, 2, 5, 10, 20, 100, 200),
@@ -43,7 +49,10 @@ class Trial:
 
     def __init__(self, ranker, results, judging):
         self.ranker, self.results, self.judging = ranker, results, judging
-        self.scores, self.road = ranker.model.score(results.roads, identify=True), road_numbers(results.signatures)
+        self.scores, self.road = (
+            ranker.model.score(results.roads, identify=True),
+            road_numbers(results.signatures),
+        )
         self.top = np.argsort(-ranker.priority(ranker.predict(self.scores)), kind="stable")
 
     def history(self, kind, size, rng):
@@ -54,8 +63,14 @@ class Trial:
             rows = self.top[last_night[self.top]][:size]
             return rows, failed[rows], ~last_night
         pool = np.flatnonzero({"failures": failed, "passes": ~failed}.get(kind, everything))
-        rows = rng.choice(pool, min(size, len(pool) // 2), replace=False).repeat(10 if kind == "repeated" else 1)
-        return rows, failed[rows] ^ (rng.random(len(rows)) < 0.05 * (kind == "repeated")), everything
+        rows = rng.choice(pool, min(size, len(pool) // 2), replace=False).repeat(
+            10 if kind == "repeated" else 1
+        )
+        return (
+            rows,
+            failed[rows] ^ (rng.random(len(rows)) < 0.05 * (kind == "repeated")),
+            everything,
+        )
 
     def draw(self, kind, size, rng):
         rows, failed, allowed = self.history(kind, size, rng)
@@ -64,7 +79,11 @@ class Trial:
 
     def measure(self, adapted, suite):
         rows = np.flatnonzero(suite & self.judging)
-        failed, duration_s, scores = self.results.failed[rows], self.results.duration_s[rows], self.scores.take(rows)
+        failed, duration_s, scores = (
+            self.results.failed[rows],
+            self.results.duration_s[rows],
+            self.scores.take(rows),
+        )
         after, before = adapted.predict(scores), self.ranker.predict(scores)
         changes = [
             auc(failed, ranker.priority(after)) - auc(failed, ranker.priority(before))
@@ -72,45 +91,70 @@ class Trial:
         ]
         if np.isnan(budget_s := duration_s.sum() / 5):
             return *changes, np.nan
-        return *changes, duration_s[adapted.order(list(map(str, rows)), after).within(budget_s).rows].sum() / budget_s
+        return *changes, duration_s[
+            adapted.order(list(map(str, rows)), after).within(budget_s).rows
+        ].sum() / budget_s
 
 
 def with_flips(results, percent, rng):
-    return replace(results, outcome=results.outcome ^ (rng.permutation(len(results)) < percent / 100 * len(results)))
+    return replace(
+        results,
+        outcome=results.outcome ^ (rng.permutation(len(results)) < percent / 100 * len(results)),
+    )
 
 
 def column(name, sets, arguments):
     """Flipped training results are given to a model that was trained on half of the set, and judged on the rest."""
     results = sets[name]
-    judging = split(results, "campaign" if name == "rilast" else "geometry").test | (not arguments.test_split)
+    judging = split(results, "campaign" if name == "rilast" else "geometry").test | (
+        not arguments.test_split
+    )
     half = road_numbers(results.signatures) % 2 == 0
     # The model knows the other SensoDat campaign, but no other set's driver, and is not told the set-up.
-    unseen = results if name in SENSODAT else known_sets(arguments.folder)[OTHERS[name].replace("-logs", "")]
+    unseen = (
+        results
+        if name in SENSODAT
+        else known_sets(arguments.folder)[OTHERS[name].replace("-logs", "")]
+    )
     models = trained_without(arguments.folder, unseen), trained_on(results.take(half))
     trial, own = (Trial(roadrank.load(model), results, judging) for model in models)
     for kind, sizes in SIZES.items():
         for size in sizes:
             rng = np.random.default_rng(size)
             if kind == "flipped":
-                histories = (with_flips(results.take(half), size, rng) for _ in range(arguments.draws // 10))
-                yield np.mean([own.measure(own.ranker.with_history(history), ~half) for history in histories], 0)
+                histories = (
+                    with_flips(results.take(half), size, rng) for _ in range(arguments.draws // 10)
+                )
+                yield np.mean(
+                    [own.measure(own.ranker.with_history(history), ~half) for history in histories],
+                    0,
+                )
             else:
                 draws = np.array([trial.draw(kind, size, rng) for _ in range(arguments.draws)])
                 yield draws[np.isfinite(draws[:, 0])].mean(0)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--test-split", action="store_true")
     arguments = parser.parse_args()
-    sets = {name: roadrank.read(arguments.folder / file).results() for name, file in (SENSODAT | OTHERS).items()}
+    sets = {
+        name: roadrank.read(arguments.folder / file).results()
+        for name, file in (SENSODAT | OTHERS).items()
+    }
     rows, misses = [[f"{kind} {size}"] for kind, sizes in SIZES.items() for size in sizes], 0
     for name in sets:
         for row, (*changes, length) in zip(rows, column(name, sets, arguments), strict=True):
             missed = min(changes) < -MOST_AUC_LOST or abs(length - 1) > BUDGET_ERROR
-            row.append(f"{min(changes):+.3f}" + ("" if np.isnan(length) else f", {length:.2f}") + " !"[int(missed)])
+            row.append(
+                f"{min(changes):+.3f}"
+                + ("" if np.isnan(length) else f", {length:.2f}")
+                + " !"[int(missed)]
+            )
             misses += missed
     print_table(["history", *sets], rows)
     sys.exit(1 if misses else 0)

@@ -15,12 +15,14 @@ from held_out import trained_on
 
 import roadrank
 from roadrank.cli.output import print_table
-from roadrank.execution import drift
+from roadrank.monitoring import drift
 from roadrank.ranking.model import Scores
 from roadrank.roads.identity import road_numbers
 
 FOLDER, DRAWS = Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 200
-SENSODAT, TOWNS = (roadrank.read(FOLDER / name).results() for name in ("sensodat-*.json", "scissor-towns.json"))
+SENSODAT, TOWNS = (
+    roadrank.read(FOLDER / name).results() for name in ("sensodat-*.json", "scissor-towns.json")
+)
 RNG = np.random.default_rng(1)
 
 
@@ -34,9 +36,16 @@ def play(model, tests, scores, other_scores, by_budget, timed):
     rows = np.concatenate([chosen(scores, 40, by_budget) for _ in range(30)])
     others = chosen(other_scores, 100, by_budget)
     failed = np.append(tests.failed[rows], TOWNS.failed[others]) ^ (RNG.random(1300) < 0.01)
-    duration_s = np.append(tests.duration_s[rows], TOWNS.duration_s[others]) * (1 if timed else np.nan)
-    observed = drift.observe(model, Scores.join([scores.take(rows), other_scores.take(others)]), failed, duration_s)
-    so_far = (drift.Observed(*(column[:end] for column in vars(observed).values())) for end in range(40, 1201, 40))
+    duration_s = np.append(tests.duration_s[rows], TOWNS.duration_s[others]) * (
+        1 if timed else np.nan
+    )
+    observed = drift.observe(
+        model, Scores.join([scores.take(rows), other_scores.take(others)]), failed, duration_s
+    )
+    so_far = (
+        drift.Observed(*(column[:end] for column in vars(observed).values()))
+        for end in range(40, 1201, 40)
+    )
     return any(map(drift.signs_of_drift, so_far)), bool(drift.signs_of_drift(observed))
 
 
@@ -47,5 +56,8 @@ for _ in range(4):
     both_scores = [model.score(tests.roads, identify=True) for tests in (monitored, TOWNS)]
     for case, outcomes in cases.items():
         outcomes += [play(model, monitored, *both_scores, *case) for _ in range(DRAWS // 4)]
-rows = [[*map(str, case), *(f"{share:.1%}" for share in np.mean(outcomes, 0))] for case, outcomes in cases.items()]
+rows = [
+    [*map(str, case), *(f"{share:.1%}" for share in np.mean(outcomes, 0))]
+    for case, outcomes in cases.items()
+]
 print_table(["cut by a budget", "durations", "false alarms", "change caught"], rows)

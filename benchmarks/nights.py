@@ -19,7 +19,7 @@ from commands import results
 
 import roadrank
 from roadrank.cli.output import print_table
-from roadrank.roads import recorded
+from roadrank.results import recorded
 from roadrank.simulation.drivers import REFERENCE
 from roadrank.simulation.driving import drive
 from roadrank.simulation.results import simulate
@@ -29,8 +29,15 @@ STEPS = {"small": 0.1, "large": 0.3}  # in deviations among plausible drivers
 
 
 def play(seed, step, use_execute):
-    rng, flakes, suite = np.random.default_rng(seed), np.random.default_rng(seed), simulate(TESTS, seed + 50)
-    driver, row_of = REFERENCE + 0.3 * rng.normal(size=len(REFERENCE)), {i: row for row, i in enumerate(suite.ids)}
+    rng, flakes, suite = (
+        np.random.default_rng(seed),
+        np.random.default_rng(seed),
+        simulate(TESTS, seed + 50),
+    )
+    driver, row_of = (
+        REFERENCE + 0.3 * rng.normal(size=len(REFERENCE)),
+        {i: row for row, i in enumerate(suite.ids)},
+    )
     last_night, on_record, wrong = np.zeros(TESTS), np.zeros(TESTS, bool), []
     for night in range(NIGHTS):
         if night % 3 == 0:
@@ -42,7 +49,9 @@ def play(seed, step, use_execute):
             return on_record[row]
 
         if use_execute:
-            execution = roadrank.create_execution(suite, f"v{night // 3}", None, ROOM, "shipped", f"{seed}-{step}")
+            execution = roadrank.create_execution(
+                suite, f"v{night // 3}", None, ROOM, "shipped", f"{seed}-{step}"
+            )
             while test := execution.ask():
                 execution.tell(test, run(row_of[test.id]))
         else:
@@ -57,7 +66,10 @@ def choosing():
     for night in range(10):
         outcomes = suite.outcome ^ (rng.random(len(suite)) < 0.02)
         runs = zip(suite.records(), outcomes.tolist(), strict=True)
-        recorded.add("roadrank", [run._replace(outcome=o, software=f"v{night}", run_at=night) for run, o in runs])
+        recorded.add(
+            "roadrank",
+            [run._replace(outcome=o, software=f"v{night}", run_at=night) for run, o in runs],
+        )
     start_s, row_of = time.perf_counter(), {test_id: row for row, test_id in enumerate(suite.ids)}
     execution = roadrank.create_execution(suite, "v10", model="shipped")
     print(f"starting takes {time.perf_counter() - start_s:.1f} s")
@@ -72,9 +84,16 @@ def choosing():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--first-seed", type=int, default=100, help="the choice of tests was tuned on seeds below 100")
+    parser.add_argument(
+        "--first-seed",
+        type=int,
+        default=100,
+        help="the choice of tests was tuned on seeds below 100",
+    )
     parser.add_argument("--choosing", action="store_true")
     arguments, rows = parser.parse_args(), []
     if arguments.choosing:

@@ -24,7 +24,11 @@ from roadrank.training.losses import loss_function
 from roadrank.training.recipe import recipe_for
 
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-RESULTS, TRIALS, RECIPE = roadrank.read(sys.argv[1]).results(), int(sys.argv[2]), recipe_for(sys.argv[3:])
+RESULTS, TRIALS, RECIPE = (
+    roadrank.read(sys.argv[1]).results(),
+    int(sys.argv[2]),
+    recipe_for(sys.argv[3:]),
+)
 STEPS = feature_set(RECIPE.config.features)(trace(RESULTS.roads))
 ROADS = torch.from_numpy(STEPS.values.T).split(STEPS.counts.tolist())
 EXAMPLES, SPLITS = list(zip(ROADS, RESULTS.failed.tolist(), strict=True)), split(RESULTS)
@@ -39,7 +43,9 @@ class Classifier(lightning.LightningModule):
     def forward(self, padded):
         """Our networks take a batch as one row, with a gap between roads."""
         padded = torch.nn.functional.pad(padded, (0, 0, self.network.gap_steps, 0))
-        places = torch.arange(padded.shape[0] * padded.shape[1]).reshape(padded.shape[:2]) * (padded[:, :, 0] > 0)
+        places = torch.arange(padded.shape[0] * padded.shape[1]).reshape(padded.shape[:2]) * (
+            padded[:, :, 0] > 0
+        )
         return self.network(padded.flatten(0, 1).T, places[:, self.network.gap_steps :])["logit"]
 
     def training_step(self, batch):
@@ -55,16 +61,23 @@ class Classifier(lightning.LightningModule):
         self.validated.clear()
 
     def configure_optimizers(self):
-        return torch.optim.AdamW(self.parameters(), self.learning_rate, weight_decay=self.weight_decay)
+        return torch.optim.AdamW(
+            self.parameters(), self.learning_rate, weight_decay=self.weight_decay
+        )
 
 
 def collate(examples):
     roads, failed = zip(*examples, strict=True)
-    return torch.nn.utils.rnn.pad_sequence(roads, batch_first=True), torch.tensor(failed, dtype=torch.float32)
+    return torch.nn.utils.rnn.pad_sequence(roads, batch_first=True), torch.tensor(
+        failed, dtype=torch.float32
+    )
 
 
 def objective(trial):
-    rate, decay = trial.suggest_float("rate", 1e-4, 5e-3, log=True), trial.suggest_float("decay", 1e-4, 0.3, log=True)
+    rate, decay = (
+        trial.suggest_float("rate", 1e-4, 5e-3, log=True),
+        trial.suggest_float("decay", 1e-4, 0.3, log=True),
+    )
     for recipe in RECIPE.members or [RECIPE]:
         train, validation = (
             DataLoader(
@@ -75,8 +88,14 @@ def objective(trial):
             )
             for rows, shuffle in ((SPLITS.train, True), (SPLITS.validation, False))
         )
-        quiet = {"enable_progress_bar": False, "enable_model_summary": False, "enable_checkpointing": False}
-        trainer = lightning.Trainer(max_epochs=recipe.trainer.max_epochs, gradient_clip_val=1.0, logger=False, **quiet)
+        quiet = {
+            "enable_progress_bar": False,
+            "enable_model_summary": False,
+            "enable_checkpointing": False,
+        }
+        trainer = lightning.Trainer(
+            max_epochs=recipe.trainer.max_epochs, gradient_clip_val=1.0, logger=False, **quiet
+        )
         trainer.fit(Classifier(recipe, rate, decay), train, validation)
     return trainer.callback_metrics["validation_auc"].item()
 

@@ -13,9 +13,9 @@ from held_out import SET_UPS, known_sets, trained_without
 
 import roadrank
 from roadrank.cli.output import print_findings, print_table
-from roadrank.evaluation import tables
 from roadrank.evaluation.metrics import auc
 from roadrank.evaluation.significance import Comparison, gain
+from roadrank.reports import tables
 from roadrank.roads.identity import road_numbers
 from roadrank.roads.splits import folds
 
@@ -23,7 +23,9 @@ SENSODAT, RILAST = "sensodat-*.json", "rilast.json.gz"
 
 
 def by_risk(tests, model, **settings):
-    return roadrank.compare(tests, models=[model], objective="apfd", split_by="campaign", suite_size=10_000, **settings)
+    return roadrank.compare(
+        tests, models=[model], objective="apfd", split_by="campaign", suite_size=10_000, **settings
+    )
 
 
 def with_interval(area, apfd_margin, tests):
@@ -34,11 +36,17 @@ def with_interval(area, apfd_margin, tests):
 def known():
     """The shipped model's out-of-fold scores, each under its set's own head."""
     shipped, rows = roadrank.load("shipped").model, []
-    set_ups = [driver.set_up for driver in shipped.card.drivers]
+    set_ups = [driver.set_up for driver in shipped.card.heads]
     for name, tests in SETS.items():
-        logit = shipped.for_driver(set_ups.index(SET_UPS[name])).out_of_fold_logit(tests.signatures)
+        logit = shipped.for_head(set_ups.index(SET_UPS[name])).out_of_fold_logit(tests.signatures)
         found = gain(
-            Comparison(tests.failed, road_numbers(tests.signatures), np.zeros(len(tests), int), logit, 0 * logit)
+            Comparison(
+                tests.failed,
+                road_numbers(tests.signatures),
+                np.zeros(len(tests), int),
+                logit,
+                0 * logit,
+            )
         )
         rows.append([name, with_interval(auc(tests.failed, logit), found.margin(0.025), tests)])
     print_table(["set", "AUC"], rows)
@@ -48,14 +56,24 @@ def objectives():
     """The same on SensoDat, as the mean over the competition's suite sizes."""
     keys, rows = ("auc", "apfd", "apfdc", "first_fault_s"), []
     for objective in ("apfd", "balanced", "apfdc"):
-        settings = {"models": ["shipped"], "objective": objective, "history_sizes": [0], "seeds": 1, "folds": 2}
+        settings = {
+            "models": ["shipped"],
+            "objective": objective,
+            "history_sizes": [0],
+            "seeds": 1,
+            "folds": 2,
+        }
         found = [
-            roadrank.compare(SETS[SENSODAT], suite_size=size, seed=size, **settings) for size in range(10, 201, 10)
+            roadrank.compare(SETS[SENSODAT], suite_size=size, seed=size, **settings)
+            for size in range(10, 201, 10)
         ]
-        means = np.mean([[[own.mean(key) for key in keys] for own in each.everyone] for each in found], 0)
+        means = np.mean(
+            [[[own.mean(key) for key in keys] for own in each.everyone] for each in found], 0
+        )
         rows.append([objective, *(f"{mean:.3f}" for mean in means[0])])
     rows += [
-        [name, *(f"{mean:.3f}" for mean in own)] for name, own in zip(("random", "ceiling"), means[1:], strict=True)
+        [name, *(f"{mean:.3f}" for mean in own)]
+        for name, own in zip(("random", "ceiling"), means[1:], strict=True)
     ]
     print_table(["order", *keys], rows)
 
@@ -74,15 +92,28 @@ def campaigns():
     """Each fifth of rilast's campaigns, under a model trained on all else. The history is of that fifth too."""
     fold, aucs = folds(SETS[RILAST], 5, 1, "campaign"), []
     for tests in (SETS[RILAST].take(fold == number) for number in range(5)):
-        found = by_risk(tests, trained_without(FOLDER, tests), history_sizes=[0, 200], folds=2, seeds=10)
-        aucs.append([standing.mean("auc") for curve in found.curves["history"].values() for standing in curve.values()])
+        found = by_risk(
+            tests, trained_without(FOLDER, tests), history_sizes=[0, 200], folds=2, seeds=10
+        )
+        aucs.append(
+            [
+                standing.mean("auc")
+                for curve in found.curves["history"].values()
+                for standing in curve.values()
+            ]
+        )
     print_table(["no history", "200 results"], [[f"{mean:.3f}" for mean in np.mean(aucs, 0)]])
 
 
 def curve():
     """What pre-training is worth, on SensoDat alone."""
     recipes = ["default:", "scratch: experiment=scratch"]
-    settings = {"design": "test-split", "seeds": 3, "objective": "apfd", "train_sizes": [50, 200, 1000]}
+    settings = {
+        "design": "test-split",
+        "seeds": 3,
+        "objective": "apfd",
+        "train_sizes": [50, 200, 1000],
+    }
     found = roadrank.compare(SETS[SENSODAT], recipes=recipes, baselines=["boosting"], **settings)
     print_findings(found, tables.of_findings(found))
 

@@ -31,7 +31,10 @@ def serve_echo(ports):
         yield from [case[: 2 + case[1]] for case in cases]
 
     calls = {"Prioritize": grpc.stream_stream_rpc_method_handler(prioritize)}
-    server = grpc.server(ThreadPoolExecutor(CLIENTS), [grpc.method_handlers_generic_handler("CompetitionTool", calls)])
+    server = grpc.server(
+        ThreadPoolExecutor(CLIENTS),
+        [grpc.method_handlers_generic_handler("CompetitionTool", calls)],
+    )
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     ports.put(port)
@@ -51,15 +54,23 @@ def ordered_until(address, suite, start_s):
 def tests_a_second(addresses, suites):
     """[rounds, addresses], after a round that starts the processes."""
     with multiprocessing.get_context("spawn").Pool(CLIENTS) as clients:
-        jobs = ([(address, suite, time.time() + 1) for suite in suites] for _ in range(4) for address in addresses)
+        jobs = (
+            [(address, suite, time.time() + 1) for suite in suites]
+            for _ in range(4)
+            for address in addresses
+        )
         counts = [sum(clients.starmap(ordered_until, job, 1)) for job in jobs]
     return np.reshape(counts, (-1, len(addresses)))[1:] / SECONDS
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("addresses", nargs="+")
-    parser.add_argument("--data", nargs="+", help="results to take roads from; by default, simulated ones")
+    parser.add_argument(
+        "--data", nargs="+", help="results to take roads from; by default, simulated ones"
+    )
     parser.add_argument("--sizes", nargs="+", type=int, default=[10, 100, 1000])
     arguments, rng = parser.parse_args(), np.random.default_rng(0)
     pool = roadrank.read(*arguments.data).results() if arguments.data else simulate(1000, seed=99)
@@ -67,13 +78,21 @@ def main():
     context = multiprocessing.get_context("spawn")
     ports = context.Queue()
     context.Process(target=serve_echo, args=(ports,), daemon=True).start()
-    tools, history = [Client(address, 900) for address in arguments.addresses], rng.permutation(len(pool))[:200]
+    tools, history = (
+        [Client(address, 900) for address in arguments.addresses],
+        rng.permutation(len(pool))[:200],
+    )
     oracles = EncodedRoads(pool.roads)[history], pool.failed[history]
-    rows = [[tool.name(), f"{1000 * tool.initialize(*oracles):.0f} ms"] for tool in tools] + [["echo", ""]]
+    rows = [[tool.name(), f"{1000 * tool.initialize(*oracles):.0f} ms"] for tool in tools] + [
+        ["echo", ""]
+    ]
     tools.append(Client(echo := f"127.0.0.1:{ports.get(timeout=60)}", 900))
 
     def new_suite(size):
-        return [encode_road(pool.roads[row] * rng.uniform(0.9, 1.1)) for row in rng.integers(len(pool), size=size)]
+        return [
+            encode_road(pool.roads[row] * rng.uniform(0.9, 1.1))
+            for row in rng.integers(len(pool), size=size)
+        ]
 
     for size in arguments.sizes:
         took_s = np.zeros((1 + min(max(6000 // size, 3), 100), len(tools)))
@@ -82,11 +101,21 @@ def main():
             for which in np.roll(np.arange(len(tools)), number):
                 times[which] = tools[which].prioritize(suite).took_s
         for row, column in zip(rows, took_s[1:].T, strict=True):  # the first round warms up
-            row.append(f"{np.median(column / took_s[1:, -1]):.2f}x ({1000 * np.median(column):.1f} ms)")
+            row.append(
+                f"{np.median(column / took_s[1:, -1]):.2f}x ({1000 * np.median(column):.1f} ms)"
+            )
     rates = tests_a_second([*arguments.addresses, echo], [new_suite(100) for _ in range(CLIENTS)])
     for row, column in zip(rows, rates.T, strict=True):
         row.append(f"{np.median(column / rates[:, -1]):.2f} ({np.median(column):,.0f} a second)")
-    print_table(["tool", "Initialize", *(f"{size} tests" for size in arguments.sizes), f"{CLIENTS} clients"], rows)
+    print_table(
+        [
+            "tool",
+            "Initialize",
+            *(f"{size} tests" for size in arguments.sizes),
+            f"{CLIENTS} clients",
+        ],
+        rows,
+    )
 
 
 if __name__ == "__main__":

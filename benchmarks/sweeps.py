@@ -15,7 +15,7 @@ from pathlib import Path
 import optuna
 from commands import ROADRANK, empty_project, results
 
-from roadrank.roads import store
+from roadrank.results import store
 
 # Epochs a trial, and trials. The published networks are slow, and their pace shows in a few epochs.
 RECIPES = {
@@ -31,24 +31,40 @@ FIRST = os.cpu_count()  # trials that share the start
 
 def trials_an_hour(database):
     (name,) = optuna.get_all_study_names(storage := f"sqlite:///{database}")
-    trials = optuna.load_study(study_name=name, storage=storage).get_trials(states=[optuna.trial.TrialState.COMPLETE])
+    trials = optuna.load_study(study_name=name, storage=storage).get_trials(
+        states=[optuna.trial.TrialState.COMPLETE]
+    )
     ends = sorted(trial.datetime_complete for trial in trials)
     return 3600 * (len(ends) - FIRST) / (ends[-1] - ends[FIRST - 1]).total_seconds()
 
 
 def measure(recipe, data):
     epochs, trials = RECIPES[recipe]
-    same = [f"experiment={recipe}"] * (recipe != "ours") + [f"trainer.max_epochs={epochs}", "trainer.patience=null"]
+    same = [f"experiment={recipe}"] * (recipe != "ours") + [
+        f"trainer.max_epochs={epochs}",
+        "trainer.patience=null",
+    ]
     # Settings that change the network or the batches stay out of the search.
-    fixed = ["sweep=hazard", "sweep.prune=false", "trainer.folds=0", "sweep.name=ours", f"sweep.trials={trials}"]
+    fixed = [
+        "sweep=hazard",
+        "sweep.prune=false",
+        "trainer.folds=0",
+        "sweep.name=ours",
+        f"sweep.trials={trials}",
+    ]
     quiet = {"check": True, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     subprocess.run([*ROADRANK, "sweep", f"data.path={data}", *same, *fixed], **quiet)
-    subprocess.run([sys.executable, Path(__file__).with_name("plain_sweep.py"), data, str(trials), *same], **quiet)
+    subprocess.run(
+        [sys.executable, Path(__file__).with_name("plain_sweep.py"), data, str(trials), *same],
+        **quiet,
+    )
     return trials_an_hour(".roadrank/studies/ours/study.db"), trials_an_hour("plain.db")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("recipes", nargs="*", default=list(RECIPES))
     parser.add_argument("--results", type=int, default=1000)
     arguments = parser.parse_args()
@@ -56,4 +72,7 @@ if __name__ == "__main__":
         with empty_project():
             store.write(results(arguments.results), path := Path("set.parquet"))
             ours, plain = measure(name, path)
-            print(f"{name:<14}{ours:8.0f} trials an hour, against {plain:6.0f}: {ours / plain:.2f}x", flush=True)
+            print(
+                f"{name:<14}{ours:8.0f} trials an hour, against {plain:6.0f}: {ours / plain:.2f}x",
+                flush=True,
+            )

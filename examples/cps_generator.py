@@ -18,9 +18,16 @@ class SuiteGenerator:
         self.executor = executor
 
     def start(self):
-        execution = roadrank.create_execution(roadrank.read(os.environ["SUITE"]), os.environ.get("SOFTWARE", ""))
+        execution = roadrank.create_execution(
+            roadrank.read(os.environ["SUITE"]), os.environ.get("SOFTWARE", "")
+        )
         while not self.executor.is_over() and (test := execution.ask()):
-            points = test.road_points[: -1 : len(test.road_points) // (MAX_POINTS - 1) + 1] + test.road_points[-1:]
-            outcome, description, _ = self.executor.execute_test(RoadTestFactory.create_road_test(points))
+            points = (
+                test.road_points[: -1 : len(test.road_points) // (MAX_POINTS - 1) + 1]
+                + test.road_points[-1:]
+            )
+            outcome, description, _ = self.executor.execute_test(
+                RoadTestFactory.create_road_test(points)
+            )
             failed = {"PASS": False, "FAIL": True}.get(outcome)
             execution.tell(test, failed, error=description if failed is None else "")

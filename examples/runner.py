@@ -16,12 +16,19 @@ from roadrank.simulation.results import DRIVER
 
 
 def leaves_lane(road_points, limit_m):
-    return drive(Roads.from_xy([road_points]), having(DRIVER, left_limit_m=limit_m, right_limit_m=limit_m)).failed[0]
+    return drive(
+        Roads.from_xy([road_points]), having(DRIVER, left_limit_m=limit_m, right_limit_m=limit_m)
+    ).failed[0]
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("path", type=Path, help="a JSON file with test_id and road_points")
-parser.add_argument("--limit", type=float, default=1.7, help="how many metres the car may stray from its lane's middle")
+parser.add_argument(
+    "--limit",
+    type=float,
+    default=1.7,
+    help="how many metres the car may stray from its lane's middle",
+)
 arguments = parser.parse_args()
 test = json.loads(arguments.path.read_text(encoding="utf-8"))
 print("FAIL" if leaves_lane(test["road_points"], arguments.limit) else "PASS")

@@ -21,7 +21,13 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("MLFLOW_TRACKING_URI", "ROADRANK_HOME", "ROADRANK_PLUGINS", "ROADRANK_MODEL", "ROADRANK_TOOL_NAME"):
+    for name in (
+        "MLFLOW_TRACKING_URI",
+        "ROADRANK_HOME",
+        "ROADRANK_PLUGINS",
+        "ROADRANK_MODEL",
+        "ROADRANK_TOOL_NAME",
+    ):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -37,7 +43,10 @@ def results(simulated):
 
 @pytest.fixture(scope="session")
 def results_file(results, tmp_path_factory):
-    return write_json(tmp_path_factory.mktemp("data") / "results.json", competition_tests(results.take(np.arange(300))))
+    return write_json(
+        tmp_path_factory.mktemp("data") / "results.json",
+        competition_tests(results.take(np.arange(300))),
+    )
 
 
 @pytest.fixture(scope="session")
@@ -67,7 +76,9 @@ def cli(monkeypatch, capfd):
         assert (ended.value.code or 0) in (code if isinstance(code, tuple) else (code,)), out + err
         if code == 2:
             assert err.splitlines()[-1].startswith("error: ")
-        return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None)
+        return SimpleNamespace(
+            out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None
+        )
 
     yield run
     logger = logging.getLogger("roadrank")

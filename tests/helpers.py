@@ -27,11 +27,13 @@ from roadrank.server.follower import Follower
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 SENSODAT = [str(SHARED / "data" / f"sensodat-{name}.json") for name in ("ambiegen", "frenetic")]
-ODD_FILES = ROOT / "tests" / "roads" / "odd-files"
+ODD_FILES = ROOT / "tests" / "results" / "odd-files"
 HOSTILE = '=1+1<img src=x onerror="document.title=1">'
 COMMAND = [sys.executable, "-m", "roadrank"]
 
-needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the real results in ../shared are absent")
+needs_shared = pytest.mark.skipif(
+    not (SHARED / "data").is_dir(), reason="the real results in ../shared are absent"
+)
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs a POSIX shell or signals")
 
 
@@ -78,7 +80,7 @@ def write_json(path, value):
 
 
 def stored(tests):
-    from roadrank.roads import store
+    from roadrank.results import store
 
     store.write(tests, Path("set.parquet"))
     return "set.parquet"
@@ -98,7 +100,7 @@ def altered(model="shipped", calibration=None, **card):
 
     loaded = Model(model, "model") if isinstance(model, bytes) else roadrank.load(model).model
     if calibration:
-        card["drivers"] = [replace(driver, calibration=calibration) for driver in loaded.card.drivers]
+        card["heads"] = [replace(driver, calibration=calibration) for driver in loaded.card.heads]
     return with_card(loaded.onnx_bytes, replace(loaded.card, **card))
 
 
@@ -107,11 +109,11 @@ def backwards(model="shipped"):
 
 
 def register(model, name="roadrank", results=None):
-    from roadrank.flavor.saving import log_model
     from roadrank.ranking.model import Model
+    from roadrank.registry.flavor.saving import log_model
     from roadrank.registry.runs import Run
     from roadrank.registry.versions import Registry
-    from roadrank.roads import store
+    from roadrank.results import store
 
     registry, card = Registry(name, create=True), Model(model, "model").card
     run = Run.start(registry.client, "test")
@@ -164,7 +166,9 @@ def wait_until(condition, seconds=60):
 @contextlib.contextmanager
 def process(command, **options):
     """Ends the process, and any that it started, when the block does."""
-    child = subprocess.Popen([str(word) for word in command], start_new_session=True, text=True, **options)
+    child = subprocess.Popen(
+        [str(word) for word in command], start_new_session=True, text=True, **options
+    )
     try:
         yield child
     finally:
@@ -175,7 +179,9 @@ def process(command, **options):
 
 @contextlib.contextmanager
 def serve_command(*arguments, command=COMMAND, **options):
-    with process([*command, "serve", "-p", "0", *arguments], stdout=subprocess.PIPE, **options) as child:
+    with process(
+        [*command, "serve", "-p", "0", *arguments], stdout=subprocess.PIPE, **options
+    ) as child:
         child.address = child.stdout.readline().strip()
         assert child.address, "the server did not start"
         yield child
@@ -188,7 +194,12 @@ def server(ref="shipped", history=None, model_name="roadrank", **settings):
 
     async def main():
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        await app.run(follower, app.Settings(port=0, **settings), lambda at: started.put((at, loop, stop)), stop)
+        await app.run(
+            follower,
+            app.Settings(port=0, **settings),
+            lambda at: started.put((at, loop, stop)),
+            stop,
+        )
 
     thread = threading.Thread(target=asyncio.run, args=(main(),), daemon=True)
     thread.start()
@@ -220,18 +231,27 @@ class Client:
         self.metadata = [("roadrank-client", key)] if key else []
 
     def name(self):
-        reply, call = self.channel.unary_unary("/CompetitionTool/Name").with_call(b"", 30, self.metadata)
+        reply, call = self.channel.unary_unary("/CompetitionTool/Name").with_call(
+            b"", 30, self.metadata
+        )
         self.trailers = dict(call.trailing_metadata())
         return messages.NameReply.FromString(reply).name
 
     def initialize(self, tests):
         pairs = zip(cases(tests), tests.failed.tolist(), strict=True)
-        oracles = (messages.Oracle(testCase=messages.SDCTestCase.FromString(c), hasFailed=f) for c, f in pairs)
-        method = self.channel.stream_unary("/CompetitionTool/Initialize", messages.Oracle.SerializeToString)
+        oracles = (
+            messages.Oracle(testCase=messages.SDCTestCase.FromString(c), hasFailed=f)
+            for c, f in pairs
+        )
+        method = self.channel.stream_unary(
+            "/CompetitionTool/Initialize", messages.Oracle.SerializeToString
+        )
         assert messages.InitializationReply.FromString(method(oracles, 120, self.metadata)).ok
 
     def start(self, encoded, call="Prioritize"):
-        return self.channel.stream_stream(f"/CompetitionTool/{call}")(iter(encoded), 120, self.metadata)
+        return self.channel.stream_stream(f"/CompetitionTool/{call}")(
+            iter(encoded), 120, self.metadata
+        )
 
     def finish(self, stream):
         ids = [messages.IdReply.FromString(reply).testId for reply in stream]

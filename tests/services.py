@@ -15,7 +15,9 @@ from helpers import free_port, missing, process, wait_until
 @contextlib.contextmanager
 def postgres():
     """Gives a function that makes a database and returns its URL."""
-    initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+    initdb = shutil.which("initdb") or max(
+        glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None
+    )
     if not initdb:
         missing("PostgreSQL")
     import psycopg
@@ -24,14 +26,36 @@ def postgres():
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
-        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        subprocess.run([initdb, "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"], check=True, **options)
-        start = [initdb.replace("initdb", "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
+        options = {
+            "user": user,
+            "cwd": folder,
+            "stdout": subprocess.DEVNULL,
+            "stderr": subprocess.DEVNULL,
+        }
+        subprocess.run(
+            [initdb, "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"],
+            check=True,
+            **options,
+        )
+        start = [
+            initdb.replace("initdb", "postgres"),
+            "-D",
+            "data",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            port,
+            "-k",
+            "",
+            "-F",
+        ]
         with process(start, **options) as child:
 
             def database(name):
                 with contextlib.suppress(psycopg.OperationalError):
-                    with psycopg.connect(f"postgresql://test@127.0.0.1:{port}/postgres", autocommit=True) as link:
+                    with psycopg.connect(
+                        f"postgresql://test@127.0.0.1:{port}/postgres", autocommit=True
+                    ) as link:
                         link.execute(f"CREATE DATABASE {name}")
                     return f"postgresql+psycopg://test@127.0.0.1:{port}/{name}"
                 return None
@@ -48,9 +72,21 @@ def dask_cluster(folders):
     on_loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     quiet = {"stderr": subprocess.DEVNULL}
     with contextlib.ExitStack() as stack:
-        stack.enter_context(process([*dask, "scheduler", *on_loopback, "--port", scheduler.split(":")[-1]], **quiet))
+        stack.enter_context(
+            process([*dask, "scheduler", *on_loopback, "--port", scheduler.split(":")[-1]], **quiet)
+        )
         for folder in folders:
-            worker = [*dask, "worker", scheduler, *on_loopback, "--nthreads", 1, "--no-nanny", "--memory-limit", 0]
+            worker = [
+                *dask,
+                "worker",
+                scheduler,
+                *on_loopback,
+                "--nthreads",
+                1,
+                "--no-nanny",
+                "--memory-limit",
+                0,
+            ]
             stack.enter_context(process(worker, cwd=folder, **quiet))
         yield scheduler
 
@@ -65,11 +101,28 @@ class MlflowServer:
         self._stack = contextlib.ExitStack()
 
     def start(self):
-        command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={self.port}", "--workers=1"]
-        command += [f"--backend-store-uri={self._store_url}", f"--artifacts-destination={self._folder}", *self._options]
-        environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""}
+        command = [
+            sys.executable,
+            "-m",
+            "mlflow",
+            "server",
+            "--host=127.0.0.1",
+            f"--port={self.port}",
+            "--workers=1",
+        ]
+        command += [
+            f"--backend-store-uri={self._store_url}",
+            f"--artifacts-destination={self._folder}",
+            *self._options,
+        ]
+        environment = os.environ | {
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            "MLFLOW_TRACKING_URI": "",
+        }
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self._stack.enter_context(process(command, env=environment | self._environment, cwd=self._folder, **quiet))
+        self._stack.enter_context(
+            process(command, env=environment | self._environment, cwd=self._folder, **quiet)
+        )
         wait_until(lambda: answers(f"{self.url}/health"), 120)
 
     def stop(self):

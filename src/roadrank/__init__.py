@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from roadrank.evaluation.findings import Findings
     from roadrank.execution.execution import Execution
     from roadrank.ranking.ranker import Ranker
-    from roadrank.roads.testset import TestSet
+    from roadrank.results.testset import TestSet
 
 __all__ = ["UserError", "compare", "create_execution", "load", "read"]
 
 # The libraries read these when they are imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # MLflow's own default waits 4 minutes for a dead server
+os.environ.setdefault(
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2"
+)  # MLflow's own default waits 4 minutes for a dead server
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
@@ -40,7 +42,7 @@ def load(ref: str | int | Path | None = None, model_name: str = "roadrank") -> "
 
 def read(*sources: str | Path) -> "TestSet":
     """The tests in files, folders, globs or `results:/NAME`."""
-    from roadrank.roads.files import read_tests
+    from roadrank.results.files import read_tests
 
     return read_tests(sources)
 

@@ -10,27 +10,28 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from roadrank.config.schema import Config
-from roadrank.evaluation import evaluator, records
+from roadrank.evaluation import evaluator
 from roadrank.evaluation.evaluator import Evaluation
 from roadrank.evaluation.procedure import Procedure
 from roadrank.evaluation.tools import Entrants
-from roadrank.flavor.saving import log_model
 from roadrank.gate import promotion
 from roadrank.gate.thresholds import Thresholds
 from roadrank.gate.verdict import Verdict
-from roadrank.places import home
 from roadrank.ranking.ageing import run_weights
 from roadrank.ranking.model import Model
 from roadrank.registry import ledger
+from roadrank.registry.flavor.saving import log_model
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.registry.refs import SHIPPED, resolve
 from roadrank.registry.runs import Run
 from roadrank.registry.versions import Registry, Version
-from roadrank.roads import store
-from roadrank.roads.files import read_tests
-from roadrank.roads.testset import TestSet
-from roadrank.roads.versions import version_ages
+from roadrank.reports import records
+from roadrank.results import store
+from roadrank.results.files import read_tests
+from roadrank.results.testset import TestSet
+from roadrank.results.versions import version_ages
 from roadrank.simulation.results import simulate
+from roadrank.system.places import home
 from roadrank.training import pipeline
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking
@@ -65,7 +66,10 @@ def train(recipe: Recipe, dataset: Dataset, sweep_run: str | None = None) -> Ver
             return version
     if registry.name != DEFAULT_NAME and not registry.has_versions():
         log.info("Starting the new model name %s", registry.name)
-    with _checkpoints("-".join(facts)) as folder, Run.start(registry.client, recipe.title, sweep_run).running() as run:
+    with (
+        _checkpoints("-".join(facts)) as folder,
+        Run.start(registry.client, recipe.title, sweep_run).running() as run,
+    ):
         log_setup(run, recipe.values, dataset)
         model = pipeline.train(recipe, dataset, Tracking("training", folder, run))
         run.log_final_metrics(model.card.metrics)
@@ -75,9 +79,11 @@ def train(recipe: Recipe, dataset: Dataset, sweep_run: str | None = None) -> Ver
 
 def evaluate(models: Sequence[Model], dataset: Dataset, out: Path | None = None) -> Evaluation:
     """Serves the models and runs the competition's procedure on the test split, under its commonest set-up."""
-    usual = np.bincount(dataset.driver).argmax()
+    usual = np.bincount(dataset.head).argmax()
     evaluation = evaluator.evaluate(
-        dataset.results.take(dataset.splits.test & (dataset.driver == usual)), Entrants(models), Procedure()
+        dataset.results.take(dataset.splits.test & (dataset.head == usual)),
+        Entrants(models),
+        Procedure(),
     )
     log.info("Report: %s", records.keep(evaluation, out) / "report.html")
     return evaluation
@@ -100,13 +106,18 @@ def _still_holding(results: TestSet) -> TestSet:
     scores = shipped.score(results.roads, identify=True)
     kept = run_weights(scores, results.failed, results.duration_s, age, None)[0] > 0.5
     if not kept.all():
-        log.warning("Left out %d results of older software versions, which newer results outdate", (~kept).sum())
+        log.warning(
+            "Left out %d results of older software versions, which newer results outdate",
+            (~kept).sum(),
+        )
     return results.take(kept)
 
 
 def _registry(recipe: Recipe, dataset: Dataset) -> Registry:
     name, simulated = recipe.config.model_name, dataset.results.origin == "simulated"
-    registry = Registry(f"{name.removesuffix('-simulated')}-simulated" if simulated else name, create=True)
+    registry = Registry(
+        f"{name.removesuffix('-simulated')}-simulated" if simulated else name, create=True
+    )
     registry.check_writable()
     return registry
 

@@ -12,14 +12,18 @@ import roadrank
 def test_every_format_gives_the_same_order(cli, results_file):
     expected = roadrank.load().rank(roadrank.read(results_file))
     as_json = cli("prioritize", results_file, "--json").json
-    assert [test["id"] for test in as_json["tests"]] == expected.ids and as_json["model"] == "shipped"
+    assert [test["id"] for test in as_json["tests"]] == expected.ids and as_json[
+        "model"
+    ] == "shipped"
     assert [test["risk"] for test in as_json["tests"]] == pytest.approx(expected.risk, abs=1e-4)
     assert cli("prioritize", results_file, "--format", "ids").out.splitlines() == expected.ids
     rows = csv.DictReader(cli("prioritize", results_file, "--format", "csv").out.splitlines())
     assert [row["id"] for row in rows] == expected.ids
     table = cli("prioritize", results_file)
     assert [line.split()[1] for line in table.out.splitlines()[1:]] == expected.ids
-    assert "reference driver's seconds" in table.out and table.err == "Ordered 300 tests by shipped\n"
+    assert (
+        "reference driver's seconds" in table.out and table.err == "Ordered 300 tests by shipped\n"
+    )
 
 
 def test_a_budget_keeps_what_fits_in_the_historys_seconds(cli, results, results_file):
@@ -29,18 +33,33 @@ def test_a_budget_keeps_what_fits_in_the_historys_seconds(cli, results, results_
         for extra in ([], ["--budget", "1m 30s"])
     )
     spare_s = 90 - sum(test["expected_s"] for test in cut["tests"])
-    assert cut["tests"] == [test for test in everything["tests"] if test in cut["tests"]] and spare_s > -0.5
+    assert (
+        cut["tests"] == [test for test in everything["tests"] if test in cut["tests"]]
+        and spare_s > -0.5
+    )
     assert cut["tests"][:3] == everything["tests"][:3]
-    assert all(test["expected_s"] > spare_s - 0.5 for test in everything["tests"] if test not in cut["tests"])
+    assert all(
+        test["expected_s"] > spare_s - 0.5
+        for test in everything["tests"]
+        if test not in cut["tests"]
+    )
     assert (cut["history"], cut["seconds"]) == (300, "your driver's seconds")
 
 
 def test_ids_stay_text(cli, results):
     ids = ["=cmd|x", "-1", 'a,"b"', "\x1b[31m[bold]", "two\rlines"]
-    write_json("suite.json", competition_tests(replace(results.take(np.arange(5)), ids=np.array(ids, object))))
+    write_json(
+        "suite.json",
+        competition_tests(replace(results.take(np.arange(5)), ids=np.array(ids, object))),
+    )
     Path("order.csv").write_text(cli("prioritize", "suite.json", "--format", "csv").out, newline="")
     with Path("order.csv").open(newline="") as file:
-        assert {row["id"] for row in csv.DictReader(file)} == {"'=cmd|x", "'-1", *ids[2:4], "two\nlines"}
+        assert {row["id"] for row in csv.DictReader(file)} == {
+            "'=cmd|x",
+            "'-1",
+            *ids[2:4],
+            "two\nlines",
+        }
     assert "\\x1b[31m[bold]" in cli("prioritize", "suite.json").out
     assert "line break" in cli("prioritize", "suite.json", "--format", "ids", code=2).err
 
@@ -50,7 +69,9 @@ def test_import_simulate_and_describe(cli, results):
     info = tests[50]["meta_data"]["test_info"]
     info["test_outcome"] = {"PASS": "FAIL", "FAIL": "PASS"}[info["test_outcome"]]
     tests[51]["meta_data"]["test_info"]["test_duration"] += 1
-    tests[51]["road_points"] = [{"x": p["x"] * 1.004, "y": p["y"] * 1.004} for p in tests[51]["road_points"]]
+    tests[51]["road_points"] = [
+        {"x": p["x"] * 1.004, "y": p["y"] * 1.004} for p in tests[51]["road_points"]
+    ]
     tests[52]["meta_data"]["test_info"]["test_outcome"] = "NOT_EXECUTED"
     described = cli("data", "describe", write_json("set.json", tests), "--json").json
     counts = [
@@ -63,9 +84,15 @@ def test_import_simulate_and_describe(cli, results):
     assert [described[key] for key in counts] == [53, 1, 51, 2, 1]
     imported = cli("data", "import", "set.json")
     assert "Left out 1 tests" in imported.err and len(roadrank.read(imported.out.strip())) == 52
-    assert cli("data", "import", "set.json", "--where", "campaign=*frenetic", "--json").json["results"] == 26
     assert (
-        "simulated" in cli("data", "describe", cli("data", "simulate", "--tests", 20).out.strip()).out.splitlines()[1]
+        cli("data", "import", "set.json", "--where", "campaign=*frenetic", "--json").json["results"]
+        == 26
+    )
+    assert (
+        "simulated"
+        in cli(
+            "data", "describe", cli("data", "simulate", "--tests", 20).out.strip()
+        ).out.splitlines()[1]
     )
 
 
@@ -90,18 +117,36 @@ def test_import_simulate_and_describe(cli, results):
 )
 def test_a_mistake_is_one_line_on_stderr(cli, arguments, message):
     ended = cli(*arguments.split(), code=2)
-    assert message in ended.err and len(ended.err.splitlines()) == 1 and not ended.out and not list(Path().iterdir())
+    assert (
+        message in ended.err
+        and len(ended.err.splitlines()) == 1
+        and not ended.out
+        and not list(Path().iterdir())
+    )
 
 
-@pytest.mark.parametrize("ref", ["1", "challenger", "@challenger", "models:/mine/1", "models:/mine@challenger"])
+@pytest.mark.parametrize(
+    "ref", ["1", "challenger", "@challenger", "models:/mine/1", "models:/mine@challenger"]
+)
 def test_every_command_takes_every_kind_of_reference(cli, ref, results):
     register(altered(), "mine")
-    suite, name = write_json("suite.json", competition_tests(results.take(np.arange(20)))), ["--model-name", "mine"]
-    assert cli("prioritize", suite, "--model", ref, *name, "--json").json["model"] == "models:/mine/1"
+    suite, name = (
+        write_json("suite.json", competition_tests(results.take(np.arange(20)))),
+        ["--model-name", "mine"],
+    )
+    assert (
+        cli("prioritize", suite, "--model", ref, *name, "--json").json["model"] == "models:/mine/1"
+    )
     assert cli("models", "show", ref, *name, "--json").json["model"] == "models:/mine/1"
-    assert cli("promote", ref, "--data", suite, *name, "--json", code=1).json["challenger"] == "models:/mine/1"
+    assert (
+        cli("promote", ref, "--data", suite, *name, "--json", code=1).json["challenger"]
+        == "models:/mine/1"
+    )
     if ref == "1":
-        assert cli("evaluate", suite, "--model", ref, *name, "--json").json["tools"][0]["tool"] == "models:/mine/1"
+        assert (
+            cli("evaluate", suite, "--model", ref, *name, "--json").json["tools"][0]["tool"]
+            == "models:/mine/1"
+        )
         assert "there are mine" in cli("prioritize", suite, "--model-name", "mien", code=2).err
 
 

@@ -44,14 +44,18 @@ def test_links_lead_somewhere_and_commands_parse(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
-        assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', ',?[ -]')}$", linked.read_text()), anchor
+        assert not anchor or re.search(
+            rf"(?im)^#+ {anchor.replace('-', ',?[ -]')}$", linked.read_text()
+        ), anchor
     for words in commands(page):
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         given = command.make_context("roadrank", words).params
         if overrides := given.get("overrides"):
-            for job in multirun(overrides) if given.get("multirun") else [with_ranges_as_space(overrides)]:
+            for job in (
+                multirun(overrides) if given.get("multirun") else [with_ranges_as_space(overrides)]
+            ):
                 compose_config(job)
 
 
@@ -72,11 +76,17 @@ def test_the_guide_to_tuning_promoting_and_deploying(cli, results):
 
 def test_the_guide_to_a_nightly_suite(cli, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
-    monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    monkeypatch.setenv(
+        "PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    )
     ended = {}
     for words in commands(ROOT / "docs" / "guide-nightly.md"):
         ended[words[0]] = cli(*words, code=int(words[0] in ("execute", "monitor")))
-    assert "a regression" in ended["execute"].out and Path("junit.xml").exists() and "Drift" in ended["monitor"].out
+    assert (
+        "a regression" in ended["execute"].out
+        and Path("junit.xml").exists()
+        and "Drift" in ended["monitor"].out
+    )
     assert "by models:/demo-simulated/1" in ended["prioritize"].err
 
 
@@ -110,14 +120,19 @@ def test_the_python_example():
 
 def test_the_ask_and_tell_example(results):
     write_json("suite.json", competition_tests(results.take(np.arange(60))))
-    exec(blocks(ROOT / "docs" / "executing.md", "python")[0], {"drive": lambda points: points[0][0] > 100})
+    exec(
+        blocks(ROOT / "docs" / "executing.md", "python")[0],
+        {"drive": lambda points: points[0][0] > 100},
+    )
     assert len(roadrank.read("results:/roadrank")) == 50
 
 
 def test_the_pyfunc_example():
     set_champion(register(altered()).number)
     (code,) = blocks(ROOT / "docs" / "promotion.md", "python")
-    assert re.search(r"straight +0\.0", subprocess.check_output([sys.executable, "-c", code], text=True))
+    assert re.search(
+        r"straight +0\.0", subprocess.check_output([sys.executable, "-c", code], text=True)
+    )
 
 
 def test_the_plug_in_example(cli, results_file):
@@ -126,7 +141,9 @@ def test_the_plug_in_example(cli, results_file):
         path = Path(text.splitlines()[0].removeprefix("# "))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    command = re.search(r"`roadrank (train model=peak.*?)`", (ROOT / "docs" / "training.md").read_text())[1]
+    command = re.search(
+        r"`roadrank (train model=peak.*?)`", (ROOT / "docs" / "training.md").read_text()
+    )[1]
     trained = cli(*command.split(), f"data.path={results_file}", "--json").json
     assert trained["test_auc"] > 0.6
     ranker = roadrank.load(trained["model"])

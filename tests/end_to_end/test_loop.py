@@ -32,42 +32,73 @@ def test_the_loop_on_sensodat(cli):
 def site(tmp_path_factory):
     """The wheel, installed outside the checkout."""
     folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, ROOT], check=True)
-    install = ["install", "--quiet", "--no-deps", "--no-index", "--target", folder / "site", *folder.glob("*.whl")]
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, ROOT], check=True
+    )
+    install = [
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-index",
+        "--target",
+        folder / "site",
+        *folder.glob("*.whl"),
+    ]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     return folder / "site"
 
 
 def shell(site, command):
-    path = os.pathsep.join([str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
-    identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    path = os.pathsep.join(
+        [str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
+    identity = {
+        f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
     environment = os.environ | identity | {"PYTHONPATH": str(site), "PATH": path}
-    return subprocess.run(shlex.split(command), env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        shlex.split(command), env=environment, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def test_an_installed_wheel_runs_the_demo_from_another_folder(site):
-    assert shell(site, "python -c 'import roadrank.places as p; print(p.SHIPPED_MODEL)'").startswith(str(site))
+    assert shell(
+        site, "python -c 'import roadrank.system.places as p; print(p.SHIPPED_MODEL)'"
+    ).startswith(str(site))
     out = shell(site, "roadrank run data.simulated_tests=1500 --trials 1")
-    assert "models:/roadrank-simulated/1: promoted" in out and "random order" in out and "simulated results" in out
+    assert (
+        "models:/roadrank-simulated/1: promoted" in out
+        and "random order" in out
+        and "simulated results" in out
+    )
     assert out.endswith("roadrank serve --model-name roadrank-simulated\n")
     assert roadrank.load().model.label == "shipped"  # the demo displaces no real champion
-    assert Path(shell(site, "roadrank models export tool").strip(), "models", "shipped.onnx").exists()
+    assert Path(
+        shell(site, "roadrank models export tool").strip(), "models", "shipped.onnx"
+    ).exists()
 
 
 def test_a_project_of_ones_own_under_dvc(site, results_file, monkeypatch):
     def stages(command="dvc repro"):
         lines = shell(site, command).splitlines()
-        return [line.split("'")[1] for line in lines if line.startswith("Running stage")][1:]  # after `resolve`
+        return [line.split("'")[1] for line in lines if line.startswith("Running stage")][
+            1:
+        ]  # after `resolve`
 
     def edit(**groups):
         params = yaml.safe_load(Path("params.yaml").read_text())
-        Path("params.yaml").write_text(yaml.safe_dump(params | {g: params[g] | new for g, new in groups.items()}))
+        Path("params.yaml").write_text(
+            yaml.safe_dump(params | {g: params[g] | new for g, new in groups.items()})
+        )
 
     site = shutil.copytree(site, Path("site").resolve())  # to edit its source
     monkeypatch.chdir(shell(site, "roadrank init 'my proj'").strip())
     assert Path("dvc.yaml").read_bytes() == (ROOT / "dvc.yaml").read_bytes()
     edit(data={"simulated_tests": 100}, sweep={"trials": 1}, trainer={"max_epochs": 1, "folds": 0})
-    assert stages("dvc repro prepare") == ["prepare"] and roadrank.read("outputs/results.parquet").origin == "simulated"
+    assert (
+        stages("dvc repro prepare") == ["prepare"]
+        and roadrank.read("outputs/results.parquet").origin == "simulated"
+    )
 
     shutil.copy(results_file, "data")
     assert stages() == ["prepare", "sweep", "train", "evaluate", "promote"]
@@ -78,23 +109,35 @@ def test_a_project_of_ones_own_under_dvc(site, results_file, monkeypatch):
     if "promoted" in shown:
         shell(site, "roadrank rollback")
     edit(gate={"max_seconds_per_100_tests": 1e-9})
-    assert stages() == ["promote"] and json.loads(Path("outputs/verdict.json").read_text())["latency"] is False
+    assert (
+        stages() == ["promote"]
+        and json.loads(Path("outputs/verdict.json").read_text())["latency"] is False
+    )
 
     shell(site, "dvc exp run --temp -S trainer.max_epochs=2 --name temporary")
     shell(site, "dvc exp run --queue -S trainer.max_epochs=3 --name queued")
     shell(site, "dvc exp run --run-all")
-    rows = {row["Experiment"]: row for row in csv.DictReader(shell(site, "dvc exp show --csv").splitlines())}
+    rows = {
+        row["Experiment"]: row
+        for row in csv.DictReader(shell(site, "dvc exp show --csv").splitlines())
+    }
     assert [rows[name]["trainer.max_epochs"] for name in ("temporary", "queued")] == ["2", "3"]
     assert {rows[name]["outputs/train.json:origin"] for name in ("temporary", "queued")} == {"real"}
-    epochs = [roadrank.load(n).model.card.lineage["config"]["trainer"]["max_epochs"] for n in (1, 2, 3)]
+    epochs = [
+        roadrank.load(n).model.card.lineage["config"]["trainer"]["max_epochs"] for n in (1, 2, 3)
+    ]
     assert epochs == [1, 2, 3]
 
     assert stages() == []
     for code in ("plugins/mine.py", site / "roadrank" / "networks" / "hazard.py"):
         before = Path("outputs/inputs/train.json").read_text()
-        write_files(".", {code: (Path(code).read_text() if Path(code).exists() else "") + "EDITED = True\n"})
+        write_files(
+            ".", {code: (Path(code).read_text() if Path(code).exists() else "") + "EDITED = True\n"}
+        )
         stages("dvc repro resolve")
-        assert Path("outputs/inputs/train.json").read_text() != before and "train:" in shell(site, "dvc status")
+        assert Path("outputs/inputs/train.json").read_text() != before and "train:" in shell(
+            site, "dvc status"
+        )
 
 
 def test_init_keeps_what_is_there(cli):
@@ -108,5 +151,14 @@ def test_init_keeps_what_is_there(cli):
 
 
 def test_every_entry_of_params_yaml_is_a_setting():
-    settings, params = flattened(compose_config([])), flattened(yaml.safe_load((ROOT / "params.yaml").read_text()))
-    assert params.keys() - settings.keys() == {"experiment", "features", "loss", "model.name", "overrides"}
+    settings, params = (
+        flattened(compose_config([])),
+        flattened(yaml.safe_load((ROOT / "params.yaml").read_text())),
+    )
+    assert params.keys() - settings.keys() == {
+        "experiment",
+        "features",
+        "loss",
+        "model.name",
+        "overrides",
+    }

@@ -25,7 +25,9 @@ def recorder():
     calls = []
 
     def tool(suite, history):
-        calls.append(({tuple(road[0]) for road, _ in history}, [tuple(road[0]) for road in suite.values()]))
+        calls.append(
+            ({tuple(road[0]) for road, _ in history}, [tuple(road[0]) for road in suite.values()])
+        )
         return suite
 
     return tool, calls
@@ -40,18 +42,41 @@ def test_models_addresses_and_baselines_need_no_training_library_and_register_no
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'sklearn', 'pandas', 'hydra', 'optuna', 'mlflow']));"
         "from roadrank.cli.app import main; main()"
     )
-    rules = [f"--baseline={name}" for name in ("random", "length", "shortest", "turning", "curvature")]
+    rules = [
+        f"--baseline={name}" for name in ("random", "length", "shortest", "turning", "curvature")
+    ]
     with server() as address:
-        words = ["compare", stored(results.take(np.arange(300))), "--model", "shipped", "--url", address, *rules]
-        out = subprocess.check_output([sys.executable, "-c", code, *words, "--seeds", "2"], text=True)
+        words = [
+            "compare",
+            stored(results.take(np.arange(300))),
+            "--model",
+            "shipped",
+            "--url",
+            address,
+            *rules,
+        ]
+        out = subprocess.check_output(
+            [sys.executable, "-c", code, *words, "--seeds", "2"], text=True
+        )
     assert "A12" in out and "half of the failures show after" in out
     (folder,) = Path(".roadrank").glob("*/*")
     report = json.loads((folder / "summary.json").read_text())
-    tools, pairs = by_tool(report), {(pair["first"], pair["second"]): pair for pair in report["pairs"]}
-    assert len(pairs) == 21 and tools["length"]["apfd"] + tools["shortest"]["apfd"] == pytest.approx(1, abs=1e-3)
-    assert tools["shipped"]["apfd"] == pytest.approx(tools[f"roadrank at {address}"]["apfd"], abs=0.01)
+    tools, pairs = (
+        by_tool(report),
+        {(pair["first"], pair["second"]): pair for pair in report["pairs"]},
+    )
+    assert len(pairs) == 21 and tools["length"]["apfd"] + tools["shortest"][
+        "apfd"
+    ] == pytest.approx(1, abs=1e-3)
+    assert tools["shipped"]["apfd"] == pytest.approx(
+        tools[f"roadrank at {address}"]["apfd"], abs=0.01
+    )
     lead = pairs["shipped", "random"]
-    assert 0 < lead["low"] < lead["difference"] < lead["high"] and lead["p_value"] < 0.001 and lead["a12"] > 0.9
+    assert (
+        0 < lead["low"] < lead["difference"] < lead["high"]
+        and lead["p_value"] < 0.001
+        and lead["a12"] > 0.9
+    )
     assert report["data"] == roadrank.read("set.parquet").fingerprint and report["command"][1:] == [
         *words,
         "--seeds",
@@ -59,19 +84,33 @@ def test_models_addresses_and_baselines_need_no_training_library_and_register_no
     ]
     assert report["settings"]["seeds"] == 2 and report["versions"]["numpy"] == np.__version__
     rows = list(csv.DictReader((folder / "suites.csv").read_text().splitlines()))
-    assert np.mean([float(row["apfd"]) for row in rows if row["tool"] == "shipped"]) == pytest.approx(
-        tools["shipped"]["apfd"]
-    )
+    assert np.mean(
+        [float(row["apfd"]) for row in rows if row["tool"] == "shipped"]
+    ) == pytest.approx(tools["shipped"]["apfd"])
 
 
 def test_recipes_are_trained_for_each_seed_and_size_and_resume(cli, results):
-    words = ["compare", stored(results.take(np.arange(300))), "--recipe", f"tiny: {TINY}", "--baseline", "boosting"]
+    words = [
+        "compare",
+        stored(results.take(np.arange(300))),
+        "--recipe",
+        f"tiny: {TINY}",
+        "--baseline",
+        "boosting",
+    ]
     words += ["--design", "test-split", "--seeds", 2, "--workers", 1, "--json"]
     first = cli(*words)
     seeds = by_tool(first.json)["tiny"]["by_seed"]
-    assert "Models to train: 2" in first.err and seeds[0] != seeds[1] and not Path(".roadrank/mlflow").exists()
+    assert (
+        "Models to train: 2" in first.err
+        and seeds[0] != seeds[1]
+        and not Path(".roadrank/mlflow").exists()
+    )
     more = cli(*words, "--train-size", "60,1000")
-    assert "with 2 of 4 models trained already" in more.err and by_tool(more.json)["tiny"]["by_seed"] == seeds
+    assert (
+        "with 2 of 4 models trained already" in more.err
+        and by_tool(more.json)["tiny"]["by_seed"] == seeds
+    )
     curve = [point for point in more.json["curves"] if point["tool"] == "boosting"]
     assert curve[0]["size"] == 60 < curve[1]["size"] and curve[0]["apfd"] != curve[1]["apfd"] > 0.5
     assert Path(more.json["folder"], "training-size.pdf").read_bytes().startswith(b"%PDF")
@@ -79,39 +118,63 @@ def test_recipes_are_trained_for_each_seed_and_size_and_resume(cli, results):
 
 def test_recipes_are_trained_on_a_dask_cluster(results, tmp_path_factory):
     with dask_cluster([tmp_path_factory.mktemp("elsewhere")]) as scheduler:
-        found = roadrank.compare(results.take(np.arange(200)), recipes=[TINY], seeds=1, folds=2, scheduler=scheduler)
+        found = roadrank.compare(
+            results.take(np.arange(200)), recipes=[TINY], seeds=1, folds=2, scheduler=scheduler
+        )
     assert len(list(Path(".roadrank/fits").glob("*.onnx"))) == 2 and found.pairs[0].p_value < 1
 
 
 @pytest.mark.parametrize(
-    "design", [{"folds": 3}, {"design": "test-split"}, {"design": "campaigns"}, {"hold_out": ["*frenetic"]}]
+    "design",
+    [{"folds": 3}, {"design": "test-split"}, {"design": "campaigns"}, {"hold_out": ["*frenetic"]}],
 )
 def test_no_tool_learns_from_a_road_that_it_is_tested_on(results, design):
     twice, (tool, calls) = results.take(np.arange(150).repeat(2)), recorder()
     roadrank.compare(twice, functions={"recorder": tool}, seeds=1, **design)
     assert all(history and not history & set(suite) for history, suite in calls)
-    frenetic, tested = starts(twice.where({"campaign": ["*frenetic"]})), {road for _, suite in calls for road in suite}
+    frenetic, tested = (
+        starts(twice.where({"campaign": ["*frenetic"]})),
+        {road for _, suite in calls for road in suite},
+    )
     if "hold_out" in design:
         assert tested == frenetic
     elif design.get("design") == "campaigns":
-        assert all(len({road in frenetic for road in suite}) == 1 for _, suite in calls) and len(tested) == 150
+        assert (
+            all(len({road in frenetic for road in suite}) == 1 for _, suite in calls)
+            and len(tested) == 150
+        )
 
 
 def test_learning_from_one_set_and_testing_on_another_leaves_out_the_roads_of_both(results):
-    known, tests, (tool, calls) = results.take(np.arange(100)), results.take(np.arange(80, 200)), recorder()
+    known, tests, (tool, calls) = (
+        results.take(np.arange(100)),
+        results.take(np.arange(80, 200)),
+        recorder(),
+    )
     roadrank.compare(tests, train_on=known, functions={"recorder": tool}, seeds=1)
-    assert calls[0][0] == starts(known) and {*calls[0][1], *calls[1][1]} == starts(tests) - starts(known)
-    assert len({frozenset(suite) for _, suite in calls}) == 100  # though one suite could hold them all
+    assert calls[0][0] == starts(known) and {*calls[0][1], *calls[1][1]} == starts(tests) - starts(
+        known
+    )
+    assert (
+        len({frozenset(suite) for _, suite in calls}) == 100
+    )  # though one suite could hold them all
 
 
 def test_the_size_of_the_history_does_not_change_the_suites(cli, results):
     tool, calls = recorder()
-    found = roadrank.compare(results.take(np.arange(200)), functions={"same": tool}, history_sizes=[0, 30], seeds=1)
-    assert [suite for history, suite in calls if not history] == [suite for past, suite in calls if len(past) == 30]
+    found = roadrank.compare(
+        results.take(np.arange(200)), functions={"same": tool}, history_sizes=[0, 30], seeds=1
+    )
+    assert [suite for history, suite in calls if not history] == [
+        suite for past, suite in calls if len(past) == 30
+    ]
     assert list(found.curves["history"]["same"]) == [0, 30]
     data = stored(results.take(np.arange(60)))
     sizes = ([], ["--history-size", 0], ["--history-size", 25])
-    drawn = [cli("evaluate", data, "--baseline", "length", *size, "--json").json["tools"][1:] for size in sizes]
+    drawn = [
+        cli("evaluate", data, "--baseline", "length", *size, "--json").json["tools"][1:]
+        for size in sizes
+    ]
     assert drawn[0] == drawn[1] == drawn[2]
 
 
@@ -123,7 +186,9 @@ def test_a_model_is_never_scored_on_what_it_learned(trained, results):
 
 
 def test_a_function_of_the_users_is_a_tool_and_its_faults_are_counted(cli, results):
-    Path("my_rules.py").write_text("def kept(suite, history): return suite\ndef broken(suite, history): return 1 / 0\n")
+    Path("my_rules.py").write_text(
+        "def kept(suite, history): return suite\ndef broken(suite, history): return 1 / 0\n"
+    )
     rules = ["--baseline", "my_rules:kept", "--baseline", "my_rules.py:broken"]
     report = cli("compare", stored(results.take(np.arange(100))), *rules, "--json").json
     assert report["pairs"][0]["p_value"] == 1 and "ZeroDivisionError" in report["notes"][0]
@@ -131,24 +196,48 @@ def test_a_function_of_the_users_is_a_tool_and_its_faults_are_counted(cli, resul
 
 def test_names_stay_text_in_every_report_and_the_latex_compiles(simulated, tmp_path):
     names = [HOSTILE, r"a_b & 100% {c} #$^~ \input{nothing} | *é*", "[1] 道路"]
-    functions = dict.fromkeys(names, lambda suite, _: sorted(suite, key=lambda test: np.ptp(suite[test])))
-    roadrank.compare(simulated.take(np.arange(100)), functions=functions, history_sizes=[0, 10], seeds=1, out="out")
+    functions = dict.fromkeys(
+        names, lambda suite, _: sorted(suite, key=lambda test: np.ptp(suite[test]))
+    )
+    roadrank.compare(
+        simulated.take(np.arange(100)),
+        functions=functions,
+        history_sizes=[0, 10],
+        seeds=1,
+        out="out",
+    )
     dom = page_in_browser((tmp_path / "out" / "report.html").as_uri())
-    assert "&lt;img src=x" in dom and "<img" not in dom and "<script" not in dom and "are simulated" in dom
+    assert (
+        "&lt;img src=x" in dom
+        and "<img" not in dom
+        and "<script" not in dom
+        and "are simulated" in dom
+    )
     assert dom.index("half of the failures") < dom.index("<svg") < dom.index("<table")
-    assert f"\"'{HOSTILE[:8]}" in Path("out/pairs.csv").read_text() and "&#124;" in Path("out/report.md").read_text()
+    assert (
+        f"\"'{HOSTILE[:8]}" in Path("out/pairs.csv").read_text()
+        and "&#124;" in Path("out/report.md").read_text()
+    )
     assert "&lt;img" in Path("out/failures-found.svg").read_text()
     if not shutil.which("pdflatex"):
         missing("LaTeX")
-    subprocess.run(["pdflatex", "-halt-on-error", "main.tex"], cwd="out", check=True, stdin=subprocess.DEVNULL)
+    subprocess.run(
+        ["pdflatex", "-halt-on-error", "main.tex"], cwd="out", check=True, stdin=subprocess.DEVNULL
+    )
 
 
 @pytest.mark.parametrize("command", ["compare", "evaluate"])
-@pytest.mark.parametrize(("outcome", "statement"), [(0, "All 60 tests pass"), (1, "All 60 tests fail")])
-def test_results_of_one_outcome_get_a_statement_and_no_figure(cli, results, command, outcome, statement):
+@pytest.mark.parametrize(
+    ("outcome", "statement"), [(0, "All 60 tests pass"), (1, "All 60 tests fail")]
+)
+def test_results_of_one_outcome_get_a_statement_and_no_figure(
+    cli, results, command, outcome, statement
+):
     data = stored(replace(results.take(np.arange(60)), outcome=np.full(60, outcome, np.int8)))
     out = cli(command, data, "--model", "shipped", "--out", "out").out
-    assert statement in out and "APFD" not in out and "APFD" not in Path("out/report.html").read_text()
+    assert (
+        statement in out and "APFD" not in out and "APFD" not in Path("out/report.html").read_text()
+    )
 
 
 @pytest.mark.parametrize(

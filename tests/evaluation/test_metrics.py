@@ -12,7 +12,9 @@ from roadrank.roads.geometry import Roads
 
 def test_a_worked_order():
     scores = metrics.of_order(np.array([True, False, True, False]), np.array([10.0, 20, 30, 40]))
-    assert scores == pytest.approx({"apfd": 0.625, "apfdc": 0.9, "auc": 0.75, "first_fault_s": 10, "last_fault_s": 60})
+    assert scores == pytest.approx(
+        {"apfd": 0.625, "apfdc": 0.9, "auc": 0.75, "first_fault_s": 10, "last_fault_s": 60}
+    )
 
 
 def test_a_suite_without_failure_scores_as_the_organisers_do():
@@ -24,8 +26,12 @@ def test_a_worked_selection():
     bends = metrics.bends(Roads.of([np.array([0, 100 + 0j]), circle]))
     # The organisers' first chord comes from the road's end: a turn of pi on the straight, and of 1.14 on the circle.
     assert bends[:, 0] == pytest.approx([np.pi / 2 / 100, 0.02 + 1.14 / 2 / 200], abs=3e-4)
-    scores = metrics.of_selection(np.array([False, True]), np.array([10.0, 20]), np.array([[0, 0], [0.03, 0.04]]))
-    assert scores == pytest.approx({"seconds_per_fault": 30, "faults_per_test": 0.5, "diversity": 0.025})
+    scores = metrics.of_selection(
+        np.array([False, True]), np.array([10.0, 20]), np.array([[0, 0], [0.03, 0.04]])
+    )
+    assert scores == pytest.approx(
+        {"seconds_per_fault": 30, "faults_per_test": 0.5, "diversity": 0.025}
+    )
 
 
 @needs_shared
@@ -39,8 +45,13 @@ def test_diversity_is_what_the_organisers_evaluator_gives():
 def test_the_metrics_equal_the_outside_probes():
     theirs, rng = runpy.run_path(SHARED / "check" / "probe.py")["metrics"], np.random.default_rng(0)
     for size in range(2, 200):
-        failed, duration_s = rng.permutation(np.arange(size) < rng.integers(1, size)), rng.uniform(3, 150, size)
-        expected = {key: value for key, value in theirs(failed, duration_s).items() if key != "apfd_ceiling"}
+        failed, duration_s = (
+            rng.permutation(np.arange(size) < rng.integers(1, size)),
+            rng.uniform(3, 150, size),
+        )
+        expected = {
+            key: value for key, value in theirs(failed, duration_s).items() if key != "apfd_ceiling"
+        }
         assert metrics.of_order(failed, duration_s) == pytest.approx(expected, rel=1e-12, abs=1e-12)
 
 

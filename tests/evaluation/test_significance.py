@@ -8,7 +8,9 @@ from roadrank.evaluation.significance import holm
 from roadrank.evaluation.standings import Judge
 
 
-@pytest.mark.parametrize("contest", [{}, {"seed_spread": 0.3}, {"runs": 4}, {"metric": "apfdc"}], ids=str)
+@pytest.mark.parametrize(
+    "contest", [{}, {"seed_spread": 0.3}, {"runs": 4}, {"metric": "apfdc"}], ids=str
+)
 def test_equal_tools_are_seldom_called_different(contest):
     """At 5%, more than 15 of 160 has a chance of 1 in 150. Resampling suites would give over half."""
     assert called_different(160, roads=100, suites=10, **contest) <= 15 / 160
@@ -27,5 +29,8 @@ def test_a12_is_the_chance_of_scoring_higher(results):
     tools = [judge.standing(name, [[rng.permutation(40) for _ in range(9)]]) for name in "ab"]
     (pair,) = judge.pairs(tools)
     scores = {tool.label: tool.figures["apfd"] for tool in tools}
-    wins = [np.sign(a - b) / 2 + 0.5 for a, b in itertools.product(scores[pair.first], scores[pair.second])]
+    wins = [
+        np.sign(a - b) / 2 + 0.5
+        for a, b in itertools.product(scores[pair.first], scores[pair.second])
+    ]
     assert pair.a12 == pytest.approx(np.mean(wins))

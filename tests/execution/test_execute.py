@@ -11,15 +11,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, ODD_FILES, competition_tests, is_running, process, wait_until, write_json
+from helpers import (
+    COMMAND,
+    ODD_FILES,
+    competition_tests,
+    is_running,
+    process,
+    wait_until,
+    write_json,
+)
 from junitparser import JUnitXml
 
 import roadrank
-from roadrank.roads import recorded
-from roadrank.roads.files import read_tests
+from roadrank.results import recorded
+from roadrank.results.files import read_tests
 
 # Fails the ids in ./failing, and notes each call.
-SHELL = 'printf "%s\\n" "$1" >> ran; if grep -qxF -- "$1" failing; then echo FAIL; else echo PASS; fi'
+SHELL = (
+    'printf "%s\\n" "$1" >> ran; if grep -qxF -- "$1" failing; then echo FAIL; else echo PASS; fi'
+)
 HOSTILE = ["$(touch hacked); `x` {path}", "<b>&\"'", "\x1b[31m|*x*"]
 
 
@@ -30,7 +40,10 @@ def runner(script=SHELL, *arguments):
 
 
 def python(code, *arguments):
-    return ["--command", shlex.join([sys.executable, "-c", f"import json, os, sys\n{code}", *arguments])]
+    return [
+        "--command",
+        shlex.join([sys.executable, "-c", f"import json, os, sys\n{code}", *arguments]),
+    ]
 
 
 @pytest.fixture
@@ -44,31 +57,62 @@ def test_two_nights_tell_new_fixed_and_still_failing_tests_apart(cli, suite):
     before = Path(suite).read_bytes()
     Path("failing").write_text("t1\nt2\n")
     first = cli("execute", suite, *runner(), "--software", "v1", "--json", code=1).json
-    assert (first["runs"], sorted(first["new_failures"]), first["not_run"]) == (12, ["t1", "t2"], [])
+    assert (first["runs"], sorted(first["new_failures"]), first["not_run"]) == (
+        12,
+        ["t1", "t2"],
+        [],
+    )
     Path("failing").write_text("t2\nt3\n")
     out = cli(
-        "execute", suite, *runner(), "--software", "v2", "--junit", "out/junit.xml", "--markdown", "out/a.md", code=1
+        "execute",
+        suite,
+        *runner(),
+        "--software",
+        "v2",
+        "--junit",
+        "out/junit.xml",
+        "--markdown",
+        "out/a.md",
+        code=1,
     ).out
-    assert "t3 (a regression: it passed before)" in out and "Estimate:" in out and out.startswith("13 runs of v2")
+    assert (
+        "t3 (a regression: it passed before)" in out
+        and "Estimate:" in out
+        and out.startswith("13 runs of v2")
+    )
     assert "## Fixed\n\n- t1\n\n## Still failing\n\n- t2" in Path("out/a.md").read_text()
     (junit,) = JUnitXml.fromfile("out/junit.xml")
-    assert (junit.tests, junit.failures) == (12, 2) and {c.name for c in junit if not c.is_passed} == {"t2", "t3"}
+    assert (junit.tests, junit.failures) == (12, 2) and {
+        c.name for c in junit if not c.is_passed
+    } == {"t2", "t3"}
 
     runs, predictions = recorded.attempts("roadrank")
-    assert [run.software for run in runs] == ["v1"] * 12 + ["v2"] * 13 and runs[0].source == str(Path(suite).resolve())
+    assert [run.software for run in runs] == ["v1"] * 12 + ["v2"] * 13 and runs[0].source == str(
+        Path(suite).resolve()
+    )
     assert all(
-        abs(run.run_at - time.time()) < 120 and 0 < p.risk <= 1 for run, p in zip(runs, predictions, strict=True)
+        abs(run.run_at - time.time()) < 120 and 0 < p.risk <= 1
+        for run, p in zip(runs, predictions, strict=True)
     )
     assert Path(suite).read_bytes() == before
     Path("failing").write_text("")
-    assert cli("execute", suite, *runner(), "--software", "v3", "--max-tests", 2, "--json").json["fixed"]
+    assert cli("execute", suite, *runner(), "--software", "v3", "--max-tests", 2, "--json").json[
+        "fixed"
+    ]
 
 
 def test_ids_stay_text_in_the_command_and_in_every_report(cli, results):
-    write_json("suite.json", competition_tests(replace(results.take(np.arange(3)), ids=np.array(HOSTILE, object))))
-    command = python("open('ran', 'a').write(json.dumps(sys.argv[1]) + '\\n'); print('FAIL')", "--id={id}")
+    write_json(
+        "suite.json",
+        competition_tests(replace(results.take(np.arange(3)), ids=np.array(HOSTILE, object))),
+    )
+    command = python(
+        "open('ran', 'a').write(json.dumps(sys.argv[1]) + '\\n'); print('FAIL')", "--id={id}"
+    )
     ended = cli("execute", "suite.json", *command, "--junit", "a.xml", "--markdown", "a.md", code=1)
-    assert set(map(json.loads, Path("ran").read_text().splitlines())) == {f"--id={i}" for i in HOSTILE}
+    assert set(map(json.loads, Path("ran").read_text().splitlines())) == {
+        f"--id={i}" for i in HOSTILE
+    }
     assert not Path("hacked").exists() and "\x1b" not in ended.out + ended.err
     assert HOSTILE[1] in {case.name for suite in JUnitXml.fromfile("a.xml") for case in suite}
     assert not set("<`*") & set(Path("a.md").read_text())
@@ -104,13 +148,18 @@ def test_anything_else_is_an_error_and_five_in_a_row_stop_the_run(cli, suite, sc
 
 
 def test_a_hung_runner_is_stopped_on_any_system(cli, suite):
-    command = python("import time; time.sleep(600) if os.path.exists('ran') else open('ran', 'w'); print('PASS')")
+    command = python(
+        "import time; time.sleep(600) if os.path.exists('ran') else open('ran', 'w'); print('PASS')"
+    )
     report = cli("execute", suite, *command, "--timeout", "3s", "--max-tests", 2, "--json").json
     assert [test["outcomes"] for test in report["tests"][:2]] == [["PASS"], ["ERROR"]]
 
 
 def test_a_command_that_cannot_start_or_a_report_over_the_suite_is_refused(cli, suite):
-    assert "no program that can be run" in cli("execute", suite, "--command", "nowhere {id}", code=2).err
+    assert (
+        "no program that can be run"
+        in cli("execute", suite, "--command", "nowhere {id}", code=2).err
+    )
     assert "part of the suite" in cli("execute", suite, *runner(), "--junit", suite, code=2).err
 
 
@@ -123,7 +172,9 @@ def test_the_budget_is_the_real_clock_and_jobs_run_side_by_side(cli, suite):
     # Each of the first three runs waits until all three have begun, and the next three never end.
     script = "if [ -e job$1 ]; then echo $$ >> hung; sleep 600; fi; touch job$1; "
     script += "until [ -e job1 -a -e job2 -a -e job3 ]; do sleep 0.01; done; echo PASS"
-    report = cli("execute", suite, *runner(script, "{job}"), "--jobs", 3, "--budget", "4s", "--json").json
+    report = cli(
+        "execute", suite, *runner(script, "{job}"), "--jobs", 3, "--budget", "4s", "--json"
+    ).json
     assert (len(report["passed"]), len(report["not_run"]), report["errors"]) == (3, 9, [])
     assert not any(is_running(int(pid)) for pid in Path("hung").read_text().split())
 
@@ -131,11 +182,17 @@ def test_the_budget_is_the_real_clock_and_jobs_run_side_by_side(cli, suite):
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stop_loses_only_the_run_in_flight(suite, stop):
     script = "echo >> ran; if [ $(wc -l < ran) -gt 4 ]; then sleep 600 & echo $! > simulator; wait; fi; echo PASS"
-    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+    hear_ctrl_c = partial(
+        signal.signal, signal.SIGINT, signal.SIG_DFL
+    )  # a background job inherits it as ignored
     with process(
-        [*COMMAND, "execute", suite, *runner(script)], stdout=subprocess.PIPE, preexec_fn=hear_ctrl_c
+        [*COMMAND, "execute", suite, *runner(script)],
+        stdout=subprocess.PIPE,
+        preexec_fn=hear_ctrl_c,
     ) as child:
-        simulator = int(wait_until(lambda: Path("simulator").exists() and Path("simulator").read_text()))
+        simulator = int(
+            wait_until(lambda: Path("simulator").exists() and Path("simulator").read_text())
+        )
         child.send_signal(stop := signal.Signals[stop])
         out = child.communicate(timeout=30)[0]
     assert len(recorded.results("roadrank")) == 4
@@ -146,23 +203,40 @@ def test_a_stop_loses_only_the_run_in_flight(suite, stop):
 
 
 def test_two_processes_record_at_once(suite):
-    racers = [subprocess.Popen([*COMMAND, "execute", suite, *python("print('PASS')")]) for _ in range(3)]
-    assert [racer.wait(120) for racer in racers] == [0, 0, 0] and len(recorded.results("roadrank")) == 36
+    racers = [
+        subprocess.Popen([*COMMAND, "execute", suite, *python("print('PASS')")]) for _ in range(3)
+    ]
+    assert [racer.wait(120) for racer in racers] == [0, 0, 0] and len(
+        recorded.results("roadrank")
+    ) == 36
 
 
 def test_a_flaky_test_is_not_called_a_regression_night_after_night(cli, suite):
-    alternating = (
-        "if [ $1 = t5 ] && rm flip 2> /dev/null; then echo FAIL; else [ $1 = t5 ] && touch flip; echo PASS; fi"
-    )
+    alternating = "if [ $1 = t5 ] && rm flip 2> /dev/null; then echo FAIL; else [ $1 = t5 ] && touch flip; echo PASS; fi"
     nights = [
-        cli("execute", suite, *runner(alternating), "--software", f"v{n}", "--json", code=(0, 1)).json for n in range(5)
+        cli(
+            "execute", suite, *runner(alternating), "--software", f"v{n}", "--json", code=(0, 1)
+        ).json
+        for n in range(5)
     ]
-    assert [night["flaky"] for night in nights] == [[], *[["t5"]] * 4] and not any(n["new_failures"] for n in nights)
+    assert [night["flaky"] for night in nights] == [[], *[["t5"]] * 4] and not any(
+        n["new_failures"] for n in nights
+    )
 
 
 def test_a_stored_data_set_takes_the_stated_version_unless_it_is_read_beside_new_files(cli, suite):
     cli("data", "simulate", "--tests", 5, "--out", "old.parquet")
     cli("results", "add", "old.parquet", "--software", "v1", "--at", "2027-01-01")
-    assert {(run.software, run.run_at) for run in recorded.results("roadrank")} == {("v1", 1798761600)}
-    assert cli("results", "add", "old.parquet", "--software", "v1", "--at", "2027-01-01", "--json").json["added"] == 0
-    assert read_tests(["old.parquet", suite], software="v2").software.tolist() == [""] * 5 + ["v2"] * 12
+    assert {(run.software, run.run_at) for run in recorded.results("roadrank")} == {
+        ("v1", 1798761600)
+    }
+    assert (
+        cli(
+            "results", "add", "old.parquet", "--software", "v1", "--at", "2027-01-01", "--json"
+        ).json["added"]
+        == 0
+    )
+    assert (
+        read_tests(["old.parquet", suite], software="v2").software.tolist()
+        == [""] * 5 + ["v2"] * 12
+    )

@@ -9,7 +9,14 @@ from roadrank.features.curvature import Curvature
 from roadrank.features.published import Differences, OwnSegments, Segments, TenChannels
 from roadrank.roads.geometry import Roads, trace
 
-SETS = [Curvature(), Curvature(smooth=True), Segments(), Differences(), TenChannels(), OwnSegments()]
+SETS = [
+    Curvature(),
+    Curvature(smooth=True),
+    Segments(),
+    Differences(),
+    TenChannels(),
+    OwnSegments(),
+]
 roads = st.builds(wavy, st.floats(10, 400), st.floats(12, 60), st.floats(0.3, 3))
 
 
@@ -48,7 +55,13 @@ def test_a_circle_has_its_curvature_and_left_is_positive(side):
 @pytest.mark.parametrize("features", SETS, ids=lambda features: type(features).__name__)
 @given(st.lists(roads, min_size=1, max_size=4))
 def test_a_road_gets_the_same_values_in_any_company(features, some):
-    company = [np.array([0, 2.0 + 0j]), np.array([0, 50, 0, 0j]), *some, wavy(spacing_m=15), np.array([0, 9e4 + 0j])]
+    company = [
+        np.array([0, 2.0 + 0j]),
+        np.array([0, 50, 0, 0j]),
+        *some,
+        wavy(spacing_m=15),
+        np.array([0, 9e4 + 0j]),
+    ]
     steps = features(trace(Roads.of(company)))
     row, places = pack(steps, 3)
     assert steps.values.shape[0] == features.channels and np.isfinite(steps.values).all()

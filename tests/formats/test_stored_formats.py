@@ -16,14 +16,19 @@ def test_data_format_1():
     tests = roadrank.read(HERE / "data-1.parquet")
     assert tests.ids.tolist() == [f"simulated-0-{number}" for number in range(4)]
     assert tests.outcome.tolist() == [1, 0, 0, -1] and tests.origin == "simulated"
-    assert tests.roads.counts.tolist() == [197] * 4 and tests.roads[0][0] == pytest.approx(95.343567 + 83.453315j)
+    assert tests.roads.counts.tolist() == [197] * 4 and tests.roads[0][0] == pytest.approx(
+        95.343567 + 83.453315j
+    )
     np.testing.assert_equal(tests.duration_s, [14.25, 14.45, 7.9, np.nan])
     np.testing.assert_equal(tests.risk_factor, [1.5, 0.7, np.nan, np.nan])
     assert tests.fingerprint == "3c3f6a0f5da35014"  # by which a registered version finds its data
 
 
 def test_model_format_1_scores_as_it_did_and_knows_its_training_roads():
-    tests, ranker = roadrank.read(HERE / "data-1.parquet"), roadrank.load(str(HERE / "model-1.onnx"))
+    tests, ranker = (
+        roadrank.read(HERE / "data-1.parquet"),
+        roadrank.load(str(HERE / "model-1.onnx")),
+    )
     ranking = ranker.rank(tests)
     assert ranking.rows.tolist() == [0, 1, 3, 2]
     assert ranking.risk == pytest.approx([0.55629, 0.42346, 0.19186, 0.06621], abs=1e-4)
@@ -32,19 +37,31 @@ def test_model_format_1_scores_as_it_did_and_knows_its_training_roads():
 
 
 def test_training_can_start_from_model_format_1():
-    network = recipe_for([f"init={HERE / 'model-1.onnx'}", "model.width=4", "model.dilations=[1,2]"]).network
+    network = recipe_for(
+        [f"init={HERE / 'model-1.onnx'}", "model.width=4", "model.dilations=[1,2]"]
+    ).network
     assert (network().stem.weight == network().stem.weight).all()  # random weights would differ
 
 
 def test_format_2_of_data_and_model():
-    tests, model = roadrank.read(HERE / "data-2.parquet"), roadrank.load(str(HERE / "model-2.onnx")).model
-    assert tests.software.tolist() == ["v1", "v1", "", ""] and tests.valid.tolist() == [True, True, True, False]
+    tests, model = (
+        roadrank.read(HERE / "data-2.parquet"),
+        roadrank.load(str(HERE / "model-2.onnx")).model,
+    )
+    assert tests.software.tolist() == ["v1", "v1", "", ""] and tests.valid.tolist() == [
+        True,
+        True,
+        True,
+        False,
+    ]
     np.testing.assert_equal(tests.run_at, [1798761600, np.nan, np.nan, np.nan])
     assert set(tests.source) == {"results.json"} and tests.fingerprint == "17ece72d123a6616"
     assert model.out_of_fold_logit(tests.signatures) == pytest.approx(
         [-0.744, -1.2709, np.nan, -1.0334], abs=1e-3, nan_ok=True
     )
-    assert model.score(tests.roads).basis[:, 1] == pytest.approx([-0.4251, -0.8854, -1.9832, -1.0085], abs=1e-3)
+    assert model.score(tests.roads).basis[:, 1] == pytest.approx(
+        [-0.4251, -0.8854, -1.9832, -1.0085], abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("layout", [1, 2])
@@ -61,21 +78,40 @@ def test_a_home_folder_lists_orders_promotes_rolls_back_and_resumes_its_sweep(cl
     assert on("rollback").json["champion"] == "models:/roadrank-simulated/1"
     Path("gate.yaml").write_text("min_roads_of_each_outcome: 5")
     verdict = on("promote", 2, "--gate", "gate.yaml", "--force", "again").json
-    assert "out-of-fold predictions" in verdict["basis"] and "file" in [check["name"] for check in verdict["checks"]]
-    assert [on("rollback").json["champion"] for _ in range(2)] == ["models:/roadrank-simulated/1", "shipped"]
+    assert "out-of-fold predictions" in verdict["basis"] and "file" in [
+        check["name"] for check in verdict["checks"]
+    ]
+    assert [on("rollback").json["champion"] for _ in range(2)] == [
+        "models:/roadrank-simulated/1",
+        "shipped",
+    ]
 
-    sweep = ["sweep", f"data.path={data}", "init=null", "model.width=4", "model.dilations=[1,2]", "sweep.name=nightly"]
+    sweep = [
+        "sweep",
+        f"data.path={data}",
+        "init=null",
+        "model.width=4",
+        "model.dilations=[1,2]",
+        "sweep.name=nightly",
+    ]
     sweep += ["trainer.max_epochs=30", "sweep.trials=3", "sweep.prune=false", "--json"]
     assert "other settings (seed)" in cli(*sweep, "seed=5", code=2).err
     resumed = cli(*sweep)
-    assert resumed.json["trials"] == {"complete": 3} and (layout == 2 or "resumes with its 2 trials" in resumed.err)
+    assert resumed.json["trials"] == {"complete": 3} and (
+        layout == 2 or "resumes with its 2 trials" in resumed.err
+    )
     assert cli(*sweep).json == resumed.json
 
 
 def test_results_format_1():
     shutil.unpack_archive(HERE / "home-2.tar.xz", filter="data")
     runs = roadrank.read("results:/nightly")
-    assert (len(runs), runs.origin, set(runs.software), set(runs.run_at)) == (80, "simulated", {"v1"}, {1798761600})
+    assert (len(runs), runs.origin, set(runs.software), set(runs.run_at)) == (
+        80,
+        "simulated",
+        {"v1"},
+        {1798761600},
+    )
     assert runs.roads.counts.tolist() == [197] * 80
 
 
@@ -84,7 +120,10 @@ def test_results_format_1_is_migrated_when_a_result_is_added(cli):
     before = roadrank.read("results:/nightly")
     cli("results", "add", HERE / "data-3.parquet", "--software", "v2", "--model-name", "nightly")
     after = roadrank.read("results:/nightly")
-    assert after.where({"software": "v1"}).fingerprint == before.fingerprint and sum(map(bool, after.trajectory)) == 1
+    assert (
+        after.where({"software": "v1"}).fingerprint == before.fingerprint
+        and sum(map(bool, after.trajectory)) == 1
+    )
 
 
 def test_format_3_of_data_and_model_and_results_format_2():
@@ -92,17 +131,27 @@ def test_format_3_of_data_and_model_and_results_format_2():
     shutil.copy(HERE / "results-2.db", ".roadrank/results/nightly.db")
     for source in (HERE / "data-3.parquet", "results:/nightly"):
         tests = roadrank.read(source)
-        assert (tests.min_oob_distance_m[0], tests.max_oob_share[0], len(tests.trajectory[0])) == (-0.5, 0.75, 480)
+        assert (tests.min_oob_distance_m[0], tests.max_oob_share[0], len(tests.trajectory[0])) == (
+            -0.5,
+            0.75,
+            480,
+        )
         assert tests.fingerprint == "3972f0951decf9a8"
     fast = roadrank.load(str(HERE / "model-3.onnx"))
     slow = fast.with_set_up(risk_factor=0.7).model
-    assert fast.model.score(tests.roads).basis[:, 1] == pytest.approx([0.3199, 0.4786, -0.0664, 0.9747], abs=1e-3)
-    assert slow.score(tests.roads).basis[:, 1] == pytest.approx([0.1082, 0.2031, -0.2333, 0.5886], abs=1e-3)
+    assert fast.model.score(tests.roads).basis[:, 1] == pytest.approx(
+        [0.3199, 0.4786, -0.0664, 0.9747], abs=1e-3
+    )
+    assert slow.score(tests.roads).basis[:, 1] == pytest.approx(
+        [0.1082, 0.2031, -0.2333, 0.5886], abs=1e-3
+    )
     out_of_fold = slow.out_of_fold_logit(tests.signatures)
     assert out_of_fold == pytest.approx([np.nan, np.nan, 0.1247, 0.1784], abs=1e-3, nan_ok=True)
 
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_training_can_start_from_the_later_model_formats(version):
-    network = recipe_for([f"init={HERE / f'model-{version}.onnx'}", "model.width=4", "model.dilations=[1,2]"]).network()
+    network = recipe_for(
+        [f"init={HERE / f'model-{version}.onnx'}", "model.width=4", "model.dilations=[1,2]"]
+    ).network()
     assert network.drivers == version - 1

@@ -19,7 +19,15 @@ def separation(auc):
 
 
 def drawn(
-    rng, challenger_auc, incumbent_auc, roads=400, failing=160, correlation=0.6, runs=1, history=0.3, campaigns=0
+    rng,
+    challenger_auc,
+    incumbent_auc,
+    roads=400,
+    failing=160,
+    correlation=0.6,
+    runs=1,
+    history=0.3,
+    campaigns=0,
 ):
     """Binormal scores. `history` is how much a history changes them, and in `campaigns` each model has its own luck."""
     failed = rng.permutation(np.arange(roads) < failing)
@@ -32,7 +40,9 @@ def drawn(
     adapted = scores + history * rng.normal(size=scores.shape)
     plain = Comparison(failed[road], cluster, 0 * road, *scores[:, road])
     with_history = Comparison(failed[road], cluster, cluster % 5, *adapted[:, road])
-    return Rankings(plain, with_history, plain.first, road < 0, road, np.array(["a", "b"], object)[road % 2])
+    return Rankings(
+        plain, with_history, plain.first, road < 0, road, np.array(["a", "b"], object)[road % 2]
+    )
 
 
 def failed_checks(rankings):

@@ -18,7 +18,7 @@ from roadrank.gate.thresholds import read_thresholds
 from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.versions import Registry
-from roadrank.roads import store
+from roadrank.results import store
 from roadrank.roads.splits import split
 
 
@@ -69,11 +69,19 @@ def test_two_promotions_at_once_promote_only_one(name, trained, results, monkeyp
         Barrier(2),
         ledger.set_champion,
     )
-    monkeypatch.setattr(ledger, "set_champion", lambda *arguments: (both_judged.wait(120), set_alone(*arguments)))
+    monkeypatch.setattr(
+        ledger, "set_champion", lambda *arguments: (both_judged.wait(120), set_alone(*arguments))
+    )
     with ThreadPoolExecutor(2) as machines:
-        verdicts = list(machines.map(lambda v: promotion.promote(Registry(name), v, read_thresholds()), versions))
+        verdicts = list(
+            machines.map(
+                lambda v: promotion.promote(Registry(name), v, read_thresholds()), versions
+            )
+        )
     outcomes = [verdict.outcome for verdict in verdicts]
-    assert sorted(outcomes) == ["promoted", "refused"] and champion(name) == 1 + outcomes.index("promoted")
+    assert sorted(outcomes) == ["promoted", "refused"] and champion(name) == 1 + outcomes.index(
+        "promoted"
+    )
     assert [version.decisions[-1]["outcome"] for version in Registry(name).versions()] == outcomes
 
 
@@ -82,7 +90,10 @@ def test_two_users_can_check_their_permission_at_once(name):
     for own in (f"{name}-{number}" for number in range(20)):
         client.create_registered_model(own)
         with ThreadPoolExecutor(2) as machines:
-            assert list(machines.map(Registry.check_writable, [Registry(own), Registry(own)])) == [None, None]
+            assert list(machines.map(Registry.check_writable, [Registry(own), Registry(own)])) == [
+                None,
+                None,
+            ]
 
 
 def test_a_claim_is_refused_even_before_the_winner_has_moved_the_alias(name, monkeypatch):
@@ -117,16 +128,24 @@ def test_a_champion_set_by_hand_is_served_and_shown_as_unjudged(cli, name):
 
 def test_400_results_are_judged_on_out_of_fold_predictions(cli, name, results):
     store.write(results.take(np.arange(400)), Path("few.parquet"))
-    version = cli("train", "data.path=few.parquet", "trainer.max_epochs=10", "--model-name", name, "--json").json
+    version = cli(
+        "train", "data.path=few.parquet", "trainer.max_epochs=10", "--model-name", name, "--json"
+    ).json
     assert version["cross_validated_auc"] > 0.8
     verdict = cli("promote", 1, "--model-name", name, "--dry-run", "--json", code=(0, 1)).json
     judging = (~split(results.take(np.arange(400))).validation).sum()
     assert verdict["basis"] == f"{judging} tests (out-of-fold predictions), against shipped"
-    assert checks(verdict)["roads"]["passed"] and checks(verdict)["valid"]["passed"] and "gain" in checks(verdict)
+    assert (
+        checks(verdict)["roads"]["passed"]
+        and checks(verdict)["valid"]["passed"]
+        and "gain" in checks(verdict)
+    )
 
 
 def test_too_few_failing_roads_say_how_many_are_needed(cli, results):
-    few = results.take(np.append(np.flatnonzero(~results.failed)[:100], np.flatnonzero(results.failed)[:9]))
+    few = results.take(
+        np.append(np.flatnonzero(~results.failed)[:100], np.flatnonzero(results.failed)[:9])
+    )
     store.write(few, Path("few.parquet"))
     register(altered())
     assert "6 more failing" in cli("promote", 1, "--data", "few.parquet", code=1).out
@@ -134,7 +153,13 @@ def test_too_few_failing_roads_say_how_many_are_needed(cli, results):
 
 @needs_shared
 def test_a_weak_model_does_not_replace_the_shipped_one_on_its_training_roads(cli):
-    cli("train", "experiment=kseresnet", f"data.path={SENSODAT[1]}", "trainer.max_epochs=2", "trainer.folds=2")
+    cli(
+        "train",
+        "experiment=kseresnet",
+        f"data.path={SENSODAT[1]}",
+        "trainer.max_epochs=2",
+        "trainer.folds=2",
+    )
     verdict = cli("promote", "challenger", "--json", code=1).json
     assert verdict["basis"].endswith("against shipped") and checks(verdict)["roads"]["passed"]
     assert not checks(verdict)["no loss"]["passed"]
@@ -146,7 +171,7 @@ def knowing(model, results, logit, **card):
         model,
         seen_signatures=results.signatures,
         seen_failed=results.failed,
-        seen_driver=0 * results.outcome,
+        seen_head=0 * results.outcome,
         seen_out_of_fold=logit,
         **card,
     )
@@ -160,39 +185,59 @@ def test_good_out_of_fold_scores_do_not_carry_a_bad_file(cli, trained, results):
 
 
 def test_a_model_that_only_equals_the_incumbent_with_its_history_is_promoted(results):
-    few, shipped, thresholds = results.take(np.arange(600)), roadrank.load("shipped"), read_thresholds()
+    few, shipped, thresholds = (
+        results.take(np.arange(600)),
+        roadrank.load("shipped"),
+        read_thresholds(),
+    )
     adapted = shipped.with_history(results.take(np.arange(600, 1080)))
     logit = adapted.model.score(few.roads).basis @ adapted.adaptation.weights
-    challenger = Model(knowing("shipped", few, logit, lineage={"split_by": "geometry"}), "challenger")
+    challenger = Model(
+        knowing("shipped", few, logit, lineage={"split_by": "geometry"}), "challenger"
+    )
     judging = roads.choose(few, challenger, shipped.model)
     rankings = evidence.rankings(few, judging, challenger, shipped.model)
     with_history = gain(rankings.with_history)
     assert abs(with_history.difference) < with_history.margin(0.05)
     found = {check.name: check for check in check_ranking(rankings, thresholds)}
-    assert found["gain"].passed and "without history" in found["gain"].detail and found["no loss"].passed
+    assert (
+        found["gain"].passed
+        and "without history" in found["gain"].detail
+        and found["no loss"].passed
+    )
 
 
 def test_a_sweeps_winner_is_promoted_no_more_often_than_any_equal_model(results):
     """The best of 30 equal models on the validation split, through the gate's own choice of roads and checks."""
     few, rng, thresholds = results.take(np.arange(300)), np.random.default_rng(0), read_thresholds()
-    challenger, incumbent = (Model(knowing("shipped", few, np.zeros(300)), "model") for _ in range(2))
+    challenger, incumbent = (
+        Model(knowing("shipped", few, np.zeros(300)), "model") for _ in range(2)
+    )
     validation, passes = split(few).validation, []
     for _ in range(400):
         theirs, *trials = rng.normal(size=(31, 300)) + 1.5 * few.failed
         winner = max(trials, key=lambda logit: auc(few.failed[validation], logit[validation]))
         for model, logit in ((challenger, winner), (incumbent, theirs)):
             model.card = replace(model.card, seen_out_of_fold=logit)
-        rankings = evidence.rankings(few, roads.choose(few, challenger, incumbent), challenger, incumbent)
+        rankings = evidence.rankings(
+            few, roads.choose(few, challenger, incumbent), challenger, incumbent
+        )
         passes.append(check_ranking(rankings, thresholds)[0].passed)
     assert 0.01 < np.mean(passes) <= 0.05 + 2 * (0.05 * 0.95 / 400) ** 0.5
 
 
 def test_a_model_that_was_split_by_campaign_is_judged_by_campaign(results):
-    runs = replace(results, campaign=np.array([f"run{n % 12}" for n in range(len(results))], object))
+    runs = replace(
+        results, campaign=np.array([f"run{n % 12}" for n in range(len(results))], object)
+    )
     shipped = roadrank.load("shipped").model
-    challenger = Model(altered(lineage=shipped.card.lineage | {"split_by": "campaign"}), "challenger")
+    challenger = Model(
+        altered(lineage=shipped.card.lineage | {"split_by": "campaign"}), "challenger"
+    )
     judging = roads.choose(runs, challenger, shipped)
-    assert len(set(judging.cluster)) == len(set(zip(judging.cluster, judging.fold, strict=True))) == 12
+    assert (
+        len(set(judging.cluster)) == len(set(zip(judging.cluster, judging.fold, strict=True))) == 12
+    )
 
 
 def test_a_slow_challenger_or_simulated_evidence_does_not_pass(cli, trained, results, simulated):
@@ -201,14 +246,20 @@ def test_a_slow_challenger_or_simulated_evidence_does_not_pass(cli, trained, res
     verdict = cli("promote", 1, "--gate", "gate.yaml", "--json", code=1).json
     assert [name for name, check in checks(verdict).items() if not check["passed"]] == ["latency"]
     store.write(simulated, Path("simulated.parquet"))
-    assert "simulated ones cannot judge" in cli("promote", 1, "--data", "simulated.parquet", code=2).err
+    assert (
+        "simulated ones cannot judge"
+        in cli("promote", 1, "--data", "simulated.parquet", code=2).err
+    )
 
 
 def test_the_newest_software_version_judges_and_older_ones_only_fill_up(results):
     shipped = roadrank.load("shipped").model
     for newest, judging in ((300, 300), (10, 310)):
         software = np.repeat(np.array(["v1", "v2", "v3"], object), [1200 - newest, 300, newest])
-        assert roads.choose(replace(results, software=software), shipped, shipped).rows.sum() == judging
+        assert (
+            roads.choose(replace(results, software=software), shipped, shipped).rows.sum()
+            == judging
+        )
 
 
 @needs_shared

@@ -11,7 +11,7 @@ import roadrank
 from roadrank.evaluation.metrics import auc
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
-from roadrank.roads.testset import Record, TestSet
+from roadrank.results.testset import Result, TestSet
 
 
 @pytest.fixture(scope="module")
@@ -24,23 +24,33 @@ def order_auc(ranker, tests):
 
 
 def flipped(tests, count, seed=0):
-    return replace(tests, outcome=tests.outcome ^ (np.random.default_rng(seed).permutation(len(tests)) < count))
+    return replace(
+        tests, outcome=tests.outcome ^ (np.random.default_rng(seed).permutation(len(tests)) < count)
+    )
 
 
 def test_history_adapts_the_order_to_another_driver(shipped, results):
     new = results.take(np.arange(1000, 1500))
-    plain, few, many = (order_auc(shipped.with_history(results.take(np.arange(size))), new) for size in (0, 10, 300))
+    plain, few, many = (
+        order_auc(shipped.with_history(results.take(np.arange(size))), new) for size in (0, 10, 300)
+    )
     assert few > plain - 0.02 and many > plain + 0.08
 
 
-@pytest.mark.parametrize(("failures", "passes"), [(1, 0), (30, 0), (200, 0), (30, 2), (0, 1), (0, 100)])
+@pytest.mark.parametrize(
+    ("failures", "passes"), [(1, 0), (30, 0), (200, 0), (30, 2), (0, 1), (0, 100)]
+)
 def test_a_one_sided_history_keeps_the_order_and_the_budget(shipped, results, failures, passes):
-    rows = np.append(np.flatnonzero(results.failed)[:failures], np.flatnonzero(~results.failed)[:passes])
+    rows = np.append(
+        np.flatnonzero(results.failed)[:failures], np.flatnonzero(~results.failed)[:passes]
+    )
     adapted, new = shipped.with_history(results.take(rows)), results.take(np.arange(1000, 1500))
     assert order_auc(adapted, new) > order_auc(shipped, new) - 0.02
     assert len(adapted.rank(new).selected()) < 0.6 * len(new)
     if len(rows) > 1:
-        assert new.duration_s[adapted.rank(new).within(1500).rows].sum() == pytest.approx(1500, rel=0.25)
+        assert new.duration_s[adapted.rank(new).within(1500).rows].sum() == pytest.approx(
+            1500, rel=0.25
+        )
 
 
 def test_the_level_follows_a_driver_who_always_passes_or_mostly_fails(shipped, results):
@@ -55,8 +65,8 @@ def test_a_road_counts_its_own_runs_flaky_ones_included(shipped):
     road = wavy(200, 40)
 
     def risk_after(*outcomes):
-        history = TestSet.of([Record("old", road.round(2) + 100, outcome) for outcome in outcomes])
-        return shipped.with_history(history).rank(TestSet.of([Record("new", road)])).risk[0]
+        history = TestSet.of([Result("old", road.round(2) + 100, outcome) for outcome in outcomes])
+        return shipped.with_history(history).rank(TestSet.of([Result("new", road)])).risk[0]
 
     assert risk_after(0) <= risk_after() < risk_after(1) < risk_after(1, 1, 1)
     assert risk_after(*[1] * 10, *[0] * 30) == pytest.approx(0.25, abs=0.02)
@@ -65,7 +75,10 @@ def test_a_road_counts_its_own_runs_flaky_ones_included(shipped):
 @pytest.mark.parametrize("share", [0, 0.01, 0.04, 0.1])
 def test_a_flaky_rerun_of_the_training_results_does_no_harm(trained, results, share):
     ranker = Ranker.of(Model(trained, "trained"))
-    seen, new = (results.take(ranker.model.seen.contains(results.signatures) == side) for side in (True, False))
+    seen, new = (
+        results.take(ranker.model.seen.contains(results.signatures) == side)
+        for side in (True, False)
+    )
     adapted = ranker.with_history(flipped(seen, share * len(seen)))
     assert (risks(adapted, new) == risks(ranker, new)).all()
     assert order_auc(adapted, seen) > order_auc(ranker, seen) - 0.02
@@ -73,12 +86,18 @@ def test_a_flaky_rerun_of_the_training_results_does_no_harm(trained, results, sh
 
 def test_the_training_roads_under_another_driver_do_count(trained, results):
     ranker = Ranker.of(Model(trained, "trained"))
-    seen, new = (results.take(ranker.model.seen.contains(results.signatures) == side) for side in (True, False))
+    seen, new = (
+        results.take(ranker.model.seen.contains(results.signatures) == side)
+        for side in (True, False)
+    )
     assert auc(new.failed, risks(ranker.with_history(flipped(seen, len(seen))), new)) < 0.2
 
 
 def test_history_refits_the_seconds(shipped, results):
-    adapted, new = shipped.with_history(results.take(np.arange(200))), results.take(np.arange(200, 600))
+    adapted, new = (
+        shipped.with_history(results.take(np.arange(200))),
+        results.take(np.arange(200, 600)),
+    )
     assert "reference" in shipped.seconds_label and "your" in adapted.seconds_label
     assert shipped.rank(new).duration_s.mean() > 3 * new.duration_s.mean()
     ranking = adapted.rank(new)
@@ -89,25 +108,38 @@ def test_history_refits_the_seconds(shipped, results):
 def test_noisy_copies_of_one_road_take_memory_in_proportion(shipped):
     rng, road = np.random.default_rng(0), wavy()
     copies = TestSet.of(
-        [Record(str(n), road + rng.normal(0, 0.03, (151, 2)) @ [1, 1j], n % 4 // 3) for n in range(6000)]
+        [
+            Result(str(n), road + rng.normal(0, 0.03, (151, 2)) @ [1, 1j], n % 4 // 3)
+            for n in range(6000)
+        ]
     )
     tracemalloc.start()
     risk = shipped.with_history(copies).rank(copies).risk
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak_bytes < 4 * copies.roads.points.nbytes and np.median(risk) == pytest.approx(0.25, abs=0.02)
+    assert peak_bytes < 4 * copies.roads.points.nbytes and np.median(risk) == pytest.approx(
+        0.25, abs=0.02
+    )
 
 
 @needs_shared
 def test_15_flipped_sensodat_results_leave_the_first_50_tests_failures(shipped):
     ambiegen, frenetic = map(roadrank.read, SENSODAT)
-    assert frenetic.failed[shipped.with_history(flipped(ambiegen, 15)).rank(frenetic).rows[:50]].sum() >= 49
+    assert (
+        frenetic.failed[shipped.with_history(flipped(ambiegen, 15)).rank(frenetic).rows[:50]].sum()
+        >= 49
+    )
 
 
 @needs_shared
 def test_30_failures_of_another_driver_keep_the_order_and_the_budget(shipped):
     towns = roadrank.read(SHARED / "data" / "scissor-towns.json")
-    known = np.isin(np.arange(len(towns)), np.random.default_rng(0).permutation(np.flatnonzero(towns.failed))[:30])
+    known = np.isin(
+        np.arange(len(towns)),
+        np.random.default_rng(0).permutation(np.flatnonzero(towns.failed))[:30],
+    )
     adapted, rest = shipped.with_history(towns.take(known)), towns.take(~known)
     assert order_auc(adapted, rest) > order_auc(shipped, rest) - 0.02
-    assert rest.duration_s[adapted.rank(rest).within(1800).rows].sum() == pytest.approx(1800, rel=0.25)
+    assert rest.duration_s[adapted.rank(rest).within(1800).rows].sum() == pytest.approx(
+        1800, rel=0.25
+    )

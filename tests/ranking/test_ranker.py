@@ -9,12 +9,12 @@ from helpers import ODD_FILES, SENSODAT, altered, needs_shared, risks, wavy
 import roadrank
 from roadrank import UserError
 from roadrank.evaluation.metrics import auc, of_order
-from roadrank.places import SHIPPED_MODEL
-from roadrank.ranking.card import Driver
+from roadrank.ranking.card import Head
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.roads import spline
 from roadrank.roads.geometry import Roads
+from roadrank.system.places import SHIPPED_MODEL
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +24,14 @@ def shipped():
 
 def test_the_shipped_model_is_small_real_and_holds_no_path(shipped):
     content = SHIPPED_MODEL.read_bytes()
-    assert len(content) < 2e6 and b"site-packages" not in content and not re.search(rb"\w{3}\.py\b", content)
-    assert shipped.model.card.lineage["origin"] == "real" and len(shipped.model.card.seen_failed) > 990
+    assert (
+        len(content) < 2e6
+        and b"site-packages" not in content
+        and not re.search(rb"\w{3}\.py\b", content)
+    )
+    assert (
+        shipped.model.card.lineage["origin"] == "real" and len(shipped.model.card.seen_failed) > 990
+    )
 
 
 def test_unusable_roads_go_last_and_ties_go_by_id(shipped):
@@ -41,7 +47,9 @@ def test_a_score_does_not_depend_on_the_rest_of_the_suite(shipped, results):
     long = [np.array([0, 9e4 + 0j]), wavy(5000, spacing_m=5)]
     roads = [results.roads[row] for row in range(200)]
     alone = [shipped.model.score(Roads.of([road])).basis[0] for road in roads[::20]]
-    np.testing.assert_allclose(shipped.model.score(Roads.of(long + roads)).basis[2::20], alone, atol=2e-3)
+    np.testing.assert_allclose(
+        shipped.model.score(Roads.of(long + roads)).basis[2::20], alone, atol=2e-3
+    )
 
 
 def test_a_budget_passes_over_what_does_not_fit(shipped):
@@ -61,7 +69,9 @@ def test_an_invalid_test_goes_last_and_takes_no_budget(shipped):
 
 def bend(straight_m, radius_m, degrees):
     along_m = np.arange(0, straight_m + 100, 0.5)
-    heading = np.sign(degrees) * np.clip((along_m - straight_m) / radius_m, 0, np.radians(abs(degrees)))
+    heading = np.sign(degrees) * np.clip(
+        (along_m - straight_m) / radius_m, 0, np.radians(abs(degrees))
+    )
     return np.append(0, (0.5 * np.exp(1j * heading)).cumsum())
 
 
@@ -73,7 +83,9 @@ def test_a_corner_is_as_risky_as_a_tight_bend_wherever_the_steps_fall(shipped, d
         corner = np.array([0, straight_m, straight_m + 100 * way])
         if dense:
             corner = np.append(np.arange(0, straight_m), straight_m + np.arange(100) * way)
-        roads = Roads.of([corner, *(bend(straight_m, radius_m, degrees) for radius_m in (13, 15, 20))])
+        roads = Roads.of(
+            [corner, *(bend(straight_m, radius_m, degrees) for radius_m in (13, 15, 20))]
+        )
         risk = shipped.predict(shipped.model.score(roads))[0]
         assert risk[0] >= risk[1:].max() - 0.01, straight_m
 
@@ -82,19 +94,26 @@ def test_sparse_points_rank_like_the_spline_through_them(trained, results):
     ranker = Ranker.of(Model(trained, "trained"))
     sparse = [record.road[[*range(0, 197, 20), 196]] for record in results.records()]
     splined = [spline.through(road, 197) for road in sparse]
-    ours, best = (auc(results.failed, risks(ranker, replace(results, roads=Roads.of(r)))) for r in (sparse, splined))
+    ours, best = (
+        auc(results.failed, risks(ranker, replace(results, roads=Roads.of(r))))
+        for r in (sparse, splined)
+    )
     assert ours > best - 0.015
 
 
 @needs_shared
 def test_every_20th_point_of_sensodat_ranks_nearly_as_well(shipped):
     real = roadrank.read(*SENSODAT)
-    sparse = replace(real, roads=Roads.of([np.append(run.road[:-1:20], run.road[-1]) for run in real.records()]))
+    sparse = replace(
+        real, roads=Roads.of([np.append(run.road[:-1:20], run.road[-1]) for run in real.records()])
+    )
     assert auc(real.failed, risks(shipped, sparse)) > 0.93
 
 
 def test_seconds_are_never_made_up(results):
-    ranking = Ranker.of(Model(altered(drivers=[Driver()] * 5), "untimed")).rank(results.take(np.arange(20)))
+    ranking = Ranker.of(Model(altered(heads=[Head()] * 5), "untimed")).rank(
+        results.take(np.arange(20))
+    )
     assert np.isnan(ranking.duration_s).all() and np.isfinite(ranking.risk).all()
     with pytest.raises(UserError, match="needs durations"):
         ranking.within(600)
@@ -114,10 +133,15 @@ def test_objectives_trade_apfd_for_apfdc(trained, results):
     [
         (lambda: SHIPPED_MODEL.read_bytes()[:5000], "not a usable model"),
         (
-            lambda: SHIPPED_MODEL.read_bytes().replace(b"roadrank.format\x12\x013", b"roadrank.format\x12\x019"),
+            lambda: SHIPPED_MODEL.read_bytes().replace(
+                b"roadrank.format\x12\x013", b"roadrank.format\x12\x019"
+            ),
             "upgrade",
         ),
-        (lambda: altered(features={"_target_": "os.system", "command": "touch ran"}), "needs the plug-in"),
+        (
+            lambda: altered(features={"_target_": "os.system", "command": "touch ran"}),
+            "needs the plug-in",
+        ),
         (lambda: altered(calibration=(float("nan"), 1.0)), "not finite"),
     ],
 )

@@ -17,7 +17,9 @@ PASSWORD = "only-for-this-test"
 def url(tmp_path_factory):
     folder = tmp_path_factory.mktemp("logins")
     secrets = {"MLFLOW_FLASK_SERVER_SECRET_KEY": PASSWORD, "MLFLOW_AUTH_ADMIN_PASSWORD": PASSWORD}
-    server = services.MlflowServer(f"sqlite:///{folder}/mlflow.db", folder, "--app-name=basic-auth", **secrets)
+    server = services.MlflowServer(
+        f"sqlite:///{folder}/mlflow.db", folder, "--app-name=basic-auth", **secrets
+    )
     try:
         server.start()
         for user in ("owner", "reader"):
@@ -30,7 +32,9 @@ def url(tmp_path_factory):
         server.stop()
 
 
-def test_a_reader_changes_nothing_and_trains_under_a_name_of_their_own(url, cli, results_file, monkeypatch):
+def test_a_reader_changes_nothing_and_trains_under_a_name_of_their_own(
+    url, cli, results_file, monkeypatch
+):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
     monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "owner")
@@ -49,7 +53,10 @@ def test_a_reader_changes_nothing_and_trains_under_a_name_of_their_own(url, cli,
     cli("promote", 1, "--model-name", "mine", "--force", "my own")
 
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "owner")
-    assert [version["standing"] for version in cli("models", "list", "--json").json] == ["forced", None]
+    assert [version["standing"] for version in cli("models", "list", "--json").json] == [
+        "forced",
+        None,
+    ]
     assert ledger.current(Registry("mine")).champion == 1
     set_champion(2)
     assert ledger.roll_back(Registry()).after == 1

@@ -11,7 +11,17 @@ import pandas
 import pytest
 import requests
 import services
-from helpers import COMMAND, altered, free_port, page_in_browser, process, register, risks, set_champion, wait_until
+from helpers import (
+    COMMAND,
+    altered,
+    free_port,
+    page_in_browser,
+    process,
+    register,
+    risks,
+    set_champion,
+    wait_until,
+)
 
 import roadrank
 from roadrank.registry import location
@@ -33,7 +43,8 @@ def suite(results):
     set_champion(register(altered()).number)
     tests = results.take(np.arange(5))
     table = [
-        {"test_id": run.id, "road_points": [[p.real, p.imag] for p in run.road.tolist()]} for run in tests.records()
+        {"test_id": run.id, "road_points": [[p.real, p.imag] for p in run.road.tolist()]}
+        for run in tests.records()
     ]
     return table, risks(roadrank.load(), tests)
 
@@ -43,36 +54,58 @@ def test_pyfunc_gives_each_tests_risk_without_roadrank_installed(suite):
     table[1]["road_points"] = [{"x": x, "y": y} for x, y in table[1]["road_points"]]
     table.append({"test_id": "unusable", "road_points": [[0, 0]]})
     environment = os.environ | {"MLFLOW_TRACKING_URI": location.uri()}
-    out = subprocess.check_output([sys.executable, "-c", LOAD], input=json.dumps(table), env=environment, text=True)
+    out = subprocess.check_output(
+        [sys.executable, "-c", LOAD], input=json.dumps(table), env=environment, text=True
+    )
     assert [row["test_id"] for row in json.loads(out)] == [row["test_id"] for row in table]
     assert [row["risk"] for row in json.loads(out)] == pytest.approx([*expected, None], abs=1e-6)
 
 
 def test_the_model_has_a_signature_and_an_example_that_it_takes(suite):
-    model = mlflow.pyfunc.load_model(Registry().client.get_model_version_download_uri("roadrank", "1"))
+    model = mlflow.pyfunc.load_model(
+        Registry().client.get_model_version_download_uri("roadrank", "1")
+    )
     assert model.metadata.get_input_schema().input_names() == ["test_id", "road_points"]
     straight, bend = model.predict(model.input_example)["risk"]
     assert straight < bend
-    as_arrays = pandas.DataFrame([row | {"road_points": np.array(row["road_points"])} for row in suite[0]])
+    as_arrays = pandas.DataFrame(
+        [row | {"road_points": np.array(row["road_points"])} for row in suite[0]]
+    )
     assert model.predict(as_arrays)["risk"].tolist() == pytest.approx(suite[1])
 
 
 def test_mlflow_models_serve(suite):
     (table, expected), port = suite, free_port()
-    serve = [sys.executable, "-m", "mlflow", "models", "serve", "-m", "models:/roadrank@champion", "-p", port]
+    serve = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "models",
+        "serve",
+        "-m",
+        "models:/roadrank@champion",
+        "-p",
+        port,
+    ]
     path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"  # noqa: PTH120
     with process(
-        [*serve, "--env-manager=local"], env=os.environ | {"MLFLOW_TRACKING_URI": location.uri(), "PATH": path}, **QUIET
+        [*serve, "--env-manager=local"],
+        env=os.environ | {"MLFLOW_TRACKING_URI": location.uri(), "PATH": path},
+        **QUIET,
     ):
         wait_until(lambda: services.answers(f"http://127.0.0.1:{port}/version"), 120)
-        reply = requests.post(f"http://127.0.0.1:{port}/invocations", json={"dataframe_records": table}).json()
+        reply = requests.post(
+            f"http://127.0.0.1:{port}/invocations", json={"dataframe_records": table}
+        ).json()
     assert [row["risk"] for row in reply["predictions"]] == pytest.approx(expected)
 
 
 def test_the_ui_opens_on_the_runs_and_describes_a_version(cli, results_file):
     cli("train", f"data.path={results_file}", "trainer.max_epochs=1", "trainer.folds=0")
     cli("promote", 1, "--force", "<img src=x> *now*")
-    with process([*COMMAND, "ui", "-p", free_port()], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as ui:
+    with process(
+        [*COMMAND, "ui", "-p", free_port()], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as ui:
         url = ui.stdout.readline().strip()
         wait_until(lambda: services.answers(url.partition("#")[0]), 120)
         runs = page_in_browser(url)

@@ -88,7 +88,10 @@ print(last)
 def test_kill_9_before_any_write_leaves_a_registry_that_serves(name, results_file):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     command = [sys.executable, "-c", KILLED_AT_EACH_WRITE, name, results_file]
-    assert int(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout) >= 8
+    assert (
+        int(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
+        >= 8
+    )
     assert ledger.current(Registry(name)).standing == "forced"
 
 
@@ -112,7 +115,9 @@ def test_a_moved_or_copied_project_uses_its_own_files(transfer, monkeypatch):
     with closing(sqlite3.connect("new place é/mlflow/mlflow.db")) as store:
         # This fails if MLflow comes to keep a path in a column that `_follow_move` does not know.
         assert not [line for line in store.iterdump() if "/old/mlflow" in line]
-    assert mlflow.onnx.load_model(Registry().client.get_model_version_download_uri("roadrank", "1")).graph.node
+    assert mlflow.onnx.load_model(
+        Registry().client.get_model_version_download_uri("roadrank", "1")
+    ).graph.node
 
 
 @pytest.mark.parametrize("folder", ["a%2Fb", "my%20work", "what?", "run #2"])
@@ -121,7 +126,9 @@ def test_any_folder_holds_the_whole_registry(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     set_champion(register(altered()).number)
     assert roadrank.load().model.label == "models:/roadrank/1"
-    assert [path.name for path in tmp_path.iterdir()] == [folder] and len(list(tmp_path.rglob("*.db"))) == 1
+    assert [path.name for path in tmp_path.iterdir()] == [folder] and len(
+        list(tmp_path.rglob("*.db"))
+    ) == 1
     assert list(Path(".roadrank/mlflow/artifacts").rglob("model.onnx"))
 
 
@@ -132,7 +139,9 @@ def test_a_read_only_registry_that_was_moved_is_served():
     # Root may write anywhere, unless it gives that up.
     limited = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     assert subprocess.run([*limited, "touch", "moved/file"], capture_output=True).returncode
-    with serve_command(command=[*limited, *COMMAND], env=os.environ | {"ROADRANK_HOME": "moved"}) as child:
+    with serve_command(
+        command=[*limited, *COMMAND], env=os.environ | {"ROADRANK_HOME": "moved"}
+    ) as child:
         assert Client(child.address).model() == "models:/roadrank/1"
 
 
@@ -155,9 +164,18 @@ def test_a_full_disk_is_one_clear_line(command, results_file):
 
     set_champion(register(altered()).number)
     data = results_file if command[0] == "data" else f"data.path={results_file}"
-    ended = subprocess.run([*COMMAND, *command, data], preexec_fn=no_room, capture_output=True, text=True)
-    assert ended.returncode == 2 and len(ended.stderr.splitlines()) == 1 and ended.stderr.startswith("error: ")
-    assert not list(Path(".roadrank/data").glob("*")) and roadrank.load().model.label == "models:/roadrank/1"
+    ended = subprocess.run(
+        [*COMMAND, *command, data], preexec_fn=no_room, capture_output=True, text=True
+    )
+    assert (
+        ended.returncode == 2
+        and len(ended.stderr.splitlines()) == 1
+        and ended.stderr.startswith("error: ")
+    )
+    assert (
+        not list(Path(".roadrank/data").glob("*"))
+        and roadrank.load().model.label == "models:/roadrank/1"
+    )
 
 
 def test_only_a_command_that_writes_migrates_an_older_mlflows_store(cli, monkeypatch):
@@ -167,9 +185,14 @@ def test_only_a_command_that_writes_migrates_an_older_mlflows_store(cli, monkeyp
     config.set_main_option("sqlalchemy.url", f"sqlite:///{database}")
     alembic.command.downgrade(config, "-1")
     before = database.read_bytes()
-    assert roadrank.load().model.label == "models:/roadrank/1" and cli("models", "list", "--json").json
+    assert (
+        roadrank.load().model.label == "models:/roadrank/1" and cli("models", "list", "--json").json
+    )
     assert database.read_bytes() == before
-    assert "Migrating" in subprocess.run([*COMMAND, "rollback"], check=True, capture_output=True, text=True).stderr
+    assert (
+        "Migrating"
+        in subprocess.run([*COMMAND, "rollback"], check=True, capture_output=True, text=True).stderr
+    )
     with closing(sqlite3.connect(database)) as store, store:
         store.execute("UPDATE alembic_version SET version_num = 'future'")
     assert "upgrade MLflow" in cli("models", "list", code=2).err

@@ -50,7 +50,10 @@ def test_the_server_follows_promotions_and_rollbacks(name, results):
         wait_until(lambda: plain.model() == f"models:/{name}/1")
         assert plain.ask(suite) != shipped_order and with_history.history_size() == 30
         held.put(None)
-        assert plain.finish(in_flight) == shipped_order and plain.trailers["roadrank-model"] == "shipped"
+        assert (
+            plain.finish(in_flight) == shipped_order
+            and plain.trailers["roadrank-model"] == "shipped"
+        )
 
         ledger.roll_back(Registry(name))
         wait_until(lambda: plain.model() == "shipped")
@@ -63,7 +66,10 @@ def test_a_corrupt_model_or_a_lost_registry_leaves_the_current_model_serving(cap
     with server(None) as at:
         set_champion(2)
         wait_until(
-            lambda: "Still serving models:/roadrank/1, because the file of models:/roadrank/2 is corrupt" in caplog.text
+            lambda: (
+                "Still serving models:/roadrank/1, because the file of models:/roadrank/2 is corrupt"
+                in caplog.text
+            )
         )
         Path(".roadrank").rename("elsewhere")
         wait_until(lambda: "is gone" in caplog.text)
@@ -74,7 +80,9 @@ def test_a_corrupt_model_or_a_lost_registry_leaves_the_current_model_serving(cap
 
 
 @pytest.mark.parametrize("step", ["resolve", "_prepare"])
-def test_a_registry_that_goes_in_the_middle_of_a_poll_is_reported_as_gone(step, caplog, monkeypatch):
+def test_a_registry_that_goes_in_the_middle_of_a_poll_is_reported_as_gone(
+    step, caplog, monkeypatch
+):
     set_champion(register(altered()).number)
     following = Follower(None, "roadrank", "balanced")
     set_champion(register(backwards()).number)
@@ -87,10 +95,14 @@ def test_a_registry_that_goes_in_the_middle_of_a_poll_is_reported_as_gone(step, 
 
     monkeypatch.setattr(owner, step, after_moving)
     assert not following.poll() and not following.poll()
-    assert following.ranker.model.label == "models:/roadrank/1" and caplog.text.count("is gone") == 1
+    assert (
+        following.ranker.model.label == "models:/roadrank/1" and caplog.text.count("is gone") == 1
+    )
 
 
-def test_eight_clients_get_10000_valid_answers_through_20_champions_and_an_outage(mlflow_server, monkeypatch, results):
+def test_eight_clients_get_10000_valid_answers_through_20_champions_and_an_outage(
+    mlflow_server, monkeypatch, results
+):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.url)
     for model in (altered(), backwards()):
         register(model, "soak")
@@ -125,7 +137,9 @@ def test_eight_clients_get_10000_valid_answers_through_20_champions_and_an_outag
 
 
 def test_a_registry_that_was_asked_for_and_cannot_be_read_is_an_error(cli, monkeypatch):
-    assert "there is no registry" in cli("serve", "--model", "models:/roadrank@champion", code=2).err
+    assert (
+        "there is no registry" in cli("serve", "--model", "models:/roadrank@champion", code=2).err
+    )
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://user:secret@127.0.0.1:{free_port()}")
     error = cli("serve", code=2).err
     assert "the registry at http://127.0.0.1" in error and "secret" not in error
@@ -153,14 +167,24 @@ def test_the_command_serves_reports_refuses_a_used_port_and_drains(cli, results)
 
 def test_tls(cli):
     request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext"
-    subprocess.run([*request.split(), "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    subprocess.run(
+        [*request.split(), "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True
+    )
     with server(tls_certificate=Path("cert.pem"), tls_key=Path("key.pem")) as at:
-        assert Client(at, credentials=grpc.ssl_channel_credentials(Path("cert.pem").read_bytes())).name() == "roadrank"
+        assert (
+            Client(
+                at, credentials=grpc.ssl_channel_credentials(Path("cert.pem").read_bytes())
+            ).name()
+            == "roadrank"
+        )
         with pytest.raises(grpc.RpcError):
             Client(at).name()
     assert "needs both" in cli("serve", "--tls-key", "key.pem", code=2).err
     assert (
-        "cannot listen" in cli("serve", "-p", 0, "--tls-key", "cert.pem", "--tls-certificate", "cert.pem", code=2).err
+        "cannot listen"
+        in cli(
+            "serve", "-p", 0, "--tls-key", "cert.pem", "--tls-certificate", "cert.pem", code=2
+        ).err
     )
 
 
@@ -174,7 +198,9 @@ def test_serving_imports_no_training_library_and_turns_telemetry_off():
     assert roadrank.load().model.label == "shipped" and not Path(".roadrank").exists()
 
 
-def test_a_swapped_registry_is_followed_though_its_version_has_the_same_number(monkeypatch, results):
+def test_a_swapped_registry_is_followed_though_its_version_has_the_same_number(
+    monkeypatch, results
+):
     suite = results.take(np.arange(30))
     for folder, model in (("other", backwards()), (".roadrank", altered())):
         monkeypatch.setenv("ROADRANK_HOME", folder)

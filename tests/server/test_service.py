@@ -13,7 +13,9 @@ import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
 from helpers import (
     SENSODAT,
     SHARED,
@@ -71,14 +73,26 @@ def stalled(client):
 
 
 def test_the_server_orders_as_the_python_ranker_does(address, suite, results):
-    client, ranker, history = Client(address), roadrank.load("shipped"), results.take(np.arange(150))
-    assert client.name() == "roadrank" and client.trailers == {"roadrank-model": "shipped", "roadrank-history": "0"}
+    client, ranker, history = (
+        Client(address),
+        roadrank.load("shipped"),
+        results.take(np.arange(150)),
+    )
+    assert client.name() == "roadrank" and client.trailers == {
+        "roadrank-model": "shipped",
+        "roadrank-history": "0",
+    }
     assert client.ask(cases(suite)) == client.ask(cases(suite)[::-1]) == ranker.rank(suite).ids
     client.initialize(history)
-    adapted = ranker.with_history(replace(history, duration_s=history.duration_s * np.nan)).rank(suite)
+    adapted = ranker.with_history(replace(history, duration_s=history.duration_s * np.nan)).rank(
+        suite
+    )
     assert client.ask(cases(suite)) == adapted.ids != ranker.rank(suite).ids
     assert client.trailers["roadrank-history"] == "150"
-    assert client.ask(cases(suite), "Select") == adapted.selected() and 0 < len(adapted.selected()) < 100
+    assert (
+        client.ask(cases(suite), "Select") == adapted.selected()
+        and 0 < len(adapted.selected()) < 100
+    )
 
 
 @given(st.dictionaries(st.text(max_size=40), roads, max_size=40))
@@ -91,12 +105,23 @@ def test_any_suite_gets_each_id_once_and_a_selection(address, tests):
 
 def test_bad_requests_get_a_status_that_names_the_cause(address):
     client = Client(address)
-    assert refusal(client, [PLAIN, PLAIN]) == "INVALID_ARGUMENT: the id 'plain' stands for more than one test"
+    assert (
+        refusal(client, [PLAIN, PLAIN])
+        == "INVALID_ARGUMENT: the id 'plain' stands for more than one test"
+    )
     assert refusal(client, [case("x" * 2000, wavy())]).endswith("longer than 1,024 bytes")
-    assert refusal(client, [b"\xff\xff"]) == "INVALID_ARGUMENT: a message is not what Prioritize takes"
+    assert (
+        refusal(client, [b"\xff\xff"]) == "INVALID_ARGUMENT: a message is not what Prioritize takes"
+    )
     assert refusal(client, [b"\x00" * (17 * 2**20)]).startswith("RESOURCE_EXHAUSTED")
     assert (
-        client.ask([case("too long", np.array([1, 2e5 + 0j])), b"\n\x04many" + b"\x12\x00" * 200_001, PLAIN])[0]
+        client.ask(
+            [
+                case("too long", np.array([1, 2e5 + 0j])),
+                b"\n\x04many" + b"\x12\x00" * 200_001,
+                PLAIN,
+            ]
+        )[0]
         == "plain"
     )
 
@@ -105,7 +130,9 @@ def test_history_belongs_to_a_connection_or_a_key(address, results):
     first, second, keyed = Client(address), Client(address), Client(address, "team")
     first.initialize(results.take(np.arange(30)))
     keyed.initialize(results.take(np.arange(20)))
-    assert [c.history_size() for c in (first, second, Client(address, "team"), Client(address, "other"))] == [
+    assert [
+        c.history_size() for c in (first, second, Client(address, "team"), Client(address, "other"))
+    ] == [
         30,
         0,
         20,
@@ -119,13 +146,17 @@ def test_a_later_connection_from_the_same_port_inherits_nothing(address, results
     def through_port(port):
         """A client whose connection reaches the server from this port, and the relay's socket."""
         outward, listener = socket.socket(), socket.create_server(("127.0.0.1", 0))
-        outward.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\1\0\0\0\0\0\0\0")  # frees the port at once
+        outward.setsockopt(
+            socket.SOL_SOCKET, socket.SO_LINGER, b"\1\0\0\0\0\0\0\0"
+        )  # frees the port at once
         outward.bind(("127.0.0.1", port))
         outward.connect(("127.0.0.1", int(address.split(":")[1])))
 
         def relay():
             with listener, listener.accept()[0] as inward, outward:
-                while data := (source := select.select([inward, outward], [], [])[0][0]).recv(65536):
+                while data := (source := select.select([inward, outward], [], [])[0][0]).recv(
+                    65536
+                ):
                     (outward if source is inward else inward).sendall(data)
 
         thread = threading.Thread(target=relay, daemon=True)
@@ -171,7 +202,9 @@ def test_stalled_streams_hold_up_nobody_and_cancelled_ones_free_their_place():
         hog, second, other = Client(at), Client(at), Client(at)
         streams = [stalled(hog) for _ in range(31)]
         refused = wait_until(lambda: [stream for stream, _ in streams if stream.done()])
-        assert [stream.details() for stream in refused] == ["a connection may have at most 30 open streams"]
+        assert [stream.details() for stream in refused] == [
+            "a connection may have at most 30 open streams"
+        ]
         assert other.ask([PLAIN]) == ["plain"] and is_healthy(other)
         streams += [stalled(second) for _ in range(11)]
         wait_until(lambda: sum(stream.done() for stream, _ in streams) == 2)
@@ -185,7 +218,10 @@ def test_stalled_streams_hold_up_nobody_and_cancelled_ones_free_their_place():
 def test_an_idle_stream_is_ended():
     with server(limits=Limits(idle_s=0.3)) as at:
         stream, queue = stalled(Client(at))
-        assert (stream.code(), stream.details()) == (grpc.StatusCode.DEADLINE_EXCEEDED, "the stream was idle for 0.3 s")
+        assert (stream.code(), stream.details()) == (
+            grpc.StatusCode.DEADLINE_EXCEEDED,
+            "the stream was idle for 0.3 s",
+        )
         queue.put(None)
 
 
@@ -199,7 +235,13 @@ def test_reflection_describes_the_service(address):
 
 @needs_shared
 def test_the_outside_probe_finds_no_fault(address):
-    probe = [sys.executable, SHARED / "check" / "probe.py", "conform", address.split(":")[1], *SENSODAT]
+    probe = [
+        sys.executable,
+        SHARED / "check" / "probe.py",
+        "conform",
+        address.split(":")[1],
+        *SENSODAT,
+    ]
     checks = json.loads(subprocess.run(probe, capture_output=True, text=True).stdout)
     assert len(checks) == 22 and all(checks.values()), checks
 
@@ -207,7 +249,9 @@ def test_the_outside_probe_finds_no_fault(address):
 @posix_only
 @pytest.mark.parametrize("abort", ["cancel", "close"])
 def test_an_aborted_initialize_leaves_the_history_as_it_was(abort, results):
-    fragment = messages.Oracle(testCase=messages.SDCTestCase.FromString(PLAIN), hasFailed=True).SerializeToString()
+    fragment = messages.Oracle(
+        testCase=messages.SDCTestCase.FromString(PLAIN), hasFailed=True
+    ).SerializeToString()
     with serve_command("--model", "shipped") as child:
         owner = Client(child.address, "team")
         owner.initialize(results.take(np.arange(20)))
@@ -219,7 +263,9 @@ def test_an_aborted_initialize_leaves_the_history_as_it_was(abort, results):
             call = client.channel.stream_unary("/CompetitionTool/Initialize")
             sending = call.future(iter(held.get, None), 30, client.metadata)
             if turn % 2:
-                child.send_signal(signal.SIGSTOP)  # so that the stream and its abort arrive together
+                child.send_signal(
+                    signal.SIGSTOP
+                )  # so that the stream and its abort arrive together
             time.sleep(0.003)
             sending.cancel() if abort == "cancel" else client.channel.close()
             child.send_signal(signal.SIGCONT)

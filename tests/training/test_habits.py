@@ -49,15 +49,26 @@ def quick(results_file):
 
 
 def test_any_trainer_argument_passes(cli, quick, caplog):
-    assert "nothing is registered" in cli(*quick, "+trainer.fast_dev_run=true").out and not Path(".roadrank").exists()
+    assert (
+        "nothing is registered" in cli(*quick, "+trainer.fast_dev_run=true").out
+        and not Path(".roadrank").exists()
+    )
     others = [
         "+trainer.limit_train_batches=0.5",
         "+trainer.accumulate_grad_batches=2",
         "+trainer.gradient_clip_val=0.1",
     ]
     assert "has no argument 'profilr'" in cli(*quick, "+trainer.profilr=simple", code=2).err
-    cli(*quick, "+trainer.profiler={_target_:lightning.pytorch.profilers.SimpleProfiler,dirpath:.,filename:p}", *others)
-    calls = [line.split("|")[3] for line in Path("fit-p.txt").read_text().splitlines() if "training_step" in line]
+    cli(
+        *quick,
+        "+trainer.profiler={_target_:lightning.pytorch.profilers.SimpleProfiler,dirpath:.,filename:p}",
+        *others,
+    )
+    calls = [
+        line.split("|")[3]
+        for line in Path("fit-p.txt").read_text().splitlines()
+        if "training_step" in line
+    ]
     assert int(calls[0]) == 3  # half of the 7 batches
     assert "not a valid duration" in cli(*quick, "+trainer.max_time=soon", code=2).err
 
@@ -69,11 +80,16 @@ def test_a_network_loss_and_callback_can_be_any_installed_class_or_plug_in(cli, 
     write_files("my conf", {"model/lab.yaml": "_target_: lab.parts.Net"})
     own = ["--config-dir", "my conf", "model=lab", "+callbacks.note._target_=lab.parts.Note"]
     cli(*quick, *own, "loss=hinge")
-    assert Path("noted").read_text().startswith("True") and "validation_auc" in Path("noted").read_text()
+    assert (
+        Path("noted").read_text().startswith("True")
+        and "validation_auc" in Path("noted").read_text()
+    )
     assert roadrank.load("challenger").model.card.network == {"_target_": "lab.parts.Net"}
 
     def digest():
-        return recipe_for(["hydra.searchpath=['file://my conf']", "model=lab", "loss._target_=torch.nn.MSELoss"]).digest
+        return recipe_for(
+            ["hydra.searchpath=['file://my conf']", "model=lab", "loss._target_=torch.nn.MSELoss"]
+        ).digest
 
     before = digest()
     Path("site/lab/parts.py").write_text(INSTALLED + "EDITED = True")
@@ -83,7 +99,10 @@ def test_a_network_loss_and_callback_can_be_any_installed_class_or_plug_in(cli, 
 def test_a_model_file_names_no_code_outside_the_plug_in_folder(monkeypatch):
     write_files("site", {"outside.py": "raise SystemExit"})
     monkeypatch.syspath_prepend("site")
-    nested = {"_target_": "roadrank.networks.ensemble.Ensemble", "members": [{"_target_": "outside.Net"}]}
+    nested = {
+        "_target_": "roadrank.networks.ensemble.Ensemble",
+        "members": [{"_target_": "outside.Net"}],
+    }
     Path("sent.onnx").write_bytes(altered(network=nested))
     with pytest.raises(UserError, match="needs the plug-in"):
         recipe_for(["model=ensemble", "model.members=[sent.onnx]"])
@@ -94,7 +113,9 @@ def test_cfg_job_prints_the_composed_config_and_runs_nothing(cli):
     storage = "sweep.storage=postgresql://user:secret@host/optuna"
     printed = cli("sweep", "experiment=roadfury", "model.layers=1,2", storage, "--cfg", "job").out
     config = yaml.safe_load(printed)
-    assert config["model"]["width"] == 128 and config["sweep"]["space"]["model.layers"] == {"choices": [1, 2]}
+    assert config["model"]["width"] == 128 and config["sweep"]["space"]["model.layers"] == {
+        "choices": [1, 2]
+    }
     assert "secret" not in printed and not Path(".roadrank").exists()
 
 
@@ -110,7 +131,18 @@ def test_multirun_trains_each_combination_under_a_telling_name(cli, quick):
 
 
 @pytest.mark.parametrize(
-    "path", ["données", "results (1)", "run #2", r"C:\Users\Zoë", r"\\server\share", "2024", "1e3", "it's", "*.json"]
+    "path",
+    [
+        "données",
+        "results (1)",
+        "run #2",
+        r"C:\Users\Zoë",
+        r"\\server\share",
+        "2024",
+        "1e3",
+        "it's",
+        "*.json",
+    ],
 )
 def test_data_path_takes_a_path_as_it_is_typed(path):
     assert compose_config([f"data.path={path}"])["data"]["path"] == path
@@ -129,7 +161,11 @@ def test_a_path_that_exists_is_never_a_list_or_null(path, results_file):
     ("override", "key", "entry"),
     [
         ("sweep.space.trainer.max_epochs.high=50", "trainer.max_epochs", {"low": 8, "high": 50}),
-        ("sweep.space.trainer.max_epochs={choices:[2,4]}", "trainer.max_epochs", {"choices": [2, 4]}),
+        (
+            "sweep.space.trainer.max_epochs={choices:[2,4]}",
+            "trainer.max_epochs",
+            {"choices": [2, 4]},
+        ),
         ("+sweep.space.loss.choices=[bce,focal]", "loss", {"choices": ["bce", "focal"]}),
         ("~sweep.space.trainer.weight_decay", "trainer.weight_decay", None),
         (
@@ -146,12 +182,17 @@ def test_a_search_space_entry_can_be_overridden(override, key, entry):
 
 @pytest.mark.parametrize("override", ["experiment=scratch", "init=null", "model.width=48"])
 def test_random_weights_are_not_searched_in_the_ranges_of_fine_tuning(override):
-    ours, fine_tuning = (recipe_for(own).config.sweep.space["trainer.max_epochs"] for own in ([override], []))
+    ours, fine_tuning = (
+        recipe_for(own).config.sweep.space["trainer.max_epochs"] for own in ([override], [])
+    )
     assert ours["low"] > fine_tuning["high"]
 
 
 def test_dropping_the_pre_trained_weights_is_said(cli, quick):
-    assert "Starting from random weights" in cli(*quick, "model.width=48", "+trainer.fast_dev_run=true").err
+    assert (
+        "Starting from random weights"
+        in cli(*quick, "model.width=48", "+trainer.fast_dev_run=true").err
+    )
     assert recipe_for([]).note is recipe_for(["model=lstm"]).note is None
 
 

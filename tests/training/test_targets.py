@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from roadrank.evaluation.metrics import auc
-from roadrank.roads import trajectories
+from roadrank.results import trajectories
 from roadrank.roads.geometry import lengths_m
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking, fit, predict
@@ -26,16 +26,23 @@ def test_margins_order_the_passing_roads(results):
     tests = results.take(np.arange(500))
     length_m = lengths_m(tests.roads)
     tests = replace(
-        tests, outcome=(length_m > np.quantile(length_m, 0.98)).astype(np.int8), min_oob_distance_m=-length_m
+        tests,
+        outcome=(length_m > np.quantile(length_m, 0.98)).astype(np.int8),
+        min_oob_distance_m=-length_m,
     )
     longer = length_m[UNSEEN] > np.median(length_m)
-    taught, untaught = (auc(longer, predict(*fitted(tests, f"trainer.margin_weight={w}"), UNSEEN)) for w in (0.7, 0))
+    taught, untaught = (
+        auc(longer, predict(*fitted(tests, f"trainer.margin_weight={w}"), UNSEEN)) for w in (0.7, 0)
+    )
     assert taught > untaught + 0.05
 
 
 def test_trajectories_are_learned_step_by_step(results):
     tests = results.take(np.arange(500))
-    paths = [trajectories.packed(run.road, run.road, np.full(len(run.road), 4.0)) for run in tests.records()]
+    paths = [
+        trajectories.packed(run.road, run.road, np.full(len(run.road), 4.0))
+        for run in tests.records()
+    ]
     tests = replace(tests, trajectory=np.array(paths, object))
 
     def speed_m_s(weight):

@@ -47,14 +47,23 @@ class Moody(Network):
 
 @pytest.fixture
 def quick(results_file):
-    return [f"data.path={results_file}", "trainer.max_epochs=1", "trainer.folds=0", "sweep.name=study"]
+    return [
+        f"data.path={results_file}",
+        "trainer.max_epochs=1",
+        "trainer.folds=0",
+        "sweep.name=study",
+    ]
 
 
 @pytest.fixture
 def moody(quick, tmp_path):
     """Overrides for the plug-in. Its trials leave their process id in hold/, and wait while hold/wait exists."""
     write_files(
-        "plugins", {"moody.py": PLUGIN, "model/moody.yaml": f"_target_: moody.Moody\nmood: {tmp_path / 'hold'}"}
+        "plugins",
+        {
+            "moody.py": PLUGIN,
+            "model/moody.yaml": f"_target_: moody.Moody\nmood: {tmp_path / 'hold'}",
+        },
     )
     Path("hold").mkdir()
     sys.modules.pop("moody", None)
@@ -81,42 +90,72 @@ def test_a_sweep_prunes_logs_registers_and_goes_on_only_as_it_began(cli, quick):
     first = cli(*sweep, "sweep.trials=10").json
     assert sum(first["trials"].values()) == 10 and first["trials"]["pruned"] > 0
     runs, status = trial_runs(), {"COMPLETE": "FINISHED", "PRUNED": "KILLED"}
-    assert [runs[f"trial {t.number}"].info.status for t in trials()] == [status[t.state.name] for t in trials()]
+    assert [runs[f"trial {t.number}"].info.status for t in trials()] == [
+        status[t.state.name] for t in trials()
+    ]
     best = max((t for t in trials() if t.state.name == "COMPLETE"), key=lambda t: t.value)
     saved = yaml.safe_load(Path(first["findings"], "best.yaml").read_text())
     assert saved["config"]["trainer"]["learning_rate"] == best.params["trainer.learning_rate"]
     assert first["validation_auc"] == pytest.approx(best.value)
     assert all(
-        Path(first["findings"], plot).read_bytes().startswith(b"\x89PNG") for plot in ("history.png", "importance.png")
+        Path(first["findings"], plot).read_bytes().startswith(b"\x89PNG")
+        for plot in ("history.png", "importance.png")
     )
     assert roadrank.load("models:/roadrank@challenger").model.label == first["model"]
 
     client = connect()
     (parent,) = client.search_runs([experiment_id(client)], "run_name = 'study'")
-    assert parent.data.metrics["validation_auc"] == best.value and parent.inputs.dataset_inputs[0].dataset.name
+    assert (
+        parent.data.metrics["validation_auc"] == best.value
+        and parent.inputs.dataset_inputs[0].dataset.name
+    )
 
     assert cli(*sweep, "sweep.trials=10").json == first
     assert "began with other settings (seed)" in cli(*sweep, "seed=1", code=2).err
     assert cli(*sweep, "sweep.trials=50", "sweep.minutes=0.001").json["trials"] == first["trials"]
-    assert "began with other data" in cli(*sweep, "+data.where.campaign=simulated-frenetic", code=2).err
+    assert (
+        "began with other data"
+        in cli(*sweep, "+data.where.campaign=simulated-frenetic", code=2).err
+    )
     assert "began with other search space" in cli(*sweep, "trainer.weight_decay=0.01", code=2).err
 
 
 def test_two_objectives_and_an_ensemble_of_the_best_trials(cli, quick):
     swept = cli(
-        "sweep", *quick, "sweep.trials=3", "sweep.workers=1", "sweep.inference_time=true", "sweep.ensemble=2", "--json"
+        "sweep",
+        *quick,
+        "sweep.trials=3",
+        "sweep.workers=1",
+        "sweep.inference_time=true",
+        "sweep.ensemble=2",
+        "--json",
     ).json
     assert all(len(trial.values) == 2 and trial.values[1] > 0 for trial in trials())
-    assert len(roadrank.load(swept["model"]).model.card.network["members"]) == len(swept["best"]) == 2
+    assert (
+        len(roadrank.load(swept["model"]).model.card.network["members"]) == len(swept["best"]) == 2
+    )
 
 
 def test_an_ensemble_logs_its_members_epochs_and_is_pruned(cli, quick):
-    ensemble = ["model=ensemble", "model.members=['model=hazard','model=hazard']", "trainer.max_epochs=3"]
+    ensemble = [
+        "model=ensemble",
+        "model.members=['model=hazard','model=hazard']",
+        "trainer.max_epochs=3",
+    ]
     swept = cli("sweep", *quick, *ensemble, "sweep.trials=9", "sweep.workers=1", "--json").json
-    assert swept["trials"]["pruned"] > 0 and list(trials()[0].intermediate_values) == [1, 2, 3, 4, 5, 6]
+    assert swept["trials"]["pruned"] > 0 and list(trials()[0].intermediate_values) == [
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+    ]
     runs, client = trial_runs(), connect()
     assert len(client.get_metric_history(runs["trial 0"].info.run_id, "train_loss")) == 6
-    assert {"member_1-train_loss", "member_2-validation_auc"} <= runs["default Ensemble seed 0"].data.metrics.keys()
+    assert {"member_1-train_loss", "member_2-validation_auc"} <= runs[
+        "default Ensemble seed 0"
+    ].data.metrics.keys()
 
 
 def test_edited_code_starts_a_new_study_or_resumes_a_named_one_and_trains_again(cli, moody):
@@ -134,17 +173,25 @@ def test_a_sweep_never_sees_the_test_split(results):
     few, values = results.take(np.arange(200)), []
     for name, outcome in (("plain", few.outcome), ("flipped", few.outcome ^ split(few).test)):
         overrides = ["sweep.trials=1", "trainer.max_epochs=1", f"sweep.name={name}"]
-        values.append(workflow.sweep(overrides, Dataset(replace(few, outcome=outcome), "geometry")).validation_auc)
+        values.append(
+            workflow.sweep(
+                overrides, Dataset(replace(few, outcome=outcome), "geometry")
+            ).validation_auc
+        )
     assert values[0] == values[1]
 
 
 def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(cli, moody):
     Path("plugins/sweep").mkdir()
-    Path("plugins/sweep/moody.yaml").write_text("space: {model.mood: {choices: [calm, diverging, hungry, killed]}}")
+    Path("plugins/sweep/moody.yaml").write_text(
+        "space: {model.mood: {choices: [calm, diverging, hungry, killed]}}"
+    )
     moods = ["diverging", "hungry", "killed", "calm"]
     sweep = ["sweep", *moody, "sweep.workers=1", "--json"]
     cli(*sweep, "sweep.trials=1", code=(0, 2))  # starts the study, in whichever mood
-    study = optuna.load_study(study_name="study", storage="sqlite:///.roadrank/studies/study/study.db")
+    study = optuna.load_study(
+        study_name="study", storage="sqlite:///.roadrank/studies/study/study.db"
+    )
     for mood in moods:
         study.enqueue_trial({"model.mood": mood})
     cli(*sweep, "sweep.trials=5")
@@ -187,12 +234,18 @@ def test_a_dask_cluster_without_a_shared_disk_outlives_a_killed_worker(
     storage = new_database("optuna")
     Path("hold/wait").touch()
     with contextlib.ExitStack() as stack:
-        scheduler = stack.enter_context(dask_cluster([tmp_path_factory.mktemp("elsewhere") for _ in range(2)]))
+        scheduler = stack.enter_context(
+            dask_cluster([tmp_path_factory.mktemp("elsewhere") for _ in range(2)])
+        )
         places = [f"sweep.storage={storage}", f"sweep.scheduler={scheduler}", "model_name=cluster"]
-        driver = stack.enter_context(process([*COMMAND, "sweep", *moody, "sweep.trials=5", *places]))
+        driver = stack.enter_context(
+            process([*COMMAND, "sweep", *moody, "sweep.trials=5", *places])
+        )
         os.kill(wait_until(lambda: len(held()) == 2 and held(), 180)[0], signal.SIGKILL)
         Path("hold/wait").unlink()
         assert driver.wait(180) == 0
     assert [trial.state.name for trial in trials(storage)] == ["COMPLETE"] * 5
     assert [run.info.status for run in trial_runs().values()] == ["FINISHED"] * 6
-    assert roadrank.load("models:/cluster@challenger").model.card.network["_target_"] == "moody.Moody"
+    assert (
+        roadrank.load("models:/cluster@challenger").model.card.network["_target_"] == "moody.Moody"
+    )

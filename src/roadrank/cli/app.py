@@ -11,10 +11,23 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from roadrank import progress
-from roadrank.cli import compare, data, evaluate, execute, init, models, prioritize, results, run, serve, stages, train
+from roadrank.cli import (
+    compare,
+    data,
+    evaluate,
+    execute,
+    init,
+    models,
+    prioritize,
+    results,
+    run,
+    serve,
+    stages,
+    train,
+)
 from roadrank.errors import UserError
-from roadrank.text import printable
+from roadrank.system import progress
+from roadrank.text.escaping import printable
 
 _TRAINING_LIBRARIES = {
     "hydra",
@@ -51,7 +64,8 @@ app.add_typer(stages.app, name="stage", hidden=True)
 
 @app.callback(invoke_without_command=True)
 def _root(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Orders self-driving car road tests so that failures show first."""
     if version:

@@ -30,33 +30,52 @@ def compare(
     data: options.Data,
     recipe: Annotated[
         list[str] | None,
-        typer.Option(metavar="OVERRIDES", help="Train this for each seed; '' or default is the default. Repeatable."),
+        typer.Option(
+            metavar="OVERRIDES",
+            help="Train this for each seed; '' or default is the default. Repeatable.",
+        ),
     ] = None,
     model: options.Refs = None,
     url: options.Urls = None,
     baseline: options.Baselines = None,
-    seeds: Annotated[int, typer.Option(min=1, max=1000, help="How many times each tool is trained or run.")] = 5,
-    design: Annotated[Design, typer.Option(help="What is tested; campaigns leaves one out at a time.")] = (
-        Design.cross_validation
-    ),
-    folds: Annotated[int, typer.Option(min=2, max=100, help="The number of folds in cross-validation.")] = 5,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=1000, help="How many times each tool is trained or run.")
+    ] = 5,
+    design: Annotated[
+        Design, typer.Option(help="What is tested; campaigns leaves one out at a time.")
+    ] = (Design.cross_validation),
+    folds: Annotated[
+        int, typer.Option(min=2, max=100, help="The number of folds in cross-validation.")
+    ] = 5,
     hold_out: Annotated[
-        list[str] | None, typer.Option(metavar="CAMPAIGN", help="Test only on this campaign. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="CAMPAIGN", help="Test only on this campaign. Repeatable."),
     ] = None,
     train_on: Annotated[
-        list[str] | None, typer.Option(metavar="DATA", help="Train or adapt on this, and test on DATA. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="DATA", help="Train or adapt on this, and test on DATA. Repeatable."),
     ] = None,
-    split_by: Annotated[str, typer.Option(help="Split and resample by geometry (each road) or campaign.")] = "geometry",
+    split_by: Annotated[
+        str, typer.Option(help="Split and resample by geometry (each road) or campaign.")
+    ] = "geometry",
     train_size: Annotated[
         list[str] | None,
-        typer.Option(metavar="N,...", help="Results to train on. Several sizes give a learning curve."),
+        typer.Option(
+            metavar="N,...", help="Results to train on. Several sizes give a learning curve."
+        ),
     ] = None,
     history_size: Annotated[
         list[str] | None,
-        typer.Option(metavar="N,...", help="Results to adapt to. Several sizes give a learning curve."),
+        typer.Option(
+            metavar="N,...", help="Results to adapt to. Several sizes give a learning curve."
+        ),
     ] = None,
-    suite_size: Annotated[int, typer.Option(min=5, help="About how many tests a suite holds.")] = 100,
-    metric: Annotated[Metric, typer.Option(help="The metric that is tested for significance.")] = Metric.apfd,
+    suite_size: Annotated[
+        int, typer.Option(min=5, help="About how many tests a suite holds.")
+    ] = 100,
+    metric: Annotated[
+        Metric, typer.Option(help="The metric that is tested for significance.")
+    ] = Metric.apfd,
     objective: options.ObjectiveOption = options.Objective.balanced,
     where: options.Where = None,
     include_seen: options.IncludeSeen = False,
@@ -65,7 +84,9 @@ def compare(
     workers: Annotated[
         int | None, typer.Option(min=1, help="Training processes; by default one a core or GPU.")
     ] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler.")
+    ] = None,
     timeout: options.CallTimeout = 120,
     out: options.Reports = None,
     as_json: options.Json = False,
@@ -75,11 +96,13 @@ def compare(
     Recipes, models, baselines and outside tools order the same suites. Each pair gets a difference, an interval, a
     p-value and an effect size. The same command resumes, and nothing is registered.
     """
-    from roadrank.evaluation import records, tables
+    from roadrank.reports import records, tables
 
     findings = roadrank.compare(
         roadrank.read(*data).where(options.wanted_values(where)),
-        recipes=["" if text == "default" else text for text in recipe or ()],  # PowerShell 5 drops an empty argument
+        recipes=[
+            "" if text == "default" else text for text in recipe or ()
+        ],  # PowerShell 5 drops an empty argument
         models=model or (),
         urls=url or (),
         baselines=baseline or (),

@@ -9,20 +9,27 @@ import typer
 from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json
 from roadrank.errors import UserError
-from roadrank.places import home
+from roadrank.system.places import home
 
 if TYPE_CHECKING:
-    from roadrank.roads.testset import TestSet
+    from roadrank.results.testset import TestSet
 
 log = logging.getLogger(__name__)
 
 app = typer.Typer(help="Import, fetch, simulate and describe data sets.")
 
 Out = Annotated[
-    Path | None, typer.Option(metavar="FILE.parquet", help="The file to write. By default, one in ROADRANK_HOME.")
+    Path | None,
+    typer.Option(
+        metavar="FILE.parquet", help="The file to write. By default, one in ROADRANK_HOME."
+    ),
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out even if runs in it are then lost.")]
-SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Name each broken file and continue.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace --out even if runs in it are then lost.")
+]
+SkipBroken = Annotated[
+    bool, typer.Option("--skip-broken", help="Name each broken file and continue.")
+]
 
 
 class Public(StrEnum):
@@ -45,8 +52,8 @@ def import_(
     as_json: options.Json = False,
 ) -> None:
     """Store results as one Parquet file, and print its path."""
-    from roadrank.roads.files import read_tests
-    from roadrank.roads.set_ups import SetUp
+    from roadrank.results.conditions import SetUp
+    from roadrank.results.files import read_tests
 
     set_up = SetUp(risk_factor, max_speed, oob_tolerance)
     tests = read_tests(data, skip_broken, software, options.run_at(at), set_up, parallel=True)
@@ -55,15 +62,17 @@ def import_(
 
 @app.command()
 def simulate(
-    tests: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many tests to simulate.")] = 4000,
+    tests: Annotated[
+        int, typer.Option(min=1, max=1_000_000, help="How many tests to simulate.")
+    ] = 4000,
     seed: Annotated[int, typer.Option(min=0, help="The seed of the roads and runs.")] = 0,
     out: Out = None,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Generate roads and drive them with the stand-in driver. The results are marked as simulated."""
-    from roadrank import progress
     from roadrank.simulation import results
+    from roadrank.system import progress
 
     with progress.task("simulating"):
         simulated = results.simulate(tests, seed)
@@ -72,20 +81,28 @@ def simulate(
 
 @app.command()
 def describe(
-    data: options.Data, where: options.Where = None, skip_broken: SkipBroken = False, as_json: options.Json = False
+    data: options.Data,
+    where: options.Where = None,
+    skip_broken: SkipBroken = False,
+    as_json: options.Json = False,
 ) -> None:
     """Count outcomes, durations, duplicates and conflicts."""
-    from roadrank.roads import summary
-    from roadrank.roads.files import read_tests
+    from roadrank.results import summary
+    from roadrank.results.files import read_tests
 
     (print_json if as_json else print_fields)(
-        summary.describe(read_tests(data, skip_broken, parallel=True).where(options.wanted_values(where)))
+        summary.describe(
+            read_tests(data, skip_broken, parallel=True).where(options.wanted_values(where))
+        )
     )
 
 
 @app.command()
 def fetch(
-    which: Annotated[Public, typer.Argument(help="All of SensoDat (2.6 GB), or the competition's sample (14 MB).")],
+    which: Annotated[
+        Public,
+        typer.Argument(help="All of SensoDat (2.6 GB), or the competition's sample (14 MB)."),
+    ],
     folder: Annotated[
         Path | None, typer.Option(help="Where to save it. By default, downloads/ in ROADRANK_HOME.")
     ] = None,
@@ -95,14 +112,16 @@ def fetch(
 
     It resumes a broken download, and prints the path of the file.
     """
-    from roadrank.roads import download
+    from roadrank.results import download
 
     published = download.PUBLISHED[which]
-    print(download.fetch(replace(published, url=url or published.url), folder or home() / "downloads"))
+    print(
+        download.fetch(replace(published, url=url or published.url), folder or home() / "downloads")
+    )
 
 
 def _store(results: "TestSet", out: Path | None, overwrite: bool, as_json: bool) -> None:
-    from roadrank.roads import store
+    from roadrank.results import store
 
     if out and out.suffix.lower() != ".parquet":
         raise UserError(f"--out must end in .parquet, unlike {out}")
@@ -127,12 +146,14 @@ def _store(results: "TestSet", out: Path | None, overwrite: bool, as_json: bool)
 
 
 def _check_nothing_is_lost(out: Path, results: "TestSet") -> None:
-    from roadrank.roads import copies, store
+    from roadrank.results import copies, store
 
     try:
         lost = copies.missing_from(store.read(out), results)
     except ValueError as error:
-        raise UserError(f"{out} exists and cannot be read ({error}); --overwrite replaces it") from error
+        raise UserError(
+            f"{out} exists and cannot be read ({error}); --overwrite replaces it"
+        ) from error
     if lost:
         raise UserError(
             f"{out} holds {lost:,} results that would be lost; import it too to add to it, or give --overwrite"

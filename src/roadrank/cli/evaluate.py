@@ -19,14 +19,23 @@ def evaluate(
     baseline: options.Baselines = None,
     model_name: options.ModelName = DEFAULT_NAME,
     full: Annotated[
-        bool, typer.Option("--full", help="Run the whole grid of 20 sample sizes by 20 subject sizes.")
+        bool,
+        typer.Option("--full", help="Run the whole grid of 20 sample sizes by 20 subject sizes."),
     ] = False,
-    selection: Annotated[bool, typer.Option("--selection", help="Add the 2025 metrics of Select.")] = False,
+    selection: Annotated[
+        bool, typer.Option("--selection", help="Add the 2025 metrics of Select.")
+    ] = False,
     history_size: Annotated[
-        int | None, typer.Option(min=0, help="How many tests go to Initialize; by default as many as a suite has.")
+        int | None,
+        typer.Option(
+            min=0, help="How many tests go to Initialize; by default as many as a suite has."
+        ),
     ] = None,
     score_no_failure: Annotated[
-        bool, typer.Option("--score-no-failure", help="Score a suite with no failure 1.0, as the organisers do.")
+        bool,
+        typer.Option(
+            "--score-no-failure", help="Score a suite with no failure 1.0, as the organisers do."
+        ),
     ] = False,
     include_seen: options.IncludeSeen = False,
     where: options.Where = None,
@@ -40,12 +49,15 @@ def evaluate(
 
     Every tool gets the same suites. Without --model or --url, the champion is evaluated.
     """
-    from roadrank.evaluation import evaluator, records, tables
+    from roadrank.evaluation import evaluator
     from roadrank.evaluation.procedure import Procedure
     from roadrank.evaluation.tools import Entrants
+    from roadrank.reports import records, tables
 
     refs: list[str | None] = [*(model or ())] if model or url else [None]
-    entrants = Entrants([roadrank.load(ref, model_name).model for ref in refs], url or (), baseline or ())
+    entrants = Entrants(
+        [roadrank.load(ref, model_name).model for ref in refs], url or (), baseline or ()
+    )
     results = roadrank.read(*data).where(options.wanted_values(where)).results()
     procedure = Procedure(full, history_size, selection, score_no_failure, seed, timeout)
     evaluation = evaluator.evaluate(results, entrants, procedure, objective, include_seen)
@@ -54,5 +66,7 @@ def evaluate(
     if as_json:
         print_json(evaluation.summary | {"folder": folder})
     else:
-        print_findings(evaluation.findings, shown and [tables.of_treatments(evaluation.summary), *shown[1:]])
+        print_findings(
+            evaluation.findings, shown and [tables.of_treatments(evaluation.summary), *shown[1:]]
+        )
     log.info("Report: %s", folder / "report.html")

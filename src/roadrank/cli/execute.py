@@ -11,9 +11,9 @@ import roadrank
 from roadrank.cli import options
 from roadrank.cli.output import print_json
 from roadrank.errors import UserError
-from roadrank.places import replacing
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.times import span_s
+from roadrank.system.places import replacing
+from roadrank.text.times import span_s
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +24,27 @@ def execute(
     suite: options.Data,
     command: Annotated[str, typer.Option(metavar="CMD", help=_COMMAND_HELP)],
     software: options.Software = "",
-    budget: Annotated[str | None, typer.Option(metavar="TIME", help="Stop after this long, as 30m or 8h.")] = None,
-    max_tests: Annotated[int | None, typer.Option(min=1, help="Stop after this many runs, reruns included.")] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Stop after this long, as 30m or 8h.")
+    ] = None,
+    max_tests: Annotated[
+        int | None, typer.Option(min=1, help="Stop after this many runs, reruns included.")
+    ] = None,
     jobs: Annotated[
-        int, typer.Option(min=1, max=256, help="How many tests run in parallel. {job} counts them from 1.")
+        int,
+        typer.Option(
+            min=1, max=256, help="How many tests run in parallel. {job} counts them from 1."
+        ),
     ] = 1,
-    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="A run that takes longer is an error.")] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write JUnit XML.")] = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write Markdown.")] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="TIME", help="A run that takes longer is an error.")
+    ] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write JUnit XML.")
+    ] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write Markdown.")
+    ] = None,
     risk_factor: options.RiskFactor = None,
     max_speed: options.MaxSpeed = None,
     oob_tolerance: options.OobTolerance = None,
@@ -40,9 +53,9 @@ def execute(
     as_json: options.Json = False,
 ) -> None:
     """Run a suite through your simulator, and record the results. Exits 1 if a test failed."""
-    from roadrank.execution import formats
     from roadrank.execution.jobs import ERRORS_IN_A_ROW, run_jobs
     from roadrank.execution.runner import Runner
+    from roadrank.reports import execution as formats
 
     started_s = time.monotonic()
     runner = Runner(command, math.inf if timeout is None else _timeout_s(timeout))
@@ -72,7 +85,9 @@ def execute(
     if interrupted:
         raise typer.Exit(130)
     if error:
-        raise UserError(f"stopped after {ERRORS_IN_A_ROW} errors in a row, the last of which was: {error}")
+        raise UserError(
+            f"stopped after {ERRORS_IN_A_ROW} errors in a row, the last of which was: {error}"
+        )
     if report.runs == len(report.ids("errors")):
         raise UserError("no run gave a result" + " within the budget" * (not report.runs))
     if report.any_failed:

@@ -8,7 +8,9 @@ log = logging.getLogger(__name__)
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(help="The project's folder, which is made if it does not exist.")] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(help="The project's folder, which is made if it does not exist.")
+    ] = Path(),
 ) -> None:
     """Start a project of your own, with a DVC pipeline.
 
@@ -18,4 +20,6 @@ def init(
 
     create(folder)
     print(folder)
-    log.info("Next: put your results in %s, and run `dvc repro` in %s", folder / "data", folder.resolve())
+    log.info(
+        "Next: put your results in %s, and run `dvc repro` in %s", folder / "data", folder.resolve()
+    )

@@ -15,7 +15,7 @@ from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.errors import UserError
 from roadrank.registry import location, refs
 from roadrank.registry.location import CHAMPION, DEFAULT_NAME
-from roadrank.text import printable
+from roadrank.text.escaping import printable
 
 if TYPE_CHECKING:
     from roadrank.gate.verdict import Verdict
@@ -26,19 +26,31 @@ log = logging.getLogger(__name__)
 
 app = typer.Typer(help="List, show and export registered models.")
 
-Which = Annotated[str, typer.Argument(metavar="VERSION", help="A number, an alias such as challenger, or models:/...")]
+Which = Annotated[
+    str,
+    typer.Argument(metavar="VERSION", help="A number, an alias such as challenger, or models:/..."),
+]
 
 
 def promote(
     version: Which,
     more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     data: Annotated[
-        list[str] | None, typer.Option(metavar="DATA...", help="Results to evaluate on. By default, the version's own.")
+        list[str] | None,
+        typer.Option(
+            metavar="DATA...", help="Results to evaluate on. By default, the version's own."
+        ),
     ] = None,
     model_name: options.ModelName = DEFAULT_NAME,
-    gate: Annotated[str, typer.Option(metavar="FILE", help="YAML that replaces some of the thresholds.")] = "default",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Evaluate the version, but do not promote it.")] = False,
-    force: Annotated[str | None, typer.Option(metavar="REASON", help="Promote even if refused.")] = None,
+    gate: Annotated[
+        str, typer.Option(metavar="FILE", help="YAML that replaces some of the thresholds.")
+    ] = "default",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Evaluate the version, but do not promote it.")
+    ] = False,
+    force: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Promote even if refused.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Make a version the champion if it passes the gate.
@@ -49,12 +61,16 @@ def promote(
     from roadrank.gate.thresholds import read_thresholds
 
     if more_data and not data:
-        raise UserError(f"promote takes one version; results such as {more_data[0]} go after --data")
+        raise UserError(
+            f"promote takes one version; results such as {more_data[0]} go after --data"
+        )
     if force is not None and (not force.strip() or force.startswith("-")):
         raise UserError("--force needs a reason, which is recorded on the version")
     registry, challenger = refs.version_of(version, model_name)
     results = roadrank.read(*data, *(more_data or ())).results() if data else None
-    verdict = promotion.promote(registry, challenger, read_thresholds(gate), results, dry_run, force)
+    verdict = promotion.promote(
+        registry, challenger, read_thresholds(gate), results, dry_run, force
+    )
     if as_json:
         print_json(verdict.to_json())
     else:
@@ -64,12 +80,24 @@ def promote(
 
 
 def print_verdict(verdict: "Verdict") -> None:
-    outcome = verdict.outcome if verdict.outcome != "judged" else "would pass" if verdict.passed else "would be refused"
+    outcome = (
+        verdict.outcome
+        if verdict.outcome != "judged"
+        else "would pass"
+        if verdict.passed
+        else "would be refused"
+    )
     print(f"{verdict.challenger}: {outcome}")
     if verdict.basis:
-        print(printable(f"Judged on {verdict.basis}. Earlier verdicts on these roads: {verdict.judged_before}."))
+        print(
+            printable(
+                f"Judged on {verdict.basis}. Earlier verdicts on these roads: {verdict.judged_before}."
+            )
+        )
     print_table(
-        ["check", "", ""], ([c.name, "ok" if c.passed else "FAILED", c.detail] for c in verdict.checks), (0, 1, 2)
+        ["check", "", ""],
+        ([c.name, "ok" if c.passed else "FAILED", c.detail] for c in verdict.checks),
+        (0, 1, 2),
     )
 
 
@@ -82,7 +110,9 @@ def rollback(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json
     from roadrank.registry.versions import Registry
 
     change = ledger.roll_back(Registry(model_name))
-    before, after = (f"models:/{model_name}/{n}" if n else "shipped" for n in (change.before, change.after))
+    before, after = (
+        f"models:/{model_name}/{n}" if n else "shipped" for n in (change.before, change.after)
+    )
     (print_json if as_json else print_fields)({"champion": after, "in_place_of": before})
 
 
@@ -95,7 +125,11 @@ def list_(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = 
         from roadrank.registry.versions import Registry
 
         registry = Registry(model_name, read_only=True)
-        state, aliases, others = ledger.current(registry), registry.aliases(), registry.other_names()
+        state, aliases, others = (
+            ledger.current(registry),
+            registry.aliases(),
+            registry.other_names(),
+        )
         versions = [_fields(version, aliases, state) for version in registry.versions()]
     if as_json:
         print_json(versions)
@@ -123,21 +157,38 @@ def show(
 
         registry, found = refs.version_of(model.label, read_only=True)
         fields = _fields(found, registry.aliases(), ledger.current(registry))
-        decisions = [{key: value for key, value in d.items() if key != "sample_roads"} for d in found.decisions]
+        decisions = [
+            {key: value for key, value in d.items() if key != "sample_roads"}
+            for d in found.decisions
+        ]
     card = model.card
     pre_training = roadrank.load(refs.PRETRAINED).model.seen.contains(card.seen_signatures)
-    fields = {"model": model.label, **fields, "metrics": card.metrics, "results_seen": int((~pre_training).sum())}
-    fields |= {"set_ups": [f"({driver.set_up})" for driver in card.drivers]} | card.lineage
+    fields = {
+        "model": model.label,
+        **fields,
+        "metrics": card.metrics,
+        "results_seen": int((~pre_training).sum()),
+    }
+    fields |= {"set_ups": [f"({driver.set_up})" for driver in card.heads]} | card.lineage
     if as_json:
         print_json(fields | {"decisions": decisions})
         return
     config = fields.pop("config")
     print_fields(fields | config)
     for decision in decisions:
-        about = [decision["time"], decision["outcome"], decision.get("reason"), decision.get("basis")]
+        about = [
+            decision["time"],
+            decision["outcome"],
+            decision.get("reason"),
+            decision.get("basis"),
+        ]
         print("\n" + printable("; ".join(filter(None, about))))
         for check in decision.get("checks", ()):
-            print(printable(f"  {check['name']}: {'ok' if check['passed'] else 'FAILED'}, {check['detail']}"))
+            print(
+                printable(
+                    f"  {check['name']}: {'ok' if check['passed'] else 'FAILED'}, {check['detail']}"
+                )
+            )
 
 
 @app.command()
@@ -158,7 +209,10 @@ def export(
 
 def ui(
     port: Annotated[
-        int | None, typer.Option("-p", "--port", min=1, max=65535, help="The port. By default 5000, if it is free.")
+        int | None,
+        typer.Option(
+            "-p", "--port", min=1, max=65535, help="The port. By default 5000, if it is free."
+        ),
     ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
@@ -172,8 +226,20 @@ def ui(
 
     port = port or _free_port(host)
     print(f"http://{host}:{port}/{runs_page(connect(create=True))}", flush=True)
-    arguments = ["server", "--host", host, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    settings = {"MLFLOW_BACKEND_STORE_URI": location.uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    arguments = [
+        "server",
+        "--host",
+        host,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+        "--no-serve-artifacts",
+    ]
+    settings = {
+        "MLFLOW_BACKEND_STORE_URI": location.uri(),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
     command = [sys.executable, "-m", "mlflow", *arguments]
     if sys.platform == "win32":  # where exec would start the server in the background and return
         raise typer.Exit(subprocess.call(command, env=os.environ | settings))
@@ -197,12 +263,20 @@ def _fields(version: "Version", aliases: dict[str, int], state: "State") -> dict
         "created": f"{version.created:%Y-%m-%d %H:%M}",
         "run": version.run_id,
         "metrics": version.metrics,
-    } | {key: version.tags.get(key) for key in ("experiment", "network", "seed", "origin", "data", "commit")}
+    } | {
+        key: version.tags.get(key)
+        for key in ("experiment", "network", "seed", "origin", "data", "commit")
+    }
 
 
 def _row(version: dict[str, Any]) -> list[str]:
-    aliases = [f"{alias} ({version['standing']})" if alias == CHAMPION else alias for alias in version["aliases"]]
-    aucs = [version["metrics"].get(f"{kind}_auc") for kind in ("validation", "cross_validated", "test")]
+    aliases = [
+        f"{alias} ({version['standing']})" if alias == CHAMPION else alias
+        for alias in version["aliases"]
+    ]
+    aucs = [
+        version["metrics"].get(f"{kind}_auc") for kind in ("validation", "cross_validated", "test")
+    ]
     facts = version | {"data": (version["data"] or "")[:8]}
     about = [str(version["version"]), ", ".join(aliases)]
     about += [facts[key] or "" for key in ("experiment", "network", "seed", "data", "origin")]

@@ -15,13 +15,13 @@ from roadrank.cli import options
 from roadrank.cli.output import print_json, print_table
 from roadrank.errors import UserError
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.spreadsheet import write_csv
-from roadrank.text import counted, printable
-from roadrank.times import span_s
+from roadrank.reports.spreadsheet import write_csv
+from roadrank.text.escaping import counted, printable
+from roadrank.text.times import span_s
 
 if TYPE_CHECKING:
     from roadrank.ranking.ranker import Ranker, Ranking
-    from roadrank.roads.testset import TestSet
+    from roadrank.results.testset import TestSet
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +45,16 @@ def prioritize(
     model_name: options.ModelName = DEFAULT_NAME,
     objective: options.ObjectiveOption = options.Objective.balanced,
     budget: Annotated[
-        str | None, typer.Option(help="Keep the tests that should fit in this time, as 30m or 1h30m.")
+        str | None,
+        typer.Option(help="Keep the tests that should fit in this time, as 30m or 1h30m."),
     ] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Draw the first roads, red where risky.")
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Draw the first roads, red where risky."),
     ] = None,
-    form: Annotated[Format, typer.Option("--format", help="How to print the order.")] = Format.table,
+    form: Annotated[
+        Format, typer.Option("--format", help="How to print the order.")
+    ] = Format.table,
     as_json: options.Json = False,
 ) -> None:
     """Order a suite so that failures show first."""
@@ -71,7 +75,7 @@ def prioritize(
         ranking = ranking.within(budget_s)
         log.info("%d of them fit in %s, in %s", len(ranking.ids), budget, ranker.seconds_label)
     if plot:
-        from roadrank.evaluation.ranking_page import ranking_page
+        from roadrank.reports.ranking_page import ranking_page
 
         plot.write_text(ranking_page(ranker, suite, whole, budget_s), encoding="utf-8")
     _print(ranker, ranking, suite, Format.json if as_json else form)
@@ -80,11 +84,21 @@ def prioritize(
 def _print(ranker: "Ranker", ranking: "Ranking", suite: "TestSet", form: Format) -> None:
     figures = (ranking.risk.round(4).tolist(), ranking.duration_s.round(1).tolist())
     shown = printable if sys.stdout.isatty() else str
-    ranking = replace(ranking, ids=list(map(shown, ranking.ids))) if form != Format.json else ranking
-    rows = list(enumerate(zip(ranking.ids, *figures, paths := suite.source[ranking.rows].tolist(), strict=True), 1))
+    ranking = (
+        replace(ranking, ids=list(map(shown, ranking.ids))) if form != Format.json else ranking
+    )
+    rows = list(
+        enumerate(
+            zip(ranking.ids, *figures, paths := suite.source[ranking.rows].tolist(), strict=True), 1
+        )
+    )
     if form in (Format.ids, Format.paths):
-        if form == Format.paths and (len(set(paths)) < len(paths) or not all(Path(path).is_file() for path in paths)):
-            raise UserError("--format paths needs a file for each test; `roadrank execute` runs any suite")
+        if form == Format.paths and (
+            len(set(paths)) < len(paths) or not all(Path(path).is_file() for path in paths)
+        ):
+            raise UserError(
+                "--format paths needs a file for each test; `roadrank execute` runs any suite"
+            )
         lines = ranking.ids if form == Format.ids else paths
         if broken := [line for line in lines if re.search(r"[\r\n]", line)]:
             raise UserError(f"{broken[0]!r} holds a line break; use --format json")
@@ -97,10 +111,21 @@ def _print(ranker: "Ranker", ranking: "Ranking", suite: "TestSet", form: Format)
             ((rank, *row[:-1], shown(row[-1])) for rank, row in rows),
         )
     elif form == Format.json:
-        tests = [{"id": i, "risk": risk, "expected_s": s, "path": path} for _, (i, risk, s, path) in rows]
-        about = {"model": ranker.model.label, "simulated": ranker.model.simulated, "history": ranker.adaptation.size}
+        tests = [
+            {"id": i, "risk": risk, "expected_s": s, "path": path} for _, (i, risk, s, path) in rows
+        ]
+        about = {
+            "model": ranker.model.label,
+            "simulated": ranker.model.simulated,
+            "history": ranker.adaptation.size,
+        }
         print_json(
-            about | {"set_up": ranker.model.driver.set_up.stated, "seconds": ranker.seconds_label, "tests": tests}
+            about
+            | {
+                "set_up": ranker.model.head.set_up.stated,
+                "seconds": ranker.seconds_label,
+                "tests": tests,
+            }
         )
     else:
         unranked, here = (
@@ -117,4 +142,6 @@ def _print(ranker: "Ranker", ranking: "Ranking", suite: "TestSet", form: Format)
             ]
             for rank, (i, risk, s, path) in rows
         )
-        print_table(["#", "test", "chance of failing", ranker.seconds_label, "path"], cells, left=[1, 4])
+        print_table(
+            ["#", "test", "chance of failing", ranker.seconds_label, "path"], cells, left=[1, 4]
+        )

@@ -8,7 +8,14 @@ import roadrank
 from roadrank.cli import options
 from roadrank.cli.models import print_verdict
 from roadrank.cli.output import print_fields, print_findings, print_json
-from roadrank.cli.train import ConfigDirs, ModelName, all_overrides, name_flag, sweep_fields, version_fields
+from roadrank.cli.train import (
+    ConfigDirs,
+    ModelName,
+    all_overrides,
+    name_flag,
+    sweep_fields,
+    version_fields,
+)
 from roadrank.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -18,7 +25,8 @@ def run(
     data: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[DATA]...", help="Results, and any KEY=VALUE overrides. By default, simulated results."
+            metavar="[DATA]...",
+            help="Results, and any KEY=VALUE overrides. By default, simulated results.",
         ),
     ] = None,
     trials: Annotated[int, typer.Option(min=1, help="The number of trials in the sweep.")] = 6,
@@ -32,7 +40,7 @@ def run(
     """
     from roadrank import workflow
     from roadrank.config.overrides import literal
-    from roadrank.evaluation import tables
+    from roadrank.reports import tables
     from roadrank.tuning.sweep import base_recipe
 
     given = [word for word in data or () if "=" in word and not Path(word).exists()]
@@ -41,7 +49,9 @@ def run(
     overrides = all_overrides([*own, *given], model_name, config_dirs)
     config = base_recipe(overrides).config
     dataset = workflow.prepare(config)
-    log.info("1/3 Tuning and training on %d %s results", len(dataset.results), dataset.results.origin)
+    log.info(
+        "1/3 Tuning and training on %d %s results", len(dataset.results), dataset.results.origin
+    )
     swept = workflow.sweep(overrides, dataset)
     version = workflow.train(swept.recipe, dataset, swept.run)
     report: dict[str, Any] = sweep_fields(swept) | version_fields(version)
@@ -57,7 +67,11 @@ def run(
 
     log.info("3/3 Serving and evaluating on the test split")
     champion = roadrank.load(model_name=version.name).model
-    models = [champion] if champion.label == version.ref else [champion, roadrank.load(version.ref).model]
+    models = (
+        [champion]
+        if champion.label == version.ref
+        else [champion, roadrank.load(version.ref).model]
+    )
     report |= {"champion": champion.label, "next": f"roadrank serve{name_flag(version.name)}"}
     try:
         evaluation = workflow.evaluate(models, dataset)

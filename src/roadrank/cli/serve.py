@@ -9,13 +9,18 @@ from roadrank.cli import options
 from roadrank.registry.location import DEFAULT_NAME
 
 Pem = Annotated[
-    Path | None, typer.Option(metavar="PEM", help="Give both the certificate and the key to serve over TLS.")
+    Path | None,
+    typer.Option(metavar="PEM", help="Give both the certificate and the key to serve over TLS."),
 ]
 
 
 def serve(
-    port: Annotated[int, typer.Option("-p", "--port", min=0, max=65535, help="The port; 0 takes a free one.")] = 4545,
-    host: Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 accepts other machines.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option("-p", "--port", min=0, max=65535, help="The port; 0 takes a free one.")
+    ] = 4545,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on; 0.0.0.0 accepts other machines.")
+    ] = "127.0.0.1",
     model: options.ServedRef = None,
     model_name: options.ModelName = DEFAULT_NAME,
     history: options.History = None,
@@ -25,9 +30,14 @@ def serve(
     where: options.Where = None,
     objective: options.ObjectiveOption = options.Objective.balanced,
     name: Annotated[
-        str, typer.Option(envvar="ROADRANK_TOOL_NAME", help="The tool's name, which the call Name returns.")
+        str,
+        typer.Option(
+            envvar="ROADRANK_TOOL_NAME", help="The tool's name, which the call Name returns."
+        ),
     ] = "roadrank",
-    metrics_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics here.")] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics here.")
+    ] = None,
     tls_certificate: Pem = None,
     tls_key: Pem = None,
 ) -> None:
@@ -35,15 +45,17 @@ def serve(
 
     It prints its address once it is ready, and switches to each new champion without a restart.
     """
-    from roadrank.roads.set_ups import SetUp
+    from roadrank.results.conditions import SetUp
     from roadrank.server import app
     from roadrank.server.follower import Follower
 
     results = roadrank.read(*history).where(options.wanted_values(where)) if history else None
-    follower = Follower(model, model_name, objective, results, SetUp(risk_factor, max_speed, oob_tolerance))
+    follower = Follower(
+        model, model_name, objective, results, SetUp(risk_factor, max_speed, oob_tolerance)
+    )
     settings = app.Settings(host, port, name, metrics_port, tls_certificate, tls_key)
     if metrics_port is not None:
-        from roadrank.execution.drift import history_figures
+        from roadrank.monitoring.drift import history_figures
 
         settings = replace(settings, history_figures=history_figures)
     app.serve(follower, settings, lambda address: print(address, flush=True))

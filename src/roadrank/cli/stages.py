@@ -40,7 +40,7 @@ def resolve() -> None:
 def prepare() -> None:
     from roadrank import workflow
     from roadrank.project import params
-    from roadrank.roads import store
+    from roadrank.results import store
 
     config = params.config()
     if not config.data.paths:
@@ -82,7 +82,10 @@ def evaluate() -> None:
     evaluation = workflow.evaluate([model], _dataset(), _OUT / "report")
     summary = evaluation.summary
     means = {name: figures["mean"] for name, figures in summary["tools"][0]["metrics"].items()}
-    _write("evaluate.json", {"origin": summary["origin"], "trained_on": summary["tools"][0]["trained_on"]} | means)
+    _write(
+        "evaluate.json",
+        {"origin": summary["origin"], "trained_on": summary["tools"][0]["trained_on"]} | means,
+    )
     columns = ("spent", "model", "random", "ceiling")
     curves = zip(CURVE, *(standing.curve for standing in evaluation.findings.everyone), strict=True)
     _write("failures_found.json", [dict(zip(columns, row, strict=True)) for row in curves])
@@ -99,17 +102,23 @@ def promote() -> None:
     trained = _read("version.json")
     _, version = version_of(trained["model"])
     same = version.digest == trained["sha256"]
-    require(same, f"{version.ref} is no longer the model that was trained here; run `dvc repro --force train`")
+    require(
+        same,
+        f"{version.ref} is no longer the model that was trained here; run `dvc repro --force train`",
+    )
     if (verdict := workflow.promote(version, params.config().gate)) is None:
         _write("verdict.json", {"outcome": "champion already"})
         return
     print_verdict(verdict)
-    _write("verdict.json", {"outcome": verdict.outcome} | {check.name: check.passed for check in verdict.checks})
+    _write(
+        "verdict.json",
+        {"outcome": verdict.outcome} | {check.name: check.passed for check in verdict.checks},
+    )
 
 
 def _dataset() -> "Dataset":
     from roadrank.project import params
-    from roadrank.roads import store
+    from roadrank.results import store
     from roadrank.training.data import Dataset
 
     return Dataset(store.read(_RESULTS), params.config().data.split_by)

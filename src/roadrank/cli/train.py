@@ -9,9 +9,9 @@ import typer
 import roadrank
 from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json
-from roadrank.places import replacing
 from roadrank.registry import location
 from roadrank.registry.location import DEFAULT_NAME
+from roadrank.system.places import replacing
 
 if TYPE_CHECKING:
     from roadrank.registry.versions import Version
@@ -26,15 +26,28 @@ class Shown(StrEnum):
 
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[OVERRIDE]...", help="Hydra overrides, such as experiment=roadfury data.path=results/"),
+    typer.Argument(
+        metavar="[OVERRIDE]...",
+        help="Hydra overrides, such as experiment=roadfury data.path=results/",
+    ),
 ]
-ModelName = Annotated[str | None, typer.Option(help="The registered model; short for model_name=NAME.")]
+ModelName = Annotated[
+    str | None, typer.Option(help="The registered model; short for model_name=NAME.")
+]
 ConfigDirs = Annotated[
     list[Path] | None,
-    typer.Option("--config-dir", "-cd", exists=True, file_okay=False, help="Another folder of config groups."),
+    typer.Option(
+        "--config-dir", "-cd", exists=True, file_okay=False, help="Another folder of config groups."
+    ),
 ]
-Cfg = Annotated[Shown | None, typer.Option("--cfg", "-c", help="Print the composed config, and do nothing else.")]
-Multirun = Annotated[bool, typer.Option("--multirun", "-m", help="Run each combination of values such as seed=1,2,3.")]
+Cfg = Annotated[
+    Shown | None,
+    typer.Option("--cfg", "-c", help="Print the composed config, and do nothing else."),
+]
+Multirun = Annotated[
+    bool,
+    typer.Option("--multirun", "-m", help="Run each combination of values such as seed=1,2,3."),
+]
 
 
 def train(
@@ -52,7 +65,10 @@ def train(
     from roadrank.training.recipe import recipe_for
 
     jobs = _jobs(all_overrides(overrides, model_name, config_dirs), multirun)
-    recipes, reports = [recipe_for(job) for job, _ in jobs], []  # a mistake in the last job shows before the first runs
+    recipes, reports = (
+        [recipe_for(job) for job, _ in jobs],
+        [],
+    )  # a mistake in the last job shows before the first runs
     for recipe, (_, about) in zip(recipes, jobs, strict=True):
         if cfg:
             _print_config(recipe.values)
@@ -63,7 +79,11 @@ def train(
         if recipe.config.trainer.get("fast_dev_run"):
             pipeline.train(recipe, dataset, Tracking("fast_dev_run"))
             reports.append(
-                _reported(about | {"fast_dev_run": "trained and exported; nothing is registered"}, None, as_json)
+                _reported(
+                    about | {"fast_dev_run": "trained and exported; nothing is registered"},
+                    None,
+                    as_json,
+                )
             )
         else:
             version = workflow.train(recipe, dataset)
@@ -95,7 +115,9 @@ def sweep(
             continue
         swept = workflow.sweep(job, dataset := workflow.prepare(base.config))
         version = workflow.train(swept.recipe, dataset, swept.run)
-        reports.append(_reported(about | sweep_fields(swept) | version_fields(version), version, as_json))
+        reports.append(
+            _reported(about | sweep_fields(swept) | version_fields(version), version, as_json)
+        )
     if as_json and reports:
         print_json(reports if multirun else reports[0])
 
@@ -103,7 +125,8 @@ def sweep(
 def pretrain(
     overrides: Overrides = None,
     out: Annotated[
-        Path, typer.Option(metavar="FILE.onnx", help="The file to write, for use with init=FILE.onnx.")
+        Path,
+        typer.Option(metavar="FILE.onnx", help="The file to write, for use with init=FILE.onnx."),
     ] = Path("pretrained.onnx"),
     config_dirs: ConfigDirs = None,
 ) -> None:
@@ -121,11 +144,20 @@ def pretrain(
     print(out)
 
 
-def all_overrides(overrides: list[str] | None, model_name: str | None, config_dirs: list[Path] | None) -> list[str]:
+def all_overrides(
+    overrides: list[str] | None, model_name: str | None, config_dirs: list[Path] | None
+) -> list[str]:
     from roadrank.config.overrides import literal
 
-    folders = [f"hydra.searchpath={literal([f'file://{folder.resolve()}'])}" for folder in config_dirs or ()]
-    return [*folders, *(overrides or ()), *([f"model_name={literal(model_name)}"] if model_name else ())]
+    folders = [
+        f"hydra.searchpath={literal([f'file://{folder.resolve()}'])}"
+        for folder in config_dirs or ()
+    ]
+    return [
+        *folders,
+        *(overrides or ()),
+        *([f"model_name={literal(model_name)}"] if model_name else ()),
+    ]
 
 
 def name_flag(model_name: str) -> str:
@@ -133,13 +165,22 @@ def name_flag(model_name: str) -> str:
 
 
 def version_fields(version: "Version") -> dict[str, Any]:
-    about = {"model": version.ref, "version": version.number, "trained_on": f"{version.tags['origin']} results"}
+    about = {
+        "model": version.ref,
+        "version": version.number,
+        "trained_on": f"{version.tags['origin']} results",
+    }
     return about | version.metrics
 
 
 def sweep_fields(swept: "Swept") -> dict[str, Any]:
     best = [shlex.join(overrides) for overrides in swept.best]
-    return {"study": swept.study, "trials": swept.trials, "best": best, "findings": str(swept.folder)}
+    return {
+        "study": swept.study,
+        "trials": swept.trials,
+        "best": best,
+        "findings": str(swept.folder),
+    }
 
 
 def _jobs(overrides: list[str], multirun: bool) -> list[tuple[list[str], dict[str, Any]]]:
@@ -149,7 +190,10 @@ def _jobs(overrides: list[str], multirun: bool) -> list[tuple[list[str], dict[st
     if not multirun:
         return [(overrides, {})]
     jobs = combinations(overrides)
-    return [(job, {"job": " ".join(own for own in job if any(own not in other for other in jobs))}) for job in jobs]
+    return [
+        (job, {"job": " ".join(own for own in job if any(own not in other for other in jobs))})
+        for job in jobs
+    ]
 
 
 def _print_config(values: dict[str, Any]) -> None:

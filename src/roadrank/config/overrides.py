@@ -22,7 +22,9 @@ def parse(override: str) -> Override:
             override = f"{key}={literal(value)}"
         elif not re.search(r"['\"]|\$\{|^null$", value):  # a list, or values for --multirun
             listed = value[0] + value[-1] == "[]"
-            paths = literal([path.strip() for path in (value[1:-1] if listed else value).split(",")])
+            paths = literal(
+                [path.strip() for path in (value[1:-1] if listed else value).split(",")]
+            )
             override = f"{key}={paths if listed else paths[1:-1]}"
     elif key.lstrip("+").startswith("data.where.") and value.startswith(("!", "<", ">")):
         override = f"{key}={literal(value)}"
@@ -38,10 +40,15 @@ def multirun(overrides: Sequence[str]) -> list[list[str]]:
     choices = []
     for override in map(parse, overrides):
         require(
-            not override.is_interval_sweep(), f"{override.input_line} is for `sweep`; --multirun takes a,b or range"
+            not override.is_interval_sweep(),
+            f"{override.input_line} is for `sweep`; --multirun takes a,b or range",
         )
         values = override.sweep_string_iterator() if override.is_sweep_override() else None
-        choices.append([f"{override.get_key_element()}={v}" for v in values] if values else [str(override.input_line)])
+        choices.append(
+            [f"{override.get_key_element()}={v}" for v in values]
+            if values
+            else [str(override.input_line)]
+        )
     return [list(job) for job in itertools.product(*choices)]
 
 
@@ -57,7 +64,11 @@ def literal(value: Any) -> str:
         return f"[{','.join(map(literal, value))}]"
     if not isinstance(value, str):
         return json.dumps(value)
-    return "'" + re.sub(r"(\\*)('|\$\{|\Z)", lambda m: m[1] * 2 + ("\\" if m[2] else "") + m[2], value) + "'"
+    return (
+        "'"
+        + re.sub(r"(\\*)('|\$\{|\Z)", lambda m: m[1] * 2 + ("\\" if m[2] else "") + m[2], value)
+        + "'"
+    )
 
 
 def with_ranges_as_space(overrides: Sequence[str]) -> list[str]:
@@ -71,7 +82,12 @@ def with_ranges_as_space(overrides: Sequence[str]) -> list[str]:
         if isinstance(sweep := override.value(), IntervalSweep):
             entry = {"low": sweep.start, "high": sweep.end, "log": "log" in sweep.tags}
         else:
-            require(isinstance(sweep, ChoiceSweep | RangeSweep), f"{override.input_line}: list the values as a,b")
-            entry = {"choices": [getattr(value, "text", value) for value in override.sweep_iterator()]}
+            require(
+                isinstance(sweep, ChoiceSweep | RangeSweep),
+                f"{override.input_line}: list the values as a,b",
+            )
+            entry = {
+                "choices": [getattr(value, "text", value) for value in override.sweep_iterator()]
+            }
         rewritten.append(f"sweep.space.{override.key_or_group}={literal(entry)}")
     return rewritten

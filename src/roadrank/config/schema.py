@@ -17,8 +17,8 @@ from pydantic.dataclasses import dataclass
 
 from roadrank.errors import require
 from roadrank.gate.thresholds import Thresholds
-from roadrank.places import check_name
-from roadrank.schemas import STRICT
+from roadrank.system.places import check_name
+from roadrank.system.schemas import STRICT
 
 
 @dataclass(config=STRICT)
@@ -30,7 +30,11 @@ class DataConfig:
 
     @property
     def paths(self) -> list[str]:
-        return [] if self.path is None else list(map(str, self.path if isinstance(self.path, list) else [self.path]))
+        return (
+            []
+            if self.path is None
+            else list(map(str, self.path if isinstance(self.path, list) else [self.path]))
+        )
 
 
 @dataclass
@@ -55,7 +59,10 @@ class TrainerConfig:
     @model_validator(mode="after")
     def _check_folds(self) -> Self:
         require(self.folds != 1, "trainer.folds is 0, or 2 or more")
-        require(self.folds != 0 or not self.refit, "trainer.refit leaves no held-out road, so it needs trainer.folds")
+        require(
+            self.folds != 0 or not self.refit,
+            "trainer.refit leaves no held-out road, so it needs trainer.folds",
+        )
         return self
 
     def batch_size_for(self, results: int) -> int:
@@ -87,7 +94,10 @@ class SweepConfig:
     @model_validator(mode="after")
     def _check_storage(self) -> Self:
         shared = self.storage is not None and not self.storage.startswith("sqlite")
-        require(shared or not self.scheduler, "a cluster has no shared disk, so it needs sweep.storage on PostgreSQL")
+        require(
+            shared or not self.scheduler,
+            "a cluster has no shared disk, so it needs sweep.storage on PostgreSQL",
+        )
         return self
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from roadrank import plugins
 from roadrank.arrays import Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError, require
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import trace
-from roadrank.roads.testset import TestSet
+from roadrank.system import plugins
 
 BOOSTING = "boosting"
 NAMES = ("random", "length", "shortest", "turning", "curvature", BOOSTING)
@@ -24,7 +24,9 @@ Score = Callable[[Ints], Floats]  # of a suite's rows; a higher one runs earlier
 
 def scorer(name: str, pool: TestSet) -> Callable[[Ints, int], Score]:
     """What gives the score, from the rows whose results are known and a seed."""
-    require(name in NAMES, f"a baseline is one of {', '.join(NAMES)} or MODULE:FUNCTION, not {name!r}")
+    require(
+        name in NAMES, f"a baseline is one of {', '.join(NAMES)} or MODULE:FUNCTION, not {name!r}"
+    )
     if name == "random":
         return _random
     length_m, direct_m, road, turn = _shapes(pool)
@@ -32,7 +34,9 @@ def scorer(name: str, pool: TestSet) -> Callable[[Ints, int], Score]:
         return _boosting(np.column_stack([length_m, direct_m, _bend_figures(road, turn)]), pool)
     starts = offsets_of(np.bincount(road))[:-1]
     turning, sharpest = (combine.reduceat(np.abs(turn), starts) for combine in (np.add, np.maximum))
-    scores = {"length": length_m, "shortest": -length_m, "turning": turning, "curvature": sharpest}[name]
+    scores = {"length": length_m, "shortest": -length_m, "turning": turning, "curvature": sharpest}[
+        name
+    ]
     return lambda known, seed: scores.take
 
 
@@ -58,9 +62,18 @@ def _shapes(pool: TestSet) -> tuple[Floats, Floats, Ints, Floats]:
     for traced in map(trace, pool.roads.blocks()):
         counts = np.maximum(traced.length_m // _STEP_M - 1, 1).astype(np.int64)
         along_m = traced.start_m.repeat(counts) + _STEP_M * ranges(np.zeros_like(counts), counts)
-        first, second, third = traced.at(np.minimum(along_m + _STEP_M * np.c_[:3], traced.end_m.repeat(counts)))
+        first, second, third = traced.at(
+            np.minimum(along_m + _STEP_M * np.c_[:3], traced.end_m.repeat(counts))
+        )
         direct_m = np.abs(traced.at(traced.end_m) - traced.at(traced.start_m))
-        parts.append((traced.length_m, direct_m, counts, np.angle((third - second) * (second - first).conj() + 0)))
+        parts.append(
+            (
+                traced.length_m,
+                direct_m,
+                counts,
+                np.angle((third - second) * (second - first).conj() + 0),
+            )
+        )
     length_m, direct_m, counts, turn = map(np.concatenate, zip(*parts, strict=True))
     return length_m, direct_m, np.arange(len(counts)).repeat(counts), turn
 
@@ -71,11 +84,16 @@ def _bend_figures(road: Ints, turn: Floats) -> Floats:
 
     side = np.sign(turn) * (np.abs(turn) > _STRAIGHT_RAD)
     starts = np.flatnonzero(np.append(True, (side[1:] != side[:-1]) | (road[1:] != road[:-1])))
-    angle, length_m = np.abs(np.add.reduceat(turn, starts)), np.diff(starts, append=len(turn)) * _STEP_M
+    angle, length_m = (
+        np.abs(np.add.reduceat(turn, starts)),
+        np.diff(starts, append=len(turn)) * _STEP_M,
+    )
     angle[side[starts] == 0] = np.nan
     bends = pandas.DataFrame({"angle": angle, "radius_m": length_m / angle}).groupby(road[starts])
     kinds = [np.bincount(road[starts], side[starts] == own) for own in (1, 0, -1)]
-    return np.column_stack([*kinds, bends.agg(["sum", "mean", "median", "std", "min", "max"]).fillna(-1)])
+    return np.column_stack(
+        [*kinds, bends.agg(["sum", "mean", "median", "std", "min", "max"]).fillna(-1)]
+    )
 
 
 def _boosting(features: Floats, pool: TestSet) -> Callable[[Ints, int], Score]:
@@ -87,7 +105,11 @@ def _boosting(features: Floats, pool: TestSet) -> Callable[[Ints, int], Score]:
             return np.zeros(len(pool)).take
         leaf = min(max(len(known) // 20, 2), 20)
         trees = HistGradientBoostingClassifier(
-            learning_rate=0.05, max_depth=4, min_samples_leaf=leaf, max_features=0.7, random_state=seed
+            learning_rate=0.05,
+            max_depth=4,
+            min_samples_leaf=leaf,
+            max_features=0.7,
+            random_state=seed,
         )
         with threadpool_limits(1):  # on so few rows, threads cost more than they save
             return trees.fit(features[known], failed).decision_function(features).take

@@ -34,7 +34,9 @@ class Client:
 
     def __init__(self, address: str, timeout_s: float = 120) -> None:
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
-        self._channel: Any = grpc.insecure_channel(address, [*options, ("grpc.max_reconnect_backoff_ms", 1000)])
+        self._channel: Any = grpc.insecure_channel(
+            address, [*options, ("grpc.max_reconnect_backoff_ms", 1000)]
+        )
         self._timeout_s = timeout_s
         self._metadata = ((messages.CLIENT_KEY, secrets.token_hex(8)),)
         self._ids = np.random.default_rng(0)  # seeded, since a tool may break ties by id
@@ -44,7 +46,9 @@ class Client:
 
     def name(self) -> str:
         with self._calling("Name") as method:
-            reply: bytes = self._channel.unary_unary(method)(b"", timeout=self._timeout_s, metadata=self._metadata)
+            reply: bytes = self._channel.unary_unary(method)(
+                b"", timeout=self._timeout_s, metadata=self._metadata
+            )
             return str(messages.NameReply.FromString(reply).name)
 
     def initialize(self, roads: Sequence[bytes], failed: Bools) -> float:
@@ -83,7 +87,9 @@ class Client:
             stream = self._channel.stream_stream(method)(
                 iter(cases.values()), timeout=self._timeout_s, metadata=self._metadata
             )
-            replies: list[bytes] = list(islice(stream, len(cases) + 1))  # a broken tool may never stop
+            replies: list[bytes] = list(
+                islice(stream, len(cases) + 1)
+            )  # a broken tool may never stop
             took_s = time.perf_counter() - start_s
             stream.cancel()
             ids = Counter(messages.IdReply.FromString(reply).testId for reply in replies)
@@ -97,7 +103,10 @@ class Client:
     def _cases(self, roads: Sequence[bytes]) -> dict[str, bytes]:
         digits = self._ids.bytes(12 * len(roads)).hex()
         ids = (digits[start : start + 24] for start in range(0, len(digits), 24))
-        return {i: messages.IdReply(testId=i).SerializeToString() + road for i, road in zip(ids, roads, strict=True)}
+        return {
+            i: messages.IdReply(testId=i).SerializeToString() + road
+            for i, road in zip(ids, roads, strict=True)
+        }
 
     @contextmanager
     def _calling(self, call: str) -> Iterator[str]:
@@ -106,6 +115,8 @@ class Client:
         except grpc.RpcError as error:
             timed_out = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
             detail = "" if timed_out else f": {' '.join(str(error.details()).split())[:200]}"
-            raise InvalidAnswer(f"{call} ended in {error.code().name}{detail}", timed_out) from error
+            raise InvalidAnswer(
+                f"{call} ended in {error.code().name}{detail}", timed_out
+            ) from error
         except DecodeError as error:
             raise InvalidAnswer(f"{call} gave a reply that is not of its type") from error

@@ -4,27 +4,36 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from roadrank import progress
 from roadrank.arrays import Ints
 from roadrank.evaluation.client import InvalidAnswer
 from roadrank.evaluation.designs import Plan
 from roadrank.evaluation.findings import Findings
 from roadrank.evaluation.standings import Judge, Standing
 from roadrank.evaluation.tools import Tool
-from roadrank.roads.testset import TestSet
-from roadrank.text import counted
+from roadrank.results.testset import TestSet
+from roadrank.system import progress
+from roadrank.text.escaping import counted
 
 _MOST_TIMEOUTS = 2
 
 
-def run(pool: TestSet, plan: Plan, tools: Sequence[Tool], notes: list[str], repeat: dict[str, Any]) -> Findings:
+def run(
+    pool: TestSet, plan: Plan, tools: Sequence[Tool], notes: list[str], repeat: dict[str, Any]
+) -> Findings:
     judge, standings = Judge(pool, plan.cluster, plan.design.metric), []
     curves: dict[str, dict[str, dict[int, Standing]]] = {}
-    steps = sum(len(plan.sizes(tool.learns_from)) for tool in tools) * len(plan.folds) * plan.design.seeds
+    steps = (
+        sum(len(plan.sizes(tool.learns_from)) for tool in tools)
+        * len(plan.folds)
+        * plan.design.seeds
+    )
     with progress.task("comparing", steps) as advance:
         for tool in tools:
             asker, sizes = _Asker(tool), plan.sizes(tool.learns_from)
-            by_size = {size: judge.standing(tool.label, asker.orders(plan, size, advance)) for size in sizes}
+            by_size = {
+                size: judge.standing(tool.label, asker.orders(plan, size, advance))
+                for size in sizes
+            }
             standings.append(by_size[sizes[-1]])
             if tool.learns_from and len(sizes) > 1:
                 curves.setdefault(tool.learns_from, {})[tool.label] = by_size
@@ -34,7 +43,17 @@ def run(pool: TestSet, plan: Plan, tools: Sequence[Tool], notes: list[str], repe
             ]
     references = judge.references([suite for fold in plan.folds for suite in fold.suites])
     title, tested = f"Comparison of {counted(len(tools), 'tool')}", pool.take(plan.tested)
-    return Findings(title, plan.description, judge, tested, standings, references, notes + plan.notes, repeat, curves)
+    return Findings(
+        title,
+        plan.description,
+        judge,
+        tested,
+        standings,
+        references,
+        notes + plan.notes,
+        repeat,
+        curves,
+    )
 
 
 class _Asker:

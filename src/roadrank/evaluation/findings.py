@@ -14,11 +14,20 @@ from roadrank.arrays import Bools
 from roadrank.evaluation.metrics import TITLES
 from roadrank.evaluation.standings import OF_ORDER, SIGNIFICANCE, Judge, Pair, Standing
 from roadrank.ranking.model import Model
-from roadrank.roads.set_ups import set_ups_of
-from roadrank.roads.testset import TestSet
+from roadrank.results.conditions import set_ups_of
+from roadrank.results.testset import TestSet
 
 _FEWEST_UNSEEN = 40
-_LIBRARIES = ("roadrank", "numpy", "scipy", "onnxruntime", "grpcio", "torch", "lightning", "scikit-learn")
+_LIBRARIES = (
+    "roadrank",
+    "numpy",
+    "scipy",
+    "onnxruntime",
+    "grpcio",
+    "torch",
+    "lightning",
+    "scikit-learn",
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,9 @@ class Findings:
     references: list[Standing]  # random order and the ceiling
     notes: list[str]
     repeat: dict[str, Any]  # the data, settings, models and versions
-    curves: dict[str, dict[str, dict[int, Standing]]] = field(default_factory=dict)  # by what grows, tool and size
+    curves: dict[str, dict[str, dict[int, Standing]]] = field(
+        default_factory=dict
+    )  # by what grows, tool and size
 
     @property
     def everyone(self) -> list[Standing]:
@@ -55,16 +66,25 @@ class Findings:
         answered = [standing for standing in self.standings if np.isfinite(standing.by_seed).all()]
         if not answered:
             return ["No tool gave a valid order."]
-        best, random = max(answered, key=lambda standing: standing.by_seed.mean()), self.references[0]
+        best, random = (
+            max(answered, key=lambda standing: standing.by_seed.mean()),
+            self.references[0],
+        )
         sooner = random.half_found / max(best.half_found, 1e-9)
         than = f"{sooner:.1f} times as soon as" if sooner >= 1.05 else "no sooner than"
         found = f"With {best.label}, half of the failures show after {best.half_found:.0%} of a suite's {self.spent}"
-        return [f"{found}, {than} in random order ({random.half_found:.0%}).", *map(self._verdict, self.pairs[:1])]
+        return [
+            f"{found}, {than} in random order ({random.half_found:.0%}).",
+            *map(self._verdict, self.pairs[:1]),
+        ]
 
     def to_json(self) -> dict[str, Any]:
         def figures(standing: Standing) -> dict[str, Any]:
             mean, margin = float(standing.by_seed.mean()), standing.margin
-            return {key: standing.mean(key) for key in OF_ORDER} | {"low": mean - margin, "high": mean + margin}
+            return {key: standing.mean(key) for key in OF_ORDER} | {
+                "low": mean - margin,
+                "high": mean + margin,
+            }
 
         curves = [
             {"curve": kind, "tool": label, "size": size} | figures(standing)
@@ -72,13 +92,23 @@ class Findings:
             for label, sizes in tools.items()
             for size, standing in sizes.items()
         ]
-        tools = [{"tool": own.label} | figures(own) | {"by_seed": own.by_seed.tolist()} for own in self.everyone]
+        tools = [
+            {"tool": own.label} | figures(own) | {"by_seed": own.by_seed.tolist()}
+            for own in self.everyone
+        ]
         said = {"finding": " ".join(self.sentences), "basis": self.basis, "notes": self.notes}
-        found = {"metric": self.judge.metric, "tools": tools, "pairs": list(map(asdict, self.pairs)), "curves": curves}
+        found = {
+            "metric": self.judge.metric,
+            "tools": tools,
+            "pairs": list(map(asdict, self.pairs)),
+            "curves": curves,
+        }
         return said | self.repeat | found
 
     def _verdict(self, pair: Pair) -> str:
-        lead = f"{pair.first} leads {pair.second} by {pair.difference:.3f} {TITLES[self.judge.metric]}"
+        lead = (
+            f"{pair.first} leads {pair.second} by {pair.difference:.3f} {TITLES[self.judge.metric]}"
+        )
         if pair.difference < 0.0005:
             return f"{pair.first} and {pair.second} have the same {TITLES[self.judge.metric]}."
         if np.isnan(pair.p_value):
@@ -90,7 +120,11 @@ class Findings:
 def one_outcome(results: TestSet) -> str | None:
     if results.failed.all():
         return f"All {len(results):,} tests fail, so every order is as good as any other."
-    return None if results.failed.any() else f"All {len(results):,} tests pass, so there is no failure to find."
+    return (
+        None
+        if results.failed.any()
+        else f"All {len(results):,} tests pass, so there is no failure to find."
+    )
 
 
 def left_out(seen: Bools, include_seen: bool) -> Bools:
@@ -100,17 +134,27 @@ def left_out(seen: Bools, include_seen: bool) -> Bools:
 
 def data_notes(pool: TestSet, models: Sequence[Model], seen_count: int) -> list[str]:
     notes = [f"These results are {pool.origin}."] * (pool.origin != "real")
-    notes += [f"Left out {seen_count:,} tests on roads that a model here was trained on."] * bool(seen_count)
-    notes += [f"{model.label} was trained on simulated results." for model in models if model.simulated]
+    notes += [f"Left out {seen_count:,} tests on roads that a model here was trained on."] * bool(
+        seen_count
+    )
+    notes += [
+        f"{model.label} was trained on simulated results." for model in models if model.simulated
+    ]
     if len(set_ups := {own for own in set_ups_of(pool) if own.stated}) > 1:
-        notes.append(f"These results have {len(set_ups)} set-ups. Models rank for the commonest of those tested.")
+        notes.append(
+            f"These results have {len(set_ups)} set-ups. Models rank for the commonest of those tested."
+        )
     if not pool.timed:
-        notes.append(f"{np.isnan(pool.duration_s).sum():,} tests have no duration, so metrics in seconds are left out.")
+        notes.append(
+            f"{np.isnan(pool.duration_s).sum():,} tests have no duration, so metrics in seconds are left out."
+        )
     return notes
 
 
 def flattered(label: str, seen_count: int, count: int) -> list[str]:
-    return [f"{label} was trained on {seen_count:,} of these {count:,} tests, which flatters it."] * bool(seen_count)
+    return [
+        f"{label} was trained on {seen_count:,} of these {count:,} tests, which flatters it."
+    ] * bool(seen_count)
 
 
 def to_repeat(pool: TestSet, models: Sequence[Model], settings: dict[str, Any]) -> dict[str, Any]:

@@ -17,18 +17,46 @@ class Measure(NamedTuple):
 
 
 MEASURES = [
-    Measure("apfd", "APFD", 3, "The average percentage of faults detected: how early failures come, counted in tests."),
-    Measure("apfdc", "APFDc", 3, "The same, counted in seconds of simulation. On both, random order scores about 0.5."),
-    Measure("auc", "AUC", 3, "The share of pairs of a failing and a passing test in which the failing one runs first."),
-    Measure("first_fault_s", "First failure (s)", 0, "Seconds of simulation until a suite's first failure."),
+    Measure(
+        "apfd",
+        "APFD",
+        3,
+        "The average percentage of faults detected: how early failures come, counted in tests.",
+    ),
+    Measure(
+        "apfdc",
+        "APFDc",
+        3,
+        "The same, counted in seconds of simulation. On both, random order scores about 0.5.",
+    ),
+    Measure(
+        "auc",
+        "AUC",
+        3,
+        "The share of pairs of a failing and a passing test in which the failing one runs first.",
+    ),
+    Measure(
+        "first_fault_s",
+        "First failure (s)",
+        0,
+        "Seconds of simulation until a suite's first failure.",
+    ),
     Measure("last_fault_s", "Last failure (s)", 0, "Seconds of simulation until its last failure."),
     Measure("initialize_s", "Initialize (s)", 4, "Seconds that the tool took to read the history."),
     Measure("prioritize_s", "Prioritize (s)", 4, "Seconds that the tool took to order a suite."),
     Measure(
-        "seconds_per_fault", "Seconds a failure", 1, "Seconds of simulation for each failure among those selected."
+        "seconds_per_fault",
+        "Seconds a failure",
+        1,
+        "Seconds of simulation for each failure among those selected.",
     ),
     Measure("faults_per_test", "Failures a test", 3, "The share of the selected tests that fail."),
-    Measure("diversity", "Diversity", 4, "How far the selected roads' curvature is, on average, from the first one's."),
+    Measure(
+        "diversity",
+        "Diversity",
+        4,
+        "How far the selected roads' curvature is, on average, from the first one's.",
+    ),
 ]
 TITLES = {measure.key: measure.title for measure in MEASURES}
 CURVE = np.linspace(0, 1, 101)  # shares of a suite
@@ -45,7 +73,9 @@ def of_order(failed: Bools, duration_s: Floats) -> dict[str, float]:
     at_faults_s = spent_s[failed]
     return {
         "apfd": apfd,
-        "apfdc": float(1 - at_faults_s.mean() / spent_s[-1] + 1 / (2 * faults)),  # can pass 1 on a small suite
+        "apfdc": float(
+            1 - at_faults_s.mean() / spent_s[-1] + 1 / (2 * faults)
+        ),  # can pass 1 on a small suite
         "auc": 0.5 + (apfd - 0.5) / (1 - faults / count) if faults < count else math.nan,
         "first_fault_s": float(at_faults_s[0]),
         "last_fault_s": float(at_faults_s[-1]),
@@ -74,7 +104,9 @@ def bends(roads: Roads) -> Floats:
     """
     traced, figures = trace(roads), []
     for start_m, length_m in zip(traced.start_m, traced.length_m, strict=True):
-        points = traced.at(start_m + np.minimum(np.append(length_m - 1, np.arange(int(length_m) + 2)), length_m))
+        points = traced.at(
+            start_m + np.minimum(np.append(length_m - 1, np.arange(int(length_m) + 2)), length_m)
+        )
         chords = points[2:] - points[:-2]
         curvature = np.append(0, np.abs(np.angle(chords[2:] * chords[:-2].conj() + 0)) / 2)
         figures.append((curvature.mean(), curvature.std()))
@@ -87,12 +119,20 @@ def auc(failed: Bools, score: Floats, driver: Ints | None = None) -> float:
     With several drivers it is the mean of theirs, since no suite mixes them.
     """
     if driver is not None and driver.any():
-        each = [own for n in np.unique(driver) if not math.isnan(own := auc(failed[driver == n], score[driver == n]))]
+        each = [
+            own
+            for n in np.unique(driver)
+            if not math.isnan(own := auc(failed[driver == n], score[driver == n]))
+        ]
         return float(np.mean(each)) if each else math.nan
     passing, failing = np.sort(score[~failed]), score[failed]
     pairs = len(passing) * len(failing)
     return (
-        float((passing.searchsorted(failing) + passing.searchsorted(failing, "right")).sum() / 2 / pairs)
+        float(
+            (passing.searchsorted(failing) + passing.searchsorted(failing, "right")).sum()
+            / 2
+            / pairs
+        )
         if pairs
         else math.nan
     )

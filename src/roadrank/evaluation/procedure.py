@@ -7,8 +7,8 @@ import numpy as np
 
 from roadrank.arrays import Ints
 from roadrank.errors import UserError
+from roadrank.results.testset import TestSet
 from roadrank.roads.identity import road_numbers
-from roadrank.roads.testset import TestSet
 
 SIZES = range(10, 201, 10)  # of samples and of subjects
 _QUICK_SAMPLE_SIZES = (21,)
@@ -35,8 +35,14 @@ def grid(pool_size: int, procedure: Procedure) -> list[tuple[int, int]]:
     """Each sample's count of subjects and their size, without the sizes that the pool cannot fill."""
     sizes = [size for size in SIZES if 2 * size <= pool_size]
     if not sizes:
-        raise UserError(f"the procedure needs at least {2 * SIZES[0]} results, and there are {pool_size}")
-    return [(subjects, size) for subjects in (SIZES if procedure.full_grid else _QUICK_SAMPLE_SIZES) for size in sizes]
+        raise UserError(
+            f"the procedure needs at least {2 * SIZES[0]} results, and there are {pool_size}"
+        )
+    return [
+        (subjects, size)
+        for subjects in (SIZES if procedure.full_grid else _QUICK_SAMPLE_SIZES)
+        for size in sizes
+    ]
 
 
 def samples(pool: TestSet, procedure: Procedure) -> Iterator[Sample]:
@@ -53,7 +59,13 @@ def samples(pool: TestSet, procedure: Procedure) -> Iterator[Sample]:
         kept_back = order[: max(len(pool) // 2, wanted or 0)]
         rest = np.flatnonzero(~np.isin(road, road[kept_back]))
         if len(rest) < SIZES[0] and wanted and wanted > len(pool) // 2:
-            raise UserError(f"a history of {wanted} leaves fewer than {SIZES[0]} of {len(pool)} results for the suites")
+            raise UserError(
+                f"a history of {wanted} leaves fewer than {SIZES[0]} of {len(pool)} results for the suites"
+            )
         if len(rest):
-            suites = [rng.choice(rest, min(size, len(rest)), replace=False) for _ in range(subjects - 1)]
-            yield Sample(number, rng.permutation(kept_back)[: size if wanted is None else wanted], suites)
+            suites = [
+                rng.choice(rest, min(size, len(rest)), replace=False) for _ in range(subjects - 1)
+            ]
+            yield Sample(
+                number, rng.permutation(kept_back)[: size if wanted is None else wanted], suites
+            )

@@ -15,7 +15,9 @@ class Comparison:
     """Two rankings of the same tests. A higher score runs earlier, and scores compare only within a fold."""
 
     failed: Bools
-    cluster: Ints  # shared by results that are not independent: the runs of one road, or of one campaign
+    cluster: (
+        Ints  # shared by results that are not independent: the runs of one road, or of one campaign
+    )
     fold: Ints
     first: Floats
     second: Floats
@@ -46,11 +48,18 @@ class Gain:
         influence = np.zeros(max(len(self.influence), len(other.influence)))
         influence[: len(self.influence)] += self.influence
         influence[: len(other.influence)] -= other.influence
-        return Gain(self.first, other.first, influence, min(self.degrees_of_freedom, other.degrees_of_freedom))
+        return Gain(
+            self.first,
+            other.first,
+            influence,
+            min(self.degrees_of_freedom, other.degrees_of_freedom),
+        )
 
     def margin(self, significance: float) -> float:
         """How far chance alone moves the gain in one direction, but for that share of the time."""
-        return float(special.stdtrit(self.degrees_of_freedom, 1 - significance)) * self.standard_error
+        return (
+            float(special.stdtrit(self.degrees_of_freedom, 1 - significance)) * self.standard_error
+        )
 
 
 def clusters_of_each_outcome(failed: Bools, cluster: Ints) -> tuple[int, int]:
@@ -74,7 +83,9 @@ def gain(comparison: Comparison, duration_s: Floats | None = None) -> Gain | Non
     if min(clusters_of_each_outcome(failed[paired], comparison.cluster[paired])) < 2:
         return None
     auc, scale = wins.sum(1) / (2 * pairs), 1 - float(failed.mean()) if duration_s is None else 1
-    influence = np.bincount(comparison.cluster, wins[0] - wins[1] - (auc[0] - auc[1]) * opponents) / pairs
+    influence = (
+        np.bincount(comparison.cluster, wins[0] - wins[1] - (auc[0] - auc[1]) * opponents) / pairs
+    )
     # A large cluster pulls the mean towards itself, which hides part of its error, and few clusters need Student's t.
     share = np.bincount(comparison.cluster, opponents) / (2 * pairs)
     degrees_of_freedom = max((share**2).sum() ** 2 / (share**4).sum() - 1, 1)
@@ -119,5 +130,7 @@ def significance_of_either(first: Gain, second: Gain, overall: float) -> float:
     errors = first.standard_error * second.standard_error
     correlation = float(np.clip(first.influence @ second.influence / errors, 0, 1)) if errors else 0
     each = np.linspace(overall / 2, overall, 200)
-    either = each + 2 * special.owens_t(special.ndtri(each), math.sqrt((1 - correlation) / (1 + correlation)))
+    either = each + 2 * special.owens_t(
+        special.ndtri(each), math.sqrt((1 - correlation) / (1 + correlation))
+    )
     return float(np.interp(overall, either, each))

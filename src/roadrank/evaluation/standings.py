@@ -9,7 +9,7 @@ import numpy as np
 from roadrank.arrays import Floats, Ints
 from roadrank.evaluation import metrics
 from roadrank.evaluation.significance import Comparison, Gain, gain, holm, over_seeds
-from roadrank.roads.testset import TestSet
+from roadrank.results.testset import TestSet
 
 RANDOM, CEILING = "random order", "ceiling"
 SIGNIFICANCE = 0.05
@@ -73,29 +73,58 @@ class Judge:
         failing = [order for order in orders if self._failed[order].any()]
         if not failing:
             return Standing(label, figures, np.full(len(by_seed), np.nan), None, metrics.CURVE * 0)
-        curve = sum(metrics.failures_found(self._failed[order], self._duration_s[order]) for order in failing)
-        rows, suite = np.concatenate(failing), np.arange(len(failing)).repeat([len(order) for order in failing])
-        ranked = Comparison(self._failed[rows], self._cluster[rows], suite, -np.arange(1.0 * len(rows)), 0.0 * rows)
+        curve = sum(
+            metrics.failures_found(self._failed[order], self._duration_s[order])
+            for order in failing
+        )
+        rows, suite = (
+            np.concatenate(failing),
+            np.arange(len(failing)).repeat([len(order) for order in failing]),
+        )
+        ranked = Comparison(
+            self._failed[rows], self._cluster[rows], suite, -np.arange(1.0 * len(rows)), 0.0 * rows
+        )
         found = gain(ranked, self._duration_s[rows] if self.metric == "apfdc" else None)
         means = figures[self.metric].reshape(len(by_seed), -1).mean(1)
         return Standing(label, figures, means, found, np.divide(curve, len(failing)))
 
     def references(self, suites: Sequence[Ints]) -> list[Standing]:
         """The suites as they were drawn, and in the best order that there is."""
-        return [self.standing(RANDOM, [suites]), self.standing(CEILING, [list(map(self.best_order, suites))])]
+        return [
+            self.standing(RANDOM, [suites]),
+            self.standing(CEILING, [list(map(self.best_order, suites))]),
+        ]
 
     def pairs(self, standings: Sequence[Standing]) -> list[Pair]:
         """The leader's come first. Holm's method corrects the p-values, and each interval stands by itself."""
         answered = (standing for standing in standings if np.isfinite(standing.by_seed).all())
         pairs = []
-        for first, second in itertools.combinations(sorted(answered, key=lambda own: -own.by_seed.mean()), 2):
+        for first, second in itertools.combinations(
+            sorted(answered, key=lambda own: -own.by_seed.mean()), 2
+        ):
             by_seed, margin, p_value = first.by_seed - second.by_seed, np.nan, np.nan
             if first.gain and second.gain:
                 margin, p_value = over_seeds(first.gain.over(second.gain), by_seed)
-            values, difference = (first.figures[self.metric], second.figures[self.metric]), float(by_seed.mean())
-            a12 = metrics.auc(np.repeat([True, False], [len(own) for own in values]), np.concatenate(values))
+            values, difference = (
+                (first.figures[self.metric], second.figures[self.metric]),
+                float(by_seed.mean()),
+            )
+            a12 = metrics.auc(
+                np.repeat([True, False], [len(own) for own in values]), np.concatenate(values)
+            )
             pairs.append(
-                Pair(first.label, second.label, difference, difference - margin, difference + margin, p_value, a12)
+                Pair(
+                    first.label,
+                    second.label,
+                    difference,
+                    difference - margin,
+                    difference + margin,
+                    p_value,
+                    a12,
+                )
             )
         corrected = holm(np.array([pair.p_value for pair in pairs]))
-        return [replace(pair, p_value=p_value) for pair, p_value in zip(pairs, corrected.tolist(), strict=True)]
+        return [
+            replace(pair, p_value=p_value)
+            for pair, p_value in zip(pairs, corrected.tolist(), strict=True)
+        ]

@@ -16,9 +16,9 @@ from roadrank.evaluation.client import Answer, Client, InvalidAnswer
 from roadrank.protocol.encoding import EncodedRoads
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
-from roadrank.roads.set_ups import usual_set_up
-from roadrank.roads.testset import TestSet
-from roadrank.roads.versions import version_ages
+from roadrank.results.conditions import usual_set_up
+from roadrank.results.testset import TestSet
+from roadrank.results.versions import version_ages
 from roadrank.server.child import serving
 
 # From a suite (ids to [points, 2] arrays) and a history (such arrays, each with whether it failed) to the ids in order.
@@ -54,9 +54,13 @@ class Entrants:
     functions: Mapping[str, Function] = field(default_factory=dict)
 
     def for_tests(self, tests: TestSet) -> "Entrants":
-        return replace(self, models=[model.for_set_up(usual_set_up(tests)) for model in self.models])
+        return replace(
+            self, models=[model.for_set_up(usual_set_up(tests)) for model in self.models]
+        )
 
-    def opened(self, pool: TestSet, stack: ExitStack, objective: str, timeout_s: float, served: bool) -> list[Tool]:
+    def opened(
+        self, pool: TestSet, stack: ExitStack, objective: str, timeout_s: float, served: bool
+    ) -> list[Tool]:
         """The models answer over gRPC if `served`, and otherwise in this process."""
         encoded, tools = EncodedRoads(pool.roads), list[Tool]()
 
@@ -64,7 +68,11 @@ class Entrants:
             return _Remote(stack.enter_context(closing(Client(address, timeout_s))), encoded, pool)
 
         for model in self.models:
-            tool = remote(stack.enter_context(serving(model, objective))) if served else Local(model, pool, objective)
+            tool = (
+                remote(stack.enter_context(serving(model, objective)))
+                if served
+                else Local(model, pool, objective)
+            )
             tool.label, tool.model = model.label, model
             tools.append(tool)
         for address in self.addresses:
@@ -74,8 +82,14 @@ class Entrants:
             except InvalidAnswer as error:
                 raise UserError(f"no tool answers at {address}: {error}") from error
         for name in self.baselines:
-            tools.append(_Function(name, baselines.imported(name), pool) if ":" in name else _Baseline(name, pool))
-        return tools + [_Function(name, function, pool) for name, function in self.functions.items()]
+            tools.append(
+                _Function(name, baselines.imported(name), pool)
+                if ":" in name
+                else _Baseline(name, pool)
+            )
+        return tools + [
+            _Function(name, function, pool) for name, function in self.functions.items()
+        ]
 
 
 def label_apart(tools: Sequence[Tool]) -> None:
@@ -101,7 +115,9 @@ class Local(Tool):
         if not np.array_equal(known, self._known):
             pool, self._known = self._pool, known
             age = version_ages(pool.software[known], pool.run_at[known])
-            fitted = self._ranker.fitted(self._scores.take(known), pool.failed[known], pool.duration_s[known], age)
+            fitted = self._ranker.fitted(
+                self._scores.take(known), pool.failed[known], pool.duration_s[known], age
+            )
             self._predicted = fitted.predict(self._scores)
             # Adaptation draws on the file's traits, which on a training road could give the outcome away.
             self._predicted[0, self._has_fold] = self._plain[0, self._has_fold]
@@ -149,7 +165,9 @@ class _Function(Tool):
         self.label, self._function, self._pool = name, function, pool
 
     def initialize(self, known: Ints, seed: int) -> float:
-        self._history = list(zip(self._points(known), self._pool.failed[known].tolist(), strict=True))
+        self._history = list(
+            zip(self._points(known), self._pool.failed[known].tolist(), strict=True)
+        )
         return math.nan
 
     def prioritize(self, suite: Ints) -> Answer:
@@ -164,7 +182,10 @@ class _Function(Tool):
         return Answer(np.array(order, np.int64), time.perf_counter() - start_s)
 
     def _points(self, rows: Ints) -> list[Floats]:
-        return [np.column_stack([road.real, road.imag]) for road in map(self._pool.roads.__getitem__, rows.tolist())]
+        return [
+            np.column_stack([road.real, road.imag])
+            for road in map(self._pool.roads.__getitem__, rows.tolist())
+        ]
 
 
 def _highest_first(scores: Floats) -> Answer:

@@ -11,12 +11,15 @@ import numpy as np
 from roadrank.arrays import Floats
 from roadrank.execution.likeness import Likeness
 from roadrank.execution.outcomes import Outcomes
-from roadrank.roads.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.testset import FAILED, NO_RESULT, PASSED
 
 # For tests that last passed and that last failed: the share that a release changes, and the tests that guess is worth.
 _CHANGE_RATES, _PRIOR_TESTS = np.array([0.03, 0.4]), np.array([25.0, 6.0])
 _FLAKY_SHARE = 0.015  # of runs
-_FIX_WORTH, _CONFIRMATION_WORTH = 0.32, 0.2  # against finding a failure; and the latter against finding a fix
+_FIX_WORTH, _CONFIRMATION_WORTH = (
+    0.32,
+    0.2,
+)  # against finding a failure; and the latter against finding a fix
 _FLAKY_WORTH = 0.02
 _UNNAMED_RELEASES = 0.5  # assumed in each round of the suite, where versions have no names
 _REGRESSIONS_FOLLOWED = 40
@@ -32,9 +35,13 @@ class Chooser:
         self._version = 0
         # [last outcome, (changes, releases seen)], over all versions and under the present one.
         self._changes, self._present_changes = np.zeros((2, 2, 2))
-        self._regressions: deque[tuple[int, int]] = deque(maxlen=_REGRESSIONS_FOLLOWED)  # the test and the version
+        self._regressions: deque[tuple[int, int]] = deque(
+            maxlen=_REGRESSIONS_FOLLOWED
+        )  # the test and the version
         self._similarity: dict[int, Floats] = {}
-        self._regressed_in, self._held_in = np.full((2, count), -1)  # the last version that broke a test, or did not
+        self._regressed_in, self._held_in = np.full(
+            (2, count), -1
+        )  # the last version that broke a test, or did not
         self._doubt, self._flaky_share = np.zeros(count), np.full(count, np.nan)
         self._most, self._suspect = np.ones(count), np.zeros(count, bool)
 
@@ -55,10 +62,14 @@ class Chooser:
         self._flaky_share[row] = known.failing_share(row) if flaky else np.nan
         # A change that releases seldom bring is more likely a flaky run, which a rerun would show.
         self._doubt[row] = (
-            0 if flaky or outcome == last else _FLAKY_SHARE / (_FLAKY_SHARE + self._rates()[last] * releases)
+            0
+            if flaky or outcome == last
+            else _FLAKY_SHARE / (_FLAKY_SHARE + self._rates()[last] * releases)
         )
         # One that has changed before is rerun first of all, so that it is not called a regression time after time.
-        self._suspect[row] = tonight and self._doubt[row] > 0 and outcome == FAILED and len(known.flips(row)) > 1
+        self._suspect[row] = (
+            tonight and self._doubt[row] > 0 and outcome == FAILED and len(known.flips(row)) > 1
+        )
         if not flaky:
             for table in (self._changes, self._present_changes):
                 table[last] += outcome != last, releases
@@ -79,11 +90,16 @@ class Chooser:
         passed = known.last == PASSED
         proneness = (risk + 0.3) / (risk[passed].mean() + 0.3) if passed.any() else 1
         regressed = np.maximum(
-            1 - (1 - np.minimum(regression_rate * proneness, 0.95)) ** releases, self._like_regressions()
+            1 - (1 - np.minimum(regression_rate * proneness, 0.95)) ** releases,
+            self._like_regressions(),
         )
-        changed = np.maximum(np.where(passed, regressed, 1 - (1 - fix_rate) ** releases), self._doubt)
+        changed = np.maximum(
+            np.where(passed, regressed, 1 - (1 - fix_rate) ** releases), self._doubt
+        )
         changed += _FLAKY_SHARE * (1 - changed) * np.where(passed, risk, 1 - risk)
-        chances = np.where(known.last == NO_RESULT, first_risk, np.where(passed, changed, 1 - changed))
+        chances = np.where(
+            known.last == NO_RESULT, first_risk, np.where(passed, changed, 1 - changed)
+        )
         return np.where(np.isnan(self._flaky_share), chances, self._flaky_share)
 
     def values(self, chances: Floats) -> Floats:
@@ -91,7 +107,9 @@ class Chooser:
         known = self.outcomes
         news = np.where(known.last == FAILED, _FIX_WORTH * (1 - chances), chances)
         news *= np.where(
-            (known.last == FAILED) & (known.version == self._version) & (self._doubt > 0), _CONFIRMATION_WORTH, 1
+            (known.last == FAILED) & (known.version == self._version) & (self._doubt > 0),
+            _CONFIRMATION_WORTH,
+            1,
         )
         news = np.where(known.last == FAILED, news, np.minimum(news, self._most))
         news = np.where(np.isnan(self._flaky_share), news, _FLAKY_WORTH)
@@ -107,27 +125,38 @@ class Chooser:
 
     def _rates(self) -> Floats:
         """The present version's own, drawn towards those of all versions."""
-        overall = (self._changes[:, 0] + _CHANGE_RATES * _PRIOR_TESTS) / (self._changes[:, 1] + _PRIOR_TESTS)
+        overall = (self._changes[:, 0] + _CHANGE_RATES * _PRIOR_TESTS) / (
+            self._changes[:, 1] + _PRIOR_TESTS
+        )
         changes, releases = self._present_changes.T
         return np.minimum((changes + overall * _PRIOR_TESTS) / (releases + _PRIOR_TESTS), 0.9)
 
     def _like_regressions(self) -> Floats:
         """For tests not run since a regression, by how many of the roads like that one have regressed too."""
-        followed = {row: version for row, version in self._regressions if self._regressed_in[row] >= 0}
+        followed = {
+            row: version for row, version in self._regressions if self._regressed_in[row] >= 0
+        }
         self._similarity = {
-            row: self._similarity[row] if row in self._similarity else self._likeness.similarity(row)
+            row: self._similarity[row]
+            if row in self._similarity
+            else self._likeness.similarity(row)
             for row in followed
         }
         chances = np.zeros(len(self._doubt))
         for row, version in followed.items():
             similarity = self._similarity[row]
-            regressed, held = similarity @ (self._regressed_in >= version), similarity @ (self._held_in >= version)
+            regressed, held = (
+                similarity @ (self._regressed_in >= version),
+                similarity @ (self._held_in >= version),
+            )
             untested = (
                 self.outcomes.version < version
                 if self._drift < _UNNAMED_RELEASES
                 else self.outcomes.attempt < self.outcomes.attempt[row]
             )
             np.maximum(
-                chances, similarity * untested * (regressed - _CHANCE_REGRESSIONS) / (regressed + held), out=chances
+                chances,
+                similarity * untested * (regressed - _CHANCE_REGRESSIONS) / (regressed + held),
+                out=chances,
             )
         return chances

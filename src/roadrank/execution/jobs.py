@@ -4,9 +4,9 @@ import logging
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from roadrank import progress
 from roadrank.execution.execution import Execution, Test
 from roadrank.execution.runner import Result, Runner
+from roadrank.system import progress
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from roadrank.arrays import Floats
+from roadrank.results.testset import NO_RESULT, Result
 from roadrank.roads.identity import TOLERANCE_M, RoadIndex
-from roadrank.roads.testset import NO_RESULT, Record
 
 _REMEMBERED = 10  # runs of a test, by which it is judged flaky
 _SETTLED_RUNS = 5  # in a row, after which it no longer is
@@ -17,10 +17,14 @@ class Outcomes:
     """Versions are numbered in the order of their first runs. Arrays have an entry for each test."""
 
     def __init__(self, count: int) -> None:
-        self._recent: list[list[tuple[bool, int]]] = [[] for _ in range(count)]  # failed, and the version
+        self._recent: list[list[tuple[bool, int]]] = [
+            [] for _ in range(count)
+        ]  # failed, and the version
         self.last = np.full(count, NO_RESULT, np.int8)
         self.version = np.zeros(count, np.int64)  # of the last result
-        self.attempt = np.zeros(count, np.int64)  # how many attempts were on record after its last one
+        self.attempt = np.zeros(
+            count, np.int64
+        )  # how many attempts were on record after its last one
         self.attempts = 0
 
     def add(self, row: int, outcome: int, version: int) -> None:
@@ -47,7 +51,9 @@ class Outcomes:
         return float(np.mean([failed for failed, _ in self._recent[row]]))
 
 
-def rows_of(runs: Sequence[Record], run_signatures: Floats, ids: Sequence[str], signatures: Floats) -> list[int]:
+def rows_of(
+    runs: Sequence[Result], run_signatures: Floats, ids: Sequence[str], signatures: Floats
+) -> list[int]:
     """Each run's test in the suite, or -1. A test is its road, and its id tells apart two tests of one road."""
     index, row_of_id = RoadIndex(signatures), {test_id: row for row, test_id in enumerate(ids)}
     row_of_entry = np.full(len(index) + 1, -1)

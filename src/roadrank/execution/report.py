@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roadrank.arrays import Floats, Ints
-from roadrank.roads.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.testset import FAILED, NO_RESULT, PASSED
 
 STATUSES = ("new_failures", "fixed", "still_failing", "flaky", "passed", "errors", "not_run")
 
@@ -39,7 +39,9 @@ class Report:
     model: str
     simulated: bool
     took_s: float
-    estimated_time_saved_s: float | None  # how much sooner a new failure showed, on average, than in the suite's order
+    estimated_time_saved_s: (
+        float | None
+    )  # how much sooner a new failure showed, on average, than in the suite's order
 
     def ids(self, status: str) -> list[str]:
         return [test.id for test in self.tests if test.status == status]
@@ -53,7 +55,9 @@ class Report:
         return any("FAIL" in test.outcomes for test in self.tests)
 
     def to_json(self) -> dict[str, Any]:
-        return {"runs": self.runs} | {status: self.ids(status) for status in STATUSES} | asdict(self)
+        return (
+            {"runs": self.runs} | {status: self.ids(status) for status in STATUSES} | asdict(self)
+        )
 
 
 def report_of(
@@ -72,18 +76,35 @@ def report_of(
     tests = {row: _test(ids[row], before[row], own, row in flaky) for row, own in by_row.items()}
     waiting = {FAILED: "it failed when it last ran", PASSED: "", NO_RESULT: "it has never been run"}
     not_run = [
-        TestReport(ids[row], "not_run", [], 0, waiting[before[row]]) for row in range(len(ids)) if row not in tests
+        TestReport(ids[row], "not_run", [], 0, waiting[before[row]])
+        for row in range(len(ids))
+        if row not in tests
     ]
-    not_run += [TestReport(test_id, "not_run", [], 0, "it is invalid or unusable") for test_id in left_out]
+    not_run += [
+        TestReport(test_id, "not_run", [], 0, "it is invalid or unusable") for test_id in left_out
+    ]
 
     usual_s = expected_s.copy()
     usual_s[list(by_row)] = [own[0].clock_s for own in by_row.values()]
     usual_s = usual_s.cumsum()
     # Both orders are taken as run by one simulator, so that more of them do not pass for a better order.
-    ours_s = dict(zip((a.row for a in attempts[::-1]), np.cumsum([a.clock_s for a in attempts])[::-1], strict=True))
-    saved_s = [usual_s[row] - ours_s[row] for row, test in tests.items() if test.status == "new_failures"]
-    took_s, estimate_s = max((a.ended_s for a in attempts), default=0), float(np.mean(saved_s)) if saved_s else None
-    return Report([*tests.values(), *not_run], **about, took_s=took_s, estimated_time_saved_s=estimate_s)
+    ours_s = dict(
+        zip(
+            (a.row for a in attempts[::-1]),
+            np.cumsum([a.clock_s for a in attempts])[::-1],
+            strict=True,
+        )
+    )
+    saved_s = [
+        usual_s[row] - ours_s[row] for row, test in tests.items() if test.status == "new_failures"
+    ]
+    took_s, estimate_s = (
+        max((a.ended_s for a in attempts), default=0),
+        float(np.mean(saved_s)) if saved_s else None,
+    )
+    return Report(
+        [*tests.values(), *not_run], **about, took_s=took_s, estimated_time_saved_s=estimate_s
+    )
 
 
 def _test(test_id: str, before: int, attempts: list[Attempt], flaky: bool) -> TestReport:
@@ -96,8 +117,16 @@ def _test(test_id: str, before: int, attempts: list[Attempt], flaky: bool) -> Te
     elif results[-1] == FAILED and before == FAILED:
         status = "still_failing"
     elif results[-1] == FAILED:
-        status, detail = "new_failures", "a regression: it passed before" if before == PASSED else "its first run"
+        status, detail = (
+            "new_failures",
+            "a regression: it passed before" if before == PASSED else "its first run",
+        )
     elif before == FAILED:
         status = "fixed"
-    words = [{PASSED: "PASS", FAILED: "FAIL", NO_RESULT: "ERROR"}[attempt.outcome] for attempt in attempts]
-    return TestReport(test_id, status, words, sum(attempt.duration_s for attempt in attempts), detail)
+    words = [
+        {PASSED: "PASS", FAILED: "FAIL", NO_RESULT: "ERROR"}[attempt.outcome]
+        for attempt in attempts
+    ]
+    return TestReport(
+        test_id, status, words, sum(attempt.duration_s for attempt in attempts), detail
+    )

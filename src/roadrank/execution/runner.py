@@ -16,9 +16,9 @@ from typing import IO, NamedTuple
 
 from roadrank.errors import require
 from roadrank.execution.execution import Test
-from roadrank.roads.readers import json_tests
-from roadrank.roads.testset import FAILED, NO_RESULT
-from roadrank.text import split_words
+from roadrank.results.readers import json_tests
+from roadrank.results.testset import FAILED, NO_RESULT
+from roadrank.text.escaping import split_words
 
 _POLL_S = 0.1
 _TAIL_BYTES = 4096
@@ -35,7 +35,10 @@ class Runner:
         self._words = split_words(command)
         require(bool(self._words), "--command is empty")
         found = "{job}" in self._words[0] or shutil.which(self._words[0])
-        require(bool(found), f"--command starts with {self._words[0]!r}, which is no program that can be run")
+        require(
+            bool(found),
+            f"--command starts with {self._words[0]!r}, which is no program that can be run",
+        )
         self._timeout_s = timeout_s
         self.stopping = threading.Event()
 
@@ -46,12 +49,22 @@ class Runner:
             tempfile.TemporaryFile() as out,  # a pipe would stay open while a simulator that the runner started does
             tempfile.TemporaryFile() as err,
         ):
-            path = Path(folder, "test.json")  # SDC-Scissor loads only files with "test" in their name
-            path.write_text(json.dumps({"test_id": test.id, "road_points": test.road_points}), encoding="ascii")
+            path = Path(
+                folder, "test.json"
+            )  # SDC-Scissor loads only files with "test" in their name
+            path.write_text(
+                json.dumps({"test_id": test.id, "road_points": test.road_points}), encoding="ascii"
+            )
             try:
-                arguments = self._arguments({"id": test.id, "path": str(path), "folder": folder, "job": str(job)})
+                arguments = self._arguments(
+                    {"id": test.id, "path": str(path), "folder": folder, "job": str(job)}
+                )
                 with subprocess.Popen(
-                    arguments, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+                    arguments,
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=err,
+                    start_new_session=True,
                 ) as child:
                     if not self._finishes(child):
                         _end(child)
@@ -61,13 +74,18 @@ class Runner:
                             else Result(None, error=f"no end after {self._timeout_s:g} s")
                         )
                 return _result(
-                    path, _last_line(out), f"exit code {child.returncode}; {_last_line(err)}"[:300].strip("; ")
+                    path,
+                    _last_line(out),
+                    f"exit code {child.returncode}; {_last_line(err)}"[:300].strip("; "),
                 )
             except (OSError, ValueError) as error:
                 return Result(None, error=str(error))
 
     def _arguments(self, values: dict[str, str]) -> list[str]:
-        arguments = [re.sub(r"\{(id|path|folder|job)\}", lambda match: values[match[1]], word) for word in self._words]
+        arguments = [
+            re.sub(r"\{(id|path|folder|job)\}", lambda match: values[match[1]], word)
+            for word in self._words
+        ]
         arguments[0] = shutil.which(arguments[0]) or arguments[0]
         is_batch_file = sys.platform == "win32" and arguments[0].lower().endswith((".bat", ".cmd"))
         if (
@@ -75,7 +93,9 @@ class Runner:
             and any("{id}" in word for word in self._words)
             and re.search(r'[&|<>^%!"()\r\n]', values["id"])
         ):
-            raise ValueError("Windows runs a batch file in a shell, which would take part of this id as code")
+            raise ValueError(
+                "Windows runs a batch file in a shell, which would take part of this id as code"
+            )
         return arguments
 
     def _finishes(self, child: "subprocess.Popen[bytes]") -> bool:
@@ -108,7 +128,10 @@ def _result(path: Path, last_line: str, ending: str) -> Result:
         return Result(outcome == FAILED, duration_s)
     if last_line.upper() in ("PASS", "FAIL"):
         return Result(last_line.upper() == "FAIL", duration_s)
-    return Result(None, error=f"no outcome in its file, and the last line printed is {last_line[:80]!r} ({ending})")
+    return Result(
+        None,
+        error=f"no outcome in its file, and the last line printed is {last_line[:80]!r} ({ending})",
+    )
 
 
 def _last_line(file: IO[bytes]) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from roadrank import plugins
 from roadrank.arrays import Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.roads.geometry import Trace
+from roadrank.system import plugins
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class FeatureSet(ABC):
 
     channels: int  # the weight included
     fixed_steps: int | None = None  # where every road gets the same number
-    road_channels = 0  # this many of the last channels describe the whole road, and are the same at each step
+    road_channels = (
+        0  # this many of the last channels describe the whole road, and are the same at each step
+    )
     seconds_channel: int | None = None  # a channel that estimates the time to drive each step
 
     @property

@@ -9,8 +9,12 @@ from roadrank.features.base import FeatureSet, Steps
 from roadrank.features.smoothing import smoothed
 from roadrank.roads.geometry import ROAD_WIDTH_M, Trace
 
-_MAX_CURVATURE = 0.25  # 1/m; no car turns tighter, so more would only push the network outside what it has seen
-_SHARPEST_BEND = 0.085  # 1/m; the simulators reject sharper roads, so anything beyond it is a corner
+_MAX_CURVATURE = (
+    0.25  # 1/m; no car turns tighter, so more would only push the network outside what it has seen
+)
+_SHARPEST_BEND = (
+    0.085  # 1/m; the simulators reject sharper roads, so anything beyond it is a corner
+)
 _RUN_UP_M = 10.0  # the car starts from rest, so a corner this early is no worse than a bend
 _GRIP_M_S2, _BRAKING_M_S2, _THRUST_M_S2, _TOP_SPEED_M_S = 11.0, 5.0, 3.5, 33.0
 
@@ -20,7 +24,9 @@ class Curvature(FeatureSet):
     """Reads only places at fixed distances along the road, so neither its pose nor its density of points matters."""
 
     step_m: float = 4.0
-    smooth: bool = False  # sparse points stand for a smooth road; off in the files of model format 1
+    smooth: bool = (
+        False  # sparse points stand for a smooth road; off in the files of model format 1
+    )
     channels = 10
     seconds_channel = 9
 
@@ -39,7 +45,9 @@ class Curvature(FeatureSet):
         nodes = counts + 2
         bounds = offsets_of(nodes)
         start_m, end_m = traced.start_m.repeat(nodes), traced.end_m.repeat(nodes)
-        distance_m = start_m + (np.arange(bounds[-1]) - (bounds[:-1] + 0.5).repeat(nodes)) * self.step_m
+        distance_m = (
+            start_m + (np.arange(bounds[-1]) - (bounds[:-1] + 0.5).repeat(nodes)) * self.step_m
+        )
         distance_m = np.minimum(np.maximum(distance_m, start_m), end_m)
         points = traced.at(distance_m)
         first, last = bounds[:-1], bounds[1:] - 1
@@ -47,7 +55,9 @@ class Curvature(FeatureSet):
         chords = (points[1:] - points[:-1]).astype(np.complex64)
         turns = chords[1:] * chords[:-1].conj()
         curvature = np.zeros(len(points), np.float32)  # positive to the left
-        curvature[1:-1] = np.arctan2(turns.imag, turns.real) * 2 / (distance_m[2:] - distance_m[:-2])
+        curvature[1:-1] = (
+            np.arctan2(turns.imag, turns.real) * 2 / (distance_m[2:] - distance_m[:-2])
+        )
         curvature = np.minimum(np.maximum(curvature, -_MAX_CURVATURE), _MAX_CURVATURE)
         if self.smooth:
             _mark_corners(curvature, chords, distance_m - start_m, first, last)
@@ -63,7 +73,9 @@ class Curvature(FeatureSet):
         values[5] = np.exp((start_m - distance_m).astype(np.float32) / 60)
         values[6] = np.exp(to_end_m / -30)
         # The simulator joins a road to its own start where the two touch, and then the run goes astray or ends at once.
-        touching = 1 - np.tanh((np.abs(points - points[first].repeat(nodes)).astype(np.float32) - ROAD_WIDTH_M) / 2)
+        touching = 1 - np.tanh(
+            (np.abs(points - points[first].repeat(nodes)).astype(np.float32) - ROAD_WIDTH_M) / 2
+        )
         values[7] = touching * (values[5] < 0.5)
         values[8] = touching[last].repeat(nodes)
         values[9] = self.step_m / (10 * values[2] + 2)
@@ -75,7 +87,9 @@ class Curvature(FeatureSet):
         return Steps(values.compress(inner, axis=1), counts)
 
 
-def _mark_corners(curvature: Floats, chords: Points, along_m: Floats, first: Ints, last: Ints) -> None:
+def _mark_corners(
+    curvature: Floats, chords: Points, along_m: Floats, first: Ints, last: Ints
+) -> None:
     """Where a road doubles back midway between two nodes, they coincide, and their chord has no heading to turn."""
     curvature[first] = curvature[last] = 0
     folded = np.abs(chords) < 0.3 * (along_m[1:] - along_m[:-1])
@@ -85,9 +99,13 @@ def _mark_corners(curvature: Floats, chords: Points, along_m: Floats, first: Int
         curvature[early] = curvature[early].clip(-_SHARPEST_BEND, _SHARPEST_BEND)
 
 
-def _planned_speed_squared(curvature: Floats, distance_m: Floats, first: Ints, last: Ints) -> Floats:
+def _planned_speed_squared(
+    curvature: Floats, distance_m: Floats, first: Ints, last: Ints
+) -> Floats:
     """The fastest run from rest to rest. Stopping at both ends also keeps one road's plan out of the next."""
-    limit = (_GRIP_M_S2 / np.maximum(np.abs(curvature), _GRIP_M_S2 / _TOP_SPEED_M_S**2)).astype(np.float64)
+    limit = (_GRIP_M_S2 / np.maximum(np.abs(curvature), _GRIP_M_S2 / _TOP_SPEED_M_S**2)).astype(
+        np.float64
+    )
     limit[first] = limit[last] = 0
     gained, shed = distance_m * (2 * _THRUST_M_S2), distance_m * (2 * _BRAKING_M_S2)
     reachable = np.minimum.accumulate(limit - gained) + gained

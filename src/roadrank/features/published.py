@@ -29,7 +29,9 @@ class Differences(FeatureSet):
 
     def __call__(self, traced: Trace) -> Steps:
         first = np.diff(_resampled(traced))
-        first, second = (np.pad(d, ((0, 0), (0, self.fixed_steps - d.shape[1]))) for d in (first, np.diff(first)))
+        first, second = (
+            np.pad(d, ((0, 0), (0, self.fixed_steps - d.shape[1]))) for d in (first, np.diff(first))
+        )
         return _stacked([first.real, first.imag, second.real, second.imag])
 
 
@@ -44,11 +46,18 @@ class TenChannels(FeatureSet):
         length_m, heading = np.abs(chords), np.angle(chords)
         turn, curvature = np.abs(_bends(_before(chords), chords))
         change = curvature - _before(curvature)
-        windows = np.lib.stride_tricks.sliding_window_view(np.pad(curvature, ((0, 0), (5, 5)), "edge"), 11, axis=1)
+        windows = np.lib.stride_tricks.sliding_window_view(
+            np.pad(curvature, ((0, 0), (5, 5)), "edge"), 11, axis=1
+        )
         distance_m = length_m.cumsum(1)
         index = np.broadcast_to(np.linspace(0, 1, _POINTS), chords.shape)
         bends = [turn, curvature, change, change - _before(change)]
-        places = [distance_m / np.maximum(distance_m[:, -1:], 1e-6), index, np.sin(heading), np.cos(heading)]
+        places = [
+            distance_m / np.maximum(distance_m[:, -1:], 1e-6),
+            index,
+            np.sin(heading),
+            np.cos(heading),
+        ]
         return _stacked([length_m, *bends, *places, windows.std(2)])
 
 
@@ -85,7 +94,9 @@ class OwnSegments(FeatureSet):
 
 
 def _resampled(traced: Trace) -> Points:
-    return traced.at(traced.start_m[:, None] + traced.length_m[:, None] * np.linspace(0, 1, _POINTS))
+    return traced.at(
+        traced.start_m[:, None] + traced.length_m[:, None] * np.linspace(0, 1, _POINTS)
+    )
 
 
 def _before(values: np.ndarray) -> np.ndarray:
@@ -102,5 +113,6 @@ def _bends(incoming: Points, outgoing: Points) -> tuple[Floats, Floats]:
 def _stacked(channels: list[Floats], counts: Ints | None = None) -> Steps:
     values = np.stack([np.ones_like(channels[0]), *channels], dtype=np.float32)
     return Steps(
-        values.reshape(len(values), -1), np.full(values.shape[1], values.shape[2]) if counts is None else counts
+        values.reshape(len(values), -1),
+        np.full(values.shape[1], values.shape[2]) if counts is None else counts,
     )

@@ -28,7 +28,9 @@ def smoothed(traced: Trace) -> Trace:
     sparse = np.unique(roads.offsets.searchsorted(long_hops, "right") - 1)
     order = np.arange(len(roads))
     order[sparse] = len(roads) + np.arange(len(sparse))
-    return trace(Roads.join([roads, _splined(_vertices(roads.take(sparse)))]).take(order), check=False)
+    return trace(
+        Roads.join([roads, _splined(_vertices(roads.take(sparse)))]).take(order), check=False
+    )
 
 
 def _vertices(roads: Roads) -> Roads:
@@ -57,11 +59,17 @@ def _splined(roads: Roads) -> Roads:
     turn[first] = turn[last] = 0
     shorter_m = np.minimum(side_m, before_m)
     span_m = shorter_m.copy()
-    lone = first[roads.counts == 3] + 1  # one vertex alone tells of no curve, however near it is to an end
+    lone = (
+        first[roads.counts == 3] + 1
+    )  # one vertex alone tells of no curve, however near it is to an end
     span_m[lone] = np.maximum(side_m, before_m)[lone]
-    turn *= np.interp(span_m * np.abs(turn) / 8, _CORNER_M, (1, 0)) * np.interp(np.abs(turn), _CORNER_RAD, (1, 0))
+    turn *= np.interp(span_m * np.abs(turn) / 8, _CORNER_M, (1, 0)) * np.interp(
+        np.abs(turn), _CORNER_RAD, (1, 0)
+    )
     shorter_m[first], shorter_m[last] = side_m[first], before_m[last]
-    start_reach_m, end_reach_m = (np.minimum(side_m, _REACH * m) for m in (shorter_m, np.roll(shorter_m, -1)))
+    start_reach_m, end_reach_m = (
+        np.minimum(side_m, _REACH * m) for m in (shorter_m, np.roll(shorter_m, -1))
+    )
     leaving, arriving = _tangents(turn, side_m, start_reach_m, end_reach_m)
 
     counts = np.maximum(np.ceil(side_m / _SPACING_M), 1).astype(np.int64)
@@ -69,11 +77,15 @@ def _splined(roads: Roads) -> Roads:
     share = ranges(np.zeros_like(counts), counts) / counts[vertex]
     aside_m = leaving[vertex] * _bulge(share * side_m[vertex], start_reach_m[vertex])
     aside_m -= arriving[vertex] * _bulge((1 - share) * side_m[vertex], end_reach_m[vertex])
-    points: Points = roads.points[vertex] + side[vertex] * (share + 1j * aside_m / np.maximum(side_m[vertex], 1e-9))
+    points: Points = roads.points[vertex] + side[vertex] * (
+        share + 1j * aside_m / np.maximum(side_m[vertex], 1e-9)
+    )
     return Roads(points, offsets_of(counts)[roads.offsets])
 
 
-def _tangents(turn: Floats, side_m: Floats, start_reach_m: Floats, end_reach_m: Floats) -> tuple[Floats, Floats]:
+def _tangents(
+    turn: Floats, side_m: Floats, start_reach_m: Floats, end_reach_m: Floats
+) -> tuple[Floats, Floats]:
     """The slope of the curve against each side, at its start and at its end, that makes curvature continuous."""
     out_m, in_m = start_reach_m, np.roll(end_reach_m, 1)
     out_share = out_m / np.maximum(in_m + out_m, 1e-9)
@@ -82,10 +94,14 @@ def _tangents(turn: Floats, side_m: Floats, start_reach_m: Floats, end_reach_m: 
     bends, leaving, arriving = turn != 0, np.zeros(len(turn)), np.zeros(len(turn))
     for _ in range(_SWEEPS):
         # Where a road ends, the side is taken for an arc.
-        at_start = -(turn + np.roll(coupled * leaving, 1)) * out_share - coupled * arriving * (1 - out_share)
+        at_start = -(turn + np.roll(coupled * leaving, 1)) * out_share - coupled * arriving * (
+            1 - out_share
+        )
         leaving = np.where(bends, at_start, -arriving * coupled)
         arriving = np.where(np.roll(bends, -1), np.roll(at_start + turn, -1), -leaving * coupled)
-    return leaving * (1 + leaving**2 / 6), arriving * (1 + arriving**2 / 6)  # an arc bulges more than its cubic
+    return leaving * (1 + leaving**2 / 6), arriving * (
+        1 + arriving**2 / 6
+    )  # an arc bulges more than its cubic
 
 
 def _bulge(along_m: Floats, reach_m: Floats) -> Floats:

@@ -3,7 +3,12 @@
 from dataclasses import dataclass, replace
 
 from roadrank.arrays import Bools
-from roadrank.evaluation.significance import Gain, clusters_of_each_outcome, gain, significance_of_either
+from roadrank.evaluation.significance import (
+    Gain,
+    clusters_of_each_outcome,
+    gain,
+    significance_of_either,
+)
 from roadrank.gate.evidence import Rankings, Serving
 from roadrank.gate.roads import JudgingRoads
 from roadrank.gate.thresholds import Thresholds
@@ -22,8 +27,14 @@ class Check:
 def check_roads(failed: Bools, roads: JudgingRoads, thresholds: Thresholds) -> Check:
     failing, passing = clusters_of_each_outcome(failed[roads.rows], roads.road[roads.rows])
     needed = thresholds.min_roads_of_each_outcome
-    detail = f"{failing} failing and {passing} passing roads can be used; {needed} of each are needed"
-    lacking = [f"{needed - n} more {kind}" for n, kind in ((failing, "failing"), (passing, "passing")) if n < needed]
+    detail = (
+        f"{failing} failing and {passing} passing roads can be used; {needed} of each are needed"
+    )
+    lacking = [
+        f"{needed - n} more {kind}"
+        for n, kind in ((failing, "failing"), (passing, "passing"))
+        if n < needed
+    ]
     if lacking:
         return Check("roads", False, f"{detail}: {' and '.join(lacking)}")
     if roads.split_by != "geometry":
@@ -39,13 +50,20 @@ def check_serving(serving: Serving, thresholds: Thresholds) -> list[Check]:
     took_s, budget_s = serving.seconds_per_100_tests, thresholds.max_seconds_per_100_tests
     return [
         Check("valid", True, "every answer held each id once, odd roads included"),
-        Check("latency", took_s <= budget_s, f"{took_s:.3f} s for 100 tests; the budget is {budget_s:g} s"),
+        Check(
+            "latency",
+            took_s <= budget_s,
+            f"{took_s:.3f} s for 100 tests; the budget is {budget_s:g} s",
+        ),
     ]
 
 
 def check_ranking(rankings: Rankings, thresholds: Thresholds) -> list[Check]:
     """Users serve a model both with and without history, so it must be better in one way and worse in neither."""
-    ways = {"without history": gain(rankings.without_history), "with history": gain(rankings.with_history)}
+    ways = {
+        "without history": gain(rankings.without_history),
+        "with history": gain(rankings.with_history),
+    }
     gains = {way: found for way, found in ways.items() if found}
     if not gains:
         return [Check("gain", False, "too few roads of each outcome can be compared")]
@@ -60,21 +78,30 @@ def check_ranking(rankings: Rankings, thresholds: Thresholds) -> list[Check]:
 def _check_gain(gains: dict[str, Gain], thresholds: Thresholds) -> Check:
     first, *others = gains.values()
     significance = (
-        significance_of_either(first, others[0], thresholds.significance) if others else thresholds.significance
+        significance_of_either(first, others[0], thresholds.significance)
+        if others
+        else thresholds.significance
     )
-    needed = {way: thresholds.min_apfd_gain + found.margin(significance) for way, found in gains.items()}
+    needed = {
+        way: thresholds.min_apfd_gain + found.margin(significance) for way, found in gains.items()
+    }
     way = max(gains, key=lambda way: gains[way].difference - needed[way])
     found = gains[way]
-    detail = (
-        f"{_apfds(found)} {way}: a gain of {found.difference:+.4f}, where more than {needed[way]:.4f} is beyond chance"
-    )
+    detail = f"{_apfds(found)} {way}: a gain of {found.difference:+.4f}, where more than {needed[way]:.4f} is beyond chance"
     passed = found.difference > needed[way]
-    return Check("gain", passed, detail if passed else f"{detail}; short by {needed[way] - found.difference:.4f}")
+    return Check(
+        "gain",
+        passed,
+        detail if passed else f"{detail}; short by {needed[way] - found.difference:.4f}",
+    )
 
 
 def _check_no_loss(gains: dict[str, Gain], thresholds: Thresholds) -> Check:
     worse = {way: _is_worse(found, thresholds) for way, found in gains.items()}
-    details = [f"{_apfds(found)} {way}" + ", which is worse beyond chance" * worse[way] for way, found in gains.items()]
+    details = [
+        f"{_apfds(found)} {way}" + ", which is worse beyond chance" * worse[way]
+        for way, found in gains.items()
+    ]
     return Check("no loss", not any(worse.values()), "; ".join(details))
 
 
@@ -85,22 +112,36 @@ def _check_file(rankings: Rankings, thresholds: Thresholds) -> Check:
         return Check("file", True, "every score is the file's own")
     own = replace(held_out, first=rankings.file_risk)
     gains = {
-        "out of fold, on its training roads": gain(replace(own, second=held_out.first).take(trained_on)),
+        "out of fold, on its training roads": gain(
+            replace(own, second=held_out.first).take(trained_on)
+        ),
         "for the incumbent, on roads new to it": gain(own.take(~trained_on)),
     }
     details = [f"{_apfds(found)} {where}" for where, found in gains.items() if found]
     passed = not any(_is_worse(found, thresholds) for found in gains.values() if found)
-    return Check("file", passed, f"the file itself has {'; '.join(details) or 'too few roads to be compared on'}")
+    return Check(
+        "file",
+        passed,
+        f"the file itself has {'; '.join(details) or 'too few roads to be compared on'}",
+    )
 
 
 def _check_campaigns(rankings: Rankings, thresholds: Thresholds) -> Check:
     by_road = replace(rankings.without_history, cluster=rankings.road)
-    parts = {name: by_road.take(rankings.campaign == name) for name in sorted(set(rankings.campaign))}
-    large = {n: p for n, p in parts.items() if min(clusters_of_each_outcome(p.failed, p.cluster)) >= _CAMPAIGN_ROADS}
+    parts = {
+        name: by_road.take(rankings.campaign == name) for name in sorted(set(rankings.campaign))
+    }
+    large = {
+        n: p
+        for n, p in parts.items()
+        if min(clusters_of_each_outcome(p.failed, p.cluster)) >= _CAMPAIGN_ROADS
+    }
     gains = {name: found for name, part in large.items() if (found := gain(part))}
     # The significance is shared out, or among dozens of campaigns one would often look worse by chance.
     allowed = {
-        name: max(thresholds.max_campaign_apfd_loss, found.margin(thresholds.significance / len(gains)))
+        name: max(
+            thresholds.max_campaign_apfd_loss, found.margin(thresholds.significance / len(gains))
+        )
         for name, found in gains.items()
     }
     worse = [

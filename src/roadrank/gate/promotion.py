@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from roadrank import progress
 from roadrank.arrays import Floats
 from roadrank.errors import UserError
 from roadrank.gate import checks, evidence, roads
@@ -15,26 +14,35 @@ from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.refs import SHIPPED, resolve
 from roadrank.registry.versions import Registry, Version
-from roadrank.roads import store
+from roadrank.results import store
+from roadrank.results.testset import TestSet
 from roadrank.roads.identity import SIGNATURE_SIZE, RoadIndex
-from roadrank.roads.testset import TestSet
+from roadrank.system import progress
 
 _SAMPLE_ROADS = 8
 
 
-def judge(results: TestSet, challenger: Model, incumbent: Model, thresholds: Thresholds) -> tuple[Verdict, Floats]:
+def judge(
+    results: TestSet, challenger: Model, incumbent: Model, thresholds: Thresholds
+) -> tuple[Verdict, Floats]:
     """The verdict, and the signatures of the roads that it used up."""
     if results.origin == "simulated" and not challenger.simulated:
-        raise UserError(f"{challenger.label} was trained on real results, so simulated ones cannot judge it")
+        raise UserError(
+            f"{challenger.label} was trained on real results, so simulated ones cannot judge it"
+        )
     judging = roads.choose(results, challenger, incumbent, thresholds.min_roads_of_each_outcome)
     found = [checks.check_roads(results.failed, judging, thresholds)]
     if enough := found[0].passed:
         with progress.task("judging"):
             found += checks.check_serving(evidence.serve(challenger, results), thresholds)
-            found += checks.check_ranking(evidence.rankings(results, judging, challenger, incumbent), thresholds)
+            found += checks.check_ranking(
+                evidence.rankings(results, judging, challenger, incumbent), thresholds
+            )
     tests = "simulated tests" if results.origin == "simulated" else "tests"
     basis = f"{judging.rows.sum():,} {tests} ({judging.description}), against {incumbent.label}"
-    verdict = Verdict(challenger.label, incumbent.label, found, basis, results.origin, results.fingerprint)
+    verdict = Verdict(
+        challenger.label, incumbent.label, found, basis, results.origin, results.fingerprint
+    )
     return verdict, results.signatures[judging.rows & enough]
 
 
@@ -55,13 +63,19 @@ def promote(
     challenger = _load(registry, version)  # not even force promotes what cannot be served
     try:
         incumbent = _load(registry, champion) if champion else Model.load(resolve(SHIPPED))
-        verdict, used = judge(_own_results(version) if results is None else results, challenger, incumbent, thresholds)
+        verdict, used = judge(
+            _own_results(version) if results is None else results, challenger, incumbent, thresholds
+        )
         sample = used[:: max(len(used) // _SAMPLE_ROADS, 1)].astype(float).round(2).tolist()
         verdict = replace(verdict, judged_before=_times_judged(registry, used), sample_roads=sample)
     except UserError as error:
         if not force_reason:
             raise
-        verdict = Verdict(version.ref, champion.ref if champion else SHIPPED, [Check("judging", False, str(error))])
+        verdict = Verdict(
+            version.ref,
+            champion.ref if champion else SHIPPED,
+            [Check("judging", False, str(error))],
+        )
     if not dry_run:
         outcome = "promoted" if verdict.passed else "forced" if force_reason else "refused"
         verdict = replace(verdict, outcome=outcome, reason=force_reason)
@@ -69,7 +83,9 @@ def promote(
     decision = registry.record(version.number, asdict(verdict))
     if verdict.outcome in ("promoted", "forced"):
         try:
-            ledger.set_champion(registry, state, version.number, "judged" if verdict.passed else "forced")
+            ledger.set_champion(
+                registry, state, version.number, "judged" if verdict.passed else "forced"
+            )
         except ledger.ChampionChanged as error:
             overtaken = Check("incumbent", False, str(error))
             verdict = replace(verdict, outcome="refused", checks=[*verdict.checks, overtaken])
@@ -89,7 +105,9 @@ def _load(registry: Registry, version: Version) -> Model:
 def _own_results(version: Version) -> TestSet:
     path = store.stored_path(version.tags.get("data", "unknown"))
     if not path.exists():
-        raise UserError(f"the data set of {version.ref} is not at {path}; name results to judge on with --data")
+        raise UserError(
+            f"the data set of {version.ref} is not at {path}; name results to judge on with --data"
+        )
     try:
         return store.read(path)
     except (OSError, ValueError) as error:
@@ -99,5 +117,13 @@ def _own_results(version: Version) -> TestSet:
 def _times_judged(registry: Registry, signatures: Floats) -> int:
     """Earlier decisions whose roads are mostly among these, however the data set has grown since."""
     index = RoadIndex(signatures)
-    samples = [d["sample_roads"] for version in registry.versions() for d in version.decisions if d.get("sample_roads")]
-    return sum(bool(index.contains(np.reshape(sample, (-1, SIGNATURE_SIZE))).mean() >= 0.5) for sample in samples)
+    samples = [
+        d["sample_roads"]
+        for version in registry.versions()
+        for d in version.decisions
+        if d.get("sample_roads")
+    ]
+    return sum(
+        bool(index.contains(np.reshape(sample, (-1, SIGNATURE_SIZE))).mean() >= 0.5)
+        for sample in samples
+    )

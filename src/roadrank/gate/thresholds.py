@@ -8,8 +8,8 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from roadrank.errors import UserError
-from roadrank.places import CONF_DIR
-from roadrank.schemas import STRICT, validated
+from roadrank.system.places import CONF_DIR
+from roadrank.system.schemas import STRICT, validated
 
 
 @dataclass(config=STRICT)
@@ -30,5 +30,7 @@ def read_thresholds(which: str = "default") -> Thresholds:
             yaml.safe_load(path.read_bytes()) or {}
         )
     except (OSError, TypeError, yaml.YAMLError) as error:
-        raise UserError(f"the gate's thresholds in {which} cannot be read: {' '.join(str(error).split())}") from error
+        raise UserError(
+            f"the gate's thresholds in {which} cannot be read: {' '.join(str(error).split())}"
+        ) from error
     return validated(Thresholds, values, "gate.")

@@ -15,7 +15,9 @@ class Verdict:
     origin: str = ""
     data: str = ""
     judged_before: int = 0
-    sample_roads: list[list[float]] = field(default_factory=list)  # signatures, to recognise these roads in later data
+    sample_roads: list[list[float]] = field(
+        default_factory=list
+    )  # signatures, to recognise these roads in later data
     outcome: str = "judged"  # or promoted, forced, refused
     reason: str | None = None  # for forcing
 
@@ -24,4 +26,6 @@ class Verdict:
         return all(check.passed for check in self.checks)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "sample_roads"} | {"passed": self.passed}
+        return {key: value for key, value in asdict(self).items() if key != "sample_roads"} | {
+            "passed": self.passed
+        }

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from roadrank import plugins
 from roadrank.errors import UserError, require
 from roadrank.features.base import FeatureSet
+from roadrank.system import plugins
 
 Outputs = dict[str, Tensor]
 
@@ -25,7 +25,9 @@ class Network(nn.Module):
     It also returns `driver_logits` [roads, drivers].
     """
 
-    gap_steps = 1  # how far along the row of steps the network looks, if it works on the row as it is
+    gap_steps = (
+        1  # how far along the row of steps the network looks, if it works on the row as it is
+    )
 
     def forward(self, steps: Tensor, places: Tensor) -> Outputs:
         raise NotImplementedError
@@ -37,22 +39,30 @@ def build(settings: Mapping[str, Any], features: FeatureSet) -> Network:
     try:
         kind = pkgutil.resolve_name(target := str(settings.get("_target_")))
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
-        raise UserError(f"{target} is neither installed nor in {plugins.folder()}: {error}") from error
-    require(isinstance(kind, type) and issubclass(kind, nn.Module), f"{target} is not a torch module")
+        raise UserError(
+            f"{target} is neither installed nor in {plugins.folder()}: {error}"
+        ) from error
+    require(
+        isinstance(kind, type) and issubclass(kind, nn.Module), f"{target} is not a torch module"
+    )
     try:
-        network: Network = kind(features, **{name: value for name, value in settings.items() if name != "_target_"})
+        network: Network = kind(
+            features, **{name: value for name, value in settings.items() if name != "_target_"}
+        )
     except (TypeError, ValueError, RuntimeError) as error:
-        raise UserError(f"{kind.__name__} with {type(features).__name__} features: {error}") from error
+        raise UserError(
+            f"{kind.__name__} with {type(features).__name__} features: {error}"
+        ) from error
     network.gap_steps = getattr(network, "gap_steps", Network.gap_steps)
     return network
 
 
-def drivers_of(network: nn.Module) -> int:
+def head_count(network: nn.Module) -> int:
     return int(getattr(network, "drivers", 1))
 
 
 def run(network: Network, steps: Tensor, places: Tensor, driver: Tensor | None = None) -> Outputs:
-    return network(steps, places, driver) if drivers_of(network) > 1 else network(steps, places)
+    return network(steps, places, driver) if head_count(network) > 1 else network(steps, places)
 
 
 def padded(steps: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from roadrank.features.base import FeatureSet
-from roadrank.networks.base import Network, Outputs, build, drivers_of, run
+from roadrank.networks.base import Network, Outputs, build, head_count, run
 
 
 class Ensemble(Network):
@@ -19,7 +19,7 @@ class Ensemble(Network):
 
     @property
     def drivers(self) -> int:
-        return max(map(drivers_of, self.members))
+        return max(map(head_count, self.members))
 
     def forward(self, steps: Tensor, places: Tensor, driver: Tensor | None = None) -> Outputs:
         each = [run(cast(Network, member), steps, places, driver) for member in self.members]
@@ -28,7 +28,10 @@ class Ensemble(Network):
             for name in ("logit", "driver_logits", "traits", "drive_s", "hazard")
             if all(name in outputs for outputs in each)
         }
-        return {name: _mean_risk(values) if "logit" in name else values.mean(0) for name, values in shared.items()}
+        return {
+            name: _mean_risk(values) if "logit" in name else values.mean(0)
+            for name, values in shared.items()
+        }
 
 
 def _mean_risk(logits: Tensor) -> Tensor:

@@ -15,16 +15,24 @@ _CORNER_HAZARD = 40.0
 
 
 class HazardNetwork(Network):
-    def __init__(self, features: FeatureSet, width: int = 32, dilations: Sequence[int] = (1, 2, 4, 8, 1)) -> None:
+    def __init__(
+        self, features: FeatureSet, width: int = 32, dilations: Sequence[int] = (1, 2, 4, 8, 1)
+    ) -> None:
         super().__init__()
         self.gap_steps = 1 + sum(dilations)
         self.seconds_channel = features.seconds_channel
         # Our own features come scaled already.
-        self.standardise = Standardise(features.channels - 1) if features.seconds_channel is None else None
+        self.standardise = (
+            Standardise(features.channels - 1) if features.seconds_channel is None else None
+        )
         # Two-dimensional with a height of 1, because onnxruntime's fastest convolutions take only those.
         self.stem = nn.Conv2d(features.channels, width, (1, 3), padding=(0, 1))
-        self.blocks = nn.ModuleList(nn.Conv2d(width, width, (1, 3), padding=(0, d), dilation=(1, d)) for d in dilations)
-        self.head = nn.Conv2d(width, 1 + TRACES, 1)  # the first driver's hazard, the traces, any other drivers' hazards
+        self.blocks = nn.ModuleList(
+            nn.Conv2d(width, width, (1, 3), padding=(0, d), dilation=(1, d)) for d in dilations
+        )
+        self.head = nn.Conv2d(
+            width, 1 + TRACES, 1
+        )  # the first driver's hazard, the traces, any other drivers' hazards
         # Beyond the bends that it has seen a network guesses, so a corner gets a hazard of its own. That stays high
         # unless that driver's training results hold corners that pass.
         self.corners = features.corners
@@ -50,25 +58,42 @@ class HazardNetwork(Network):
         """Written in few operations: on a small suite, each costs more to start than to run."""
         if self.standardise:
             steps = torch.cat([steps[:1], self.standardise(steps[1:].T).T * steps[:1]])
-        hidden = self.stem(steps.reshape(1, self.stem.in_channels, 1, -1)).relu()  # [1, width, 1, row]
+        hidden = self.stem(
+            steps.reshape(1, self.stem.in_channels, 1, -1)
+        ).relu()  # [1, width, 1, row]
         for block in self.blocks:
             hidden = (hidden + block(hidden)).relu()
         weight, predicted = steps[:1], self.head(hidden).reshape(self.head.out_channels, -1)
-        seconds = weight if self.seconds_channel is None else steps[self.seconds_channel : self.seconds_channel + 1]
+        seconds = (
+            weight
+            if self.seconds_channel is None
+            else steps[self.seconds_channel : self.seconds_channel + 1]
+        )
         step_hazards = _softplus(torch.cat([predicted[:1], predicted[1 + TRACES :]]) - 5) * weight
         if self.corners and self.corner_weight is not None:
             channel, sharpest = self.corners
             beyond = (steps[channel : channel + 1].abs() - sharpest).relu()
-            step_hazards = step_hazards + beyond * (_CORNER_HAZARD * torch.exp(30 * self.corner_weight[:, None]))
+            step_hazards = step_hazards + beyond * (
+                _CORNER_HAZARD * torch.exp(30 * self.corner_weight[:, None])
+            )
         # `row[places]`, as a plain Gather, which onnxruntime runs several times faster than what indexing exports to.
         hazards = functional.embedding(places, step_hazards.T)  # [roads, steps, drivers]
-        traces = functional.embedding(places, (predicted[1 : 1 + TRACES] * weight).T)  # [roads, steps, TRACES]
+        traces = functional.embedding(
+            places, (predicted[1 : 1 + TRACES] * weight).T
+        )  # [roads, steps, TRACES]
 
         totals = hazards.sum(1) + 1e-6
-        half = torch.tanh(totals / 2)  # 2 half / (1 + half) is 1 - exp(-total), with the digits of a small total kept
+        half = torch.tanh(
+            totals / 2
+        )  # 2 half / (1 + half) is 1 - exp(-total), with the digits of a small total kept
         logits = totals + (2 * half / (1 + half)).log()
         hazard = _of_driver(hazards, driver)
-        outputs = {"logit": _of_driver(logits, driver), "hazard": hazard, "hazards": hazards, "traces": traces}
+        outputs = {
+            "logit": _of_driver(logits, driver),
+            "hazard": hazard,
+            "hazards": hazards,
+            "traces": traces,
+        }
         if self.training:  # no loss needs the rest
             return outputs
         # How far each stand-in strays to the left, to the right, and on the whole. Padding strays by 0.
@@ -98,4 +123,6 @@ def _softplus(values: Tensor) -> Tensor:
         return functional.softplus(values)
     # onnxruntime's own is not vectorised, and takes a fifth of the time. The bounds keep a small value's digits.
     grown = values.clamp(max=80).exp()
-    return torch.maximum(torch.minimum((1 + grown).log(), grown), torch.maximum(grown / (1 + grown), values))
+    return torch.maximum(
+        torch.minimum((1 + grown).log(), grown), torch.maximum(grown / (1 + grown), values)
+    )

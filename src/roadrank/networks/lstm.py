@@ -15,19 +15,29 @@ class Lstm(Network):
     def __init__(self, features: FeatureSet, cells: int = 220, bidirectional: bool = True) -> None:
         super().__init__()
         self.standardise = Standardise(features.channels - 1)
-        self.directions = nn.ModuleList(nn.LSTM(features.channels - 1, cells) for _ in range(1 + bidirectional))
+        self.directions = nn.ModuleList(
+            nn.LSTM(features.channels - 1, cells) for _ in range(1 + bidirectional)
+        )
         self.head = nn.Linear(cells * len(self.directions), 1)
 
     def forward(self, steps: Tensor, places: Tensor) -> Outputs:
         last = (places > 0).sum(1) - 1  # [roads]
-        backwards = (last[:, None] - torch.arange(places.shape[1], device=places.device)).clamp(min=0)
+        backwards = (last[:, None] - torch.arange(places.shape[1], device=places.device)).clamp(
+            min=0
+        )
         roads = torch.arange(places.shape[0], device=places.device)
         summaries = []
-        for lstm, order in zip(self.directions, (places, places.gather(1, backwards)), strict=False):
-            values = self.standardise(padded(steps, order)[0]).transpose(0, 1)  # [steps, roads, channels]
+        for lstm, order in zip(
+            self.directions, (places, places.gather(1, backwards)), strict=False
+        ):
+            values = self.standardise(padded(steps, order)[0]).transpose(
+                0, 1
+            )  # [steps, roads, channels]
             # cuDNN would cast to float16, whose gradients vanish unless the loss is scaled.
             with torch.autocast("cuda", enabled=False) if values.is_cuda else nullcontext():
-                states = _as_onnx(lstm, values) if torch.onnx.is_in_onnx_export() else lstm(values)[0]
+                states = (
+                    _as_onnx(lstm, values) if torch.onnx.is_in_onnx_export() else lstm(values)[0]
+                )
             summaries.append(states[last, roads])
         return {"logit": self.head(torch.cat(summaries, 1))[:, 0]}
 

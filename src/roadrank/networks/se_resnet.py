@@ -19,9 +19,14 @@ class SeResNet(Network):
     ) -> None:
         super().__init__()
         if features.fixed_steps is None:
-            raise ValueError("it flattens its steps, so every road needs as many: use features=kseresnet, for one")
+            raise ValueError(
+                "it flattens its steps, so every road needs as many: use features=kseresnet, for one"
+            )
         self.standardise = Standardise(features.channels - 1) if standardise else nn.Identity()
-        layers: list[nn.Module] = [nn.Conv1d(features.channels - 1, width, kernel, padding=kernel // 2), nn.ReLU()]
+        layers: list[nn.Module] = [
+            nn.Conv1d(features.channels - 1, width, kernel, padding=kernel // 2),
+            nn.ReLU(),
+        ]
         for number in range(blocks):
             layers += [nn.MaxPool1d(2)] * (number > 0) + [_Block(width, kernel, reduction)]
         flat = width * (features.fixed_steps // 2 ** (blocks - 1))
@@ -43,7 +48,10 @@ class _Block(nn.Module):
         narrow = max(width // reduction, 1)
         self.residual = nn.Sequential(*convolution(), nn.ReLU(), *convolution())
         self.excite = nn.Sequential(
-            nn.Linear(width, narrow, bias=False), nn.ReLU(), nn.Linear(narrow, width, bias=False), nn.Sigmoid()
+            nn.Linear(width, narrow, bias=False),
+            nn.ReLU(),
+            nn.Linear(narrow, width, bias=False),
+            nn.Sigmoid(),
         )
 
     def forward(self, hidden: Tensor) -> Tensor:  # [roads, width, steps]

@@ -7,18 +7,20 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from roadrank import plugins
 from roadrank.config.composing import Values, checked, compose_config, leaves
 from roadrank.config.overrides import key_of, literal, with_ranges_as_space
 from roadrank.config.schema import OWN_TRAINER_KEYS, Config
 from roadrank.errors import UserError
 from roadrank.registry.refs import resolve
-from roadrank.roads import recorded
-from roadrank.roads.files import find_files
-from roadrank.text import split_words
+from roadrank.results import recorded
+from roadrank.results.files import find_files
+from roadrank.system import plugins
+from roadrank.text.escaping import split_words
 
 _GROUPS = ("experiment", "features", "model", "loss", "callbacks")
-_SHORT_FOR = {"data": "data.path", "simulated_tests": "data.simulated_tests"} | {f"{g}.name": g for g in _GROUPS}
+_SHORT_FOR = {"data": "data.path", "simulated_tests": "data.simulated_tests"} | {
+    f"{g}.name": g for g in _GROUPS
+}
 
 
 def folder() -> Path:
@@ -30,7 +32,9 @@ def folder() -> Path:
 
 def use_project_folder() -> None:
     for variable, default in (("ROADRANK_HOME", ".roadrank"), ("ROADRANK_PLUGINS", "plugins")):
-        os.environ[variable] = str(folder() / Path(os.environ.get(variable) or default).expanduser())
+        os.environ[variable] = str(
+            folder() / Path(os.environ.get(variable) or default).expanduser()
+        )
 
 
 def overrides() -> list[str]:
@@ -39,15 +43,25 @@ def overrides() -> list[str]:
     except ValueError as error:
         raise UserError(f"params.yaml: {' '.join(str(error).split())}") from error
     others = params.pop("overrides", None) or []
-    settings = {_SHORT_FOR.get(key, key): value for key, value in leaves(params).items() if value is not None}
+    settings = {
+        _SHORT_FOR.get(key, key): value
+        for key, value in leaves(params).items()
+        if value is not None
+    }
     given = [_override(key, value) for key, value in settings.items()]
-    given = with_ranges_as_space([*given, *(others if isinstance(others, list) else split_words(others))])
-    values = compose_config([override for override in given if key_of(override) in ("data.path", "init")])
+    given = with_ranges_as_space(
+        [*given, *(others if isinstance(others, list) else split_words(others))]
+    )
+    values = compose_config(
+        [override for override in given if key_of(override) in ("data.path", "init")]
+    )
     paths = [
         path if recorded.name_in(path) else str(folder() / Path(path).expanduser())
         for path in checked(values).data.paths
     ]
-    given.append(f"data.path={literal(None if len(paths) == 1 and _is_empty(Path(paths[0])) else paths or None)}")
+    given.append(
+        f"data.path={literal(None if len(paths) == 1 and _is_empty(Path(paths[0])) else paths or None)}"
+    )
     if (weights := folder() / str(values["init"])).is_file():
         given.append(f"init={literal(str(weights))}")
     return given
@@ -72,8 +86,14 @@ def stage_inputs() -> dict[str, Values]:
         "files": files.hexdigest(),
         "seed": None if config.data.paths else config.seed,
     }
-    training = {key: value for key, value in values.items() if key not in ("data", "gate", "sweep", "init")}
-    training |= {"init": weights, "split_by": config.data.split_by, "code": plugins.code_digest(training)}
+    training = {
+        key: value for key, value in values.items() if key not in ("data", "gate", "sweep", "init")
+    }
+    training |= {
+        "init": weights,
+        "split_by": config.data.split_by,
+        "code": plugins.code_digest(training),
+    }
     # The overrides count too, since a setting that is given is not searched, even at its default.
     fixed = sorted(key for key in map(key_of, given) if key in config.sweep.space)
     return {
@@ -85,12 +105,17 @@ def stage_inputs() -> dict[str, Values]:
 
 
 def _is_empty(data: Path) -> bool:
-    return data.is_dir() and all(path.name == "README.md" or path.name[0] == "." for path in data.iterdir())
+    return data.is_dir() and all(
+        path.name == "README.md" or path.name[0] == "." for path in data.iterdir()
+    )
 
 
 def _override(key: str, value: Any) -> str:
     """What has no default, such as an argument of Lightning's Trainer, is added."""
     group, _, name = key.partition(".")
-    is_new = (group == "trainer" and name not in OWN_TRAINER_KEYS) or (group, name[:6]) == ("data", "where.")
+    is_new = (group == "trainer" and name not in OWN_TRAINER_KEYS) or (group, name[:6]) == (
+        "data",
+        "where.",
+    )
     is_new |= group == "callbacks" and bool(name)
     return f"{'++' * is_new}{key}={value if key in _GROUPS else literal(value)}"

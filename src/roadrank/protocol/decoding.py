@@ -21,7 +21,9 @@ _MARKER = b"\xff\xff\xff\x7e"  # a float whose bytes occur nowhere else in the t
 def _template() -> tuple[bytes, Any, dict[int, Any]]:
     """The points' bytes with zeros for coordinates, the mask that zeroes them, and their places by size in bytes."""
     value = float(np.frombuffer(_MARKER, "<f4")[0])
-    case = SDCTestCase(roadPoints=[{"sequenceNumber": n, "x": value, "y": value} for n in range(_TEMPLATE_POINTS)])
+    case = SDCTestCase(
+        roadPoints=[{"sequenceNumber": n, "x": value, "y": value} for n in range(_TEMPLATE_POINTS)]
+    )
     pieces = case.SerializeToString().split(_MARKER)
     starts = np.cumsum([len(piece) + 4 for piece in pieces[:-1]]) - 4
     mask = np.frombuffer(bytes(4).join(b"\xff" * len(piece) for piece in pieces), np.uint8)
@@ -39,9 +41,15 @@ def decode_case(message: bytes) -> tuple[str, Points]:
 
 def decode_oracle(message: bytes) -> tuple[Points, bool]:
     """An Oracle's road and outcome."""
-    if len(message) > 3 and message[0] == 0x0A and message[1] >= 0x80 > message[2]:  # a case with a 2-byte length
+    if (
+        len(message) > 3 and message[0] == 0x0A and message[1] >= 0x80 > message[2]
+    ):  # a case with a 2-byte length
         end = 3 + (message[1] & 0x7F | message[2] << 7)
-        if end <= len(message) and message[end:] in (b"", b"\x10\x01") and (case := _by_template(message[3:end])):
+        if (
+            end <= len(message)
+            and message[end:] in (b"", b"\x10\x01")
+            and (case := _by_template(message[3:end]))
+        ):
             return case[1], end < len(message)
     oracle = Oracle.FromString(message)
     return by_protobuf(oracle.testCase)[1], oracle.hasFailed
@@ -55,12 +63,16 @@ def by_protobuf(case: Any) -> tuple[str, Points]:
 
 
 def _by_template(message: bytes) -> tuple[str, Points] | None:
-    if len(message) < 2 or message[0] != 0x0A or message[1] >= 0x80:  # not led by an id with a 1-byte length
+    if (
+        len(message) < 2 or message[0] != 0x0A or message[1] >= 0x80
+    ):  # not led by an id with a 1-byte length
         return None
     start = 2 + message[1]
     size = len(message) - start
     places = _PLACES.get(size)
-    if places is None or not _BLANKED.startswith((np.frombuffer(message, np.uint8, size, start) & _MASK[:size]).data):
+    if places is None or not _BLANKED.startswith(
+        (np.frombuffer(message, np.uint8, size, start) & _MASK[:size]).data
+    ):
         return None
     try:
         test_id = message[2:start].decode()

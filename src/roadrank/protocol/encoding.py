@@ -14,7 +14,10 @@ def encode_road(road: Points) -> bytes:
     """The `roadPoints` of an SDCTestCase, which can follow any id. Map coordinates are moved near the origin."""
     if len(road) and _FAR_M < abs(road[0]) < np.inf:
         road = road - road[0] + _NEW_START_M
-    points = [{"sequenceNumber": n, "x": point.real, "y": point.imag} for n, point in enumerate(road.tolist())]
+    points = [
+        {"sequenceNumber": n, "x": point.real, "y": point.imag}
+        for n, point in enumerate(road.tolist())
+    ]
     return bytes(messages.SDCTestCase(roadPoints=points).SerializeToString())
 
 

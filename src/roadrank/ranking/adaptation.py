@@ -44,7 +44,9 @@ class Adaptation:
         if self.past is not None and scores.signatures is not None:
             runs, failures = self.past.index.totals(scores.signatures, self.past.counts)
             if runs.any():
-                risk, stopping = (_MODEL_RUNS * np.array([risk, stopping]) + failures) / (_MODEL_RUNS + runs)
+                risk, stopping = (_MODEL_RUNS * np.array([risk, stopping]) + failures) / (
+                    _MODEL_RUNS + runs
+                )
         seconds = durations.BY_LENGTH if self.seconds is None else self.seconds
         return risk, durations.expected_s(seconds, scores.duration_terms, stopping)
 
@@ -53,8 +55,10 @@ def unadapted(model: Model) -> Adaptation:
     weights = np.zeros(model.basis_size)
     weights[1] = 1
     # A driver whose results had no durations borrows those of the nearest, or a budget could not be kept.
-    timed = [driver for driver in (model.driver, *model.card.drivers) if driver.seconds is not None]
-    nearest = timed[model.driver.set_up.nearest([driver.set_up for driver in timed])] if timed else None
+    timed = [driver for driver in (model.head, *model.card.heads) if driver.seconds is not None]
+    nearest = (
+        timed[model.head.set_up.nearest([driver.set_up for driver in timed])] if timed else None
+    )
     return Adaptation(weights, np.array(nearest.seconds) if nearest else None)
 
 
@@ -70,10 +74,14 @@ def adapt(
     weights: Floats = np.ones((2, len(failed)))
     if age is not None and age.any():
         weights = ageing.run_weights(scores, failed, duration_s, age, plain.seconds)
-    own = durations.fit(scores.duration_terms, failed, np.where(weights[1], duration_s, np.nan), plain.seconds)
+    own = durations.fit(
+        scores.duration_terms, failed, np.where(weights[1], duration_s, np.nan), plain.seconds
+    )
 
     index = RoadIndex(scores.signatures)
-    counts = np.array([np.bincount(index.entry_of, each) for each in (weights[0], weights[0] * failed)], float)
+    counts = np.array(
+        [np.bincount(index.entry_of, each) for each in (weights[0], weights[0] * failed)], float
+    )
     entries = scores.take(np.unique(index.entry_of, return_index=True)[1])
     assert entries.signatures is not None
     runs, failures = index.totals(entries.signatures, counts)
@@ -92,8 +100,15 @@ def adapt(
     rows = evidence > 1e-3
     fitted = plain.weights
     if rows.any():
-        fitted = drivers.fit(entries.basis[rows], scores.drivers, failing[rows], evidence[rows]).weights
+        fitted = drivers.fit(
+            entries.basis[rows], scores.drivers, failing[rows], evidence[rows]
+        ).weights
     seconds = plain.seconds if own is None else own
     return Adaptation(
-        fitted, seconds, PastRuns(index, counts), len(failed), own is not None, not failed[weights[0] > 0.5].any()
+        fitted,
+        seconds,
+        PastRuns(index, counts),
+        len(failed),
+        own is not None,
+        not failed[weights[0] > 0.5].any(),
     )

@@ -9,11 +9,16 @@ from roadrank.roads.identity import RoadIndex
 
 SAME_DRIVER_LOG_ODDS = 2.0  # beforehand, for one release
 _SUPERSEDED = 0.02  # the weight of a run whose road has been run under a newer version
-_OTHER_PACE, _PACE_LOG_ODDS = 1.3, 4.0  # runs that take this much more or less time speak against one driver
+_OTHER_PACE, _PACE_LOG_ODDS = (
+    1.3,
+    4.0,
+)  # runs that take this much more or less time speak against one driver
 _NEGLIGIBLE = 0.01
 
 
-def run_weights(scores: Scores, failed: Bools, duration_s: Floats, age: Ints, reference: Floats | None) -> Floats:
+def run_weights(
+    scores: Scores, failed: Bools, duration_s: Floats, age: Ints, reference: Floats | None
+) -> Floats:
     """[2, runs]: each one's weight for outcomes, and 1 or 0 for whether its duration counts."""
     assert scores.signatures is not None
     road = RoadIndex(scores.signatures).entry_of
@@ -26,7 +31,9 @@ def run_weights(scores: Scores, failed: Bools, duration_s: Floats, age: Ints, re
     def log_evidence(rows: Bools) -> float:
         _, first, own = np.unique(road[rows], return_index=True, return_inverse=True)
         failing = np.bincount(own, failed[rows]) / np.bincount(own)
-        return drivers.fit(scores.basis[rows][first], scores.drivers, failing, np.ones(len(first))).log_evidence
+        return drivers.fit(
+            scores.basis[rows][first], scores.drivers, failing, np.ones(len(first))
+        ).log_evidence
 
     weights[:, age == 0] = 1
     # Older versions are taken in ever larger groups, so that a version for each night stays quick.
@@ -40,10 +47,18 @@ def run_weights(scores: Scores, failed: Bools, duration_s: Floats, age: Ints, re
         log_odds = log_evidence(newer | older) - log_evidence(newer) - log_evidence(older)
         paces = [pace[rows & np.isfinite(pace)] for rows in (weights[1] > 0, older)]
         same_pace = (
-            not all(map(len, paces)) or 1 / _OTHER_PACE < np.median(paces[0]) / np.median(paces[1]) < _OTHER_PACE
+            not all(map(len, paces))
+            or 1 / _OTHER_PACE < np.median(paces[0]) / np.median(paces[1]) < _OTHER_PACE
         )
-        weight *= float(logistic.sigmoid(np.array(log_odds + SAME_DRIVER_LOG_ODDS - _PACE_LOG_ODDS * (not same_pace))))
-        weights[0, older], weights[1, older] = weight, same_pace and (weight > 0.5 or not len(paces[0]))
+        weight *= float(
+            logistic.sigmoid(
+                np.array(log_odds + SAME_DRIVER_LOG_ODDS - _PACE_LOG_ODDS * (not same_pace))
+            )
+        )
+        weights[0, older], weights[1, older] = (
+            weight,
+            same_pace and (weight > 0.5 or not len(paces[0])),
+        )
         if weight < _NEGLIGIBLE:
             break
     weights[0, superseded] *= _SUPERSEDED

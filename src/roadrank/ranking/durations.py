@@ -11,7 +11,10 @@ _PRIOR_RESULTS = 3.0
 _LOG_PACES = np.arange(-7, 7, 0.02)
 _PACE_RUNS = 200  # enough to settle the pace
 _PASSING_SCATTER, _FAILING_SCATTER = 0.15, 0.3  # of the log of a run's seconds
-_EARLY_SHARE, _EARLY_S = 0.12, 13.0  # of failures, which come as soon as the reference simulator has started
+_EARLY_SHARE, _EARLY_S = (
+    0.12,
+    13.0,
+)  # of failures, which come as soon as the reference simulator has started
 _ODD_SHARE = 0.02  # of runs, which hang or end at once
 _LIKE_REFERENCE = 0.2  # of simulators
 
@@ -21,7 +24,9 @@ def expected_s(seconds: Floats, terms: Floats, risk: Floats) -> Floats:
     return passing_s + risk * (failing_s - passing_s)
 
 
-def fit(terms: Floats, failed: Bools, duration_s: Floats, reference: Floats | None) -> Floats | None:
+def fit(
+    terms: Floats, failed: Bools, duration_s: Floats, reference: Floats | None
+) -> Floats | None:
     """Rescales the reference driver's lines to this simulator's pace, then bends them as far as the results warrant."""
     known = np.isfinite(duration_s)
     if not known.any():
@@ -38,7 +43,10 @@ def fit(terms: Floats, failed: Bools, duration_s: Floats, reference: Floats | No
             own = terms[rows, outcome]
             gram = own.T @ own
             # The second term leaves a line alone until several runs, and not one, say that it is off.
-            pull = np.diag(0.1 * _PRIOR_RESULTS * (own**2).mean(0) + 1e-9) + gram * (_PRIOR_RESULTS / len(own)) ** 2
+            pull = (
+                np.diag(0.1 * _PRIOR_RESULTS * (own**2).mean(0) + 1e-9)
+                + gram * (_PRIOR_RESULTS / len(own)) ** 2
+            )
             missed_s = duration_s[rows] - own @ seconds[outcome]
             seconds[outcome] += np.linalg.solve(gram + pull, own.T @ missed_s)
     return seconds
@@ -55,7 +63,9 @@ def _pace(duration_s: Floats, prior_s: Floats, failed: Bools, has_reference: boo
     likelihood = np.where(failed, failing, _normal(miss, _PASSING_SCATTER))
     alike = _LIKE_REFERENCE * has_reference
     prior = (1 - alike) * _normal(_LOG_PACES, 3.0) + alike * _normal(_LOG_PACES, 0.45)
-    log_posterior = np.log(likelihood + _ODD_SHARE * _normal(miss, 2.0) + 1e-12).sum(1) + np.log(prior)
+    log_posterior = np.log(likelihood + _ODD_SHARE * _normal(miss, 2.0) + 1e-12).sum(1) + np.log(
+        prior
+    )
     posterior = np.exp(log_posterior - log_posterior.max())
     return float(posterior @ np.exp(_LOG_PACES) / posterior.sum())
 

@@ -43,7 +43,9 @@ def fit(
         while (trial := cost(weights - step)) > lowest:
             step = step / 2
         weights, lowest = weights - step, trial
-    return weights, -lowest + (np.linalg.slogdet(precision)[1] - np.linalg.slogdet(curvature)[1]) / 2
+    return weights, -lowest + (
+        np.linalg.slogdet(precision)[1] - np.linalg.slogdet(curvature)[1]
+    ) / 2
 
 
 def shift_to_mean(logit: Floats, share: float, counts: Floats) -> float:
@@ -51,5 +53,9 @@ def shift_to_mean(logit: Floats, share: float, counts: Floats) -> float:
     low, high = -40.0, 40.0
     for _ in range(20):
         middle = (low + high) / 2
-        low, high = (middle, high) if counts @ sigmoid(logit + middle) < share * counts.sum() else (low, middle)
+        low, high = (
+            (middle, high)
+            if counts @ sigmoid(logit + middle) < share * counts.sum()
+            else (low, middle)
+        )
     return (low + high) / 2

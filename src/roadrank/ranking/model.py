@@ -2,9 +2,10 @@
 
 import copy
 import timeit
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import onnxruntime
@@ -13,10 +14,9 @@ from roadrank.arrays import Bools, Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.features.base import Steps, feature_set, pack
 from roadrank.ranking.card import Card
-from roadrank.registry.refs import Source
+from roadrank.results.conditions import SetUp
 from roadrank.roads.geometry import Roads, Trace, trace
 from roadrank.roads.identity import RoadIndex, signatures_along
-from roadrank.roads.set_ups import SetUp
 
 _MOST_DRIVER_LOGIT = 5.0
 _STEPS_PER_RUN = 12_000  # padded; keeps the network's memory small and steady whatever is asked
@@ -50,7 +50,19 @@ class Scores:
         """Some of the usable roads."""
         basis = self.basis[rows]
         signatures = None if self.signatures is None else self.signatures[rows]
-        return Scores(np.ones(len(basis), bool), basis, self.duration_terms[rows], signatures, self.drivers)
+        return Scores(
+            np.ones(len(basis), bool), basis, self.duration_terms[rows], signatures, self.drivers
+        )
+
+
+class Source(Protocol):
+    """Where a model file comes from, such as a path or a registry."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def read(self) -> Callable[[], bytes]: ...
 
 
 def session_for(onnx_bytes: bytes) -> onnxruntime.InferenceSession:
@@ -71,17 +83,21 @@ class Model:
             self.card = Card.from_metadata(self._session.get_modelmeta().custom_metadata_map)
             self.features = feature_set(self.card.features)
             widths = {output.name: output.shape[-1] for output in self._session.get_outputs()}
-            self._outputs = [name for name in ("logit", "driver_logits", "traits", "drive_s") if name in widths]
+            self._outputs = [
+                name for name in ("logit", "driver_logits", "traits", "drive_s") if name in widths
+            ]
             self.has_step_risk = "hazard" in widths
             self._drivers = int(widths.get("driver_logits", 0))
             self._has_heads = len(self._session.get_inputs()) > 2
-            self._calibrations = np.array([driver.calibration for driver in self.card.drivers]).T
+            self._calibrations = np.array([driver.calibration for driver in self.card.heads]).T
             self.basis_size = 2 + self._drivers + int(widths.get("traits", 0))
             self._use_driver(0)
             self._check()
             self._check_s = min(timeit.repeat(self._check, number=1, repeat=2))
         except Exception as error:  # onnxruntime's errors have no common base
-            raise UserError(f"{label} is not a usable model: {str(error).strip().splitlines()[0][:300]}") from error
+            raise UserError(
+                f"{label} is not a usable model: {str(error).strip().splitlines()[0][:300]}"
+            ) from error
 
     @classmethod
     def load(cls, source: Source) -> "Model":
@@ -95,8 +111,8 @@ class Model:
     def title(self) -> str:
         return f"{self.label} (trained on simulated results)" if self.simulated else self.label
 
-    def for_driver(self, number: int) -> "Model":
-        if self.driver is self.card.drivers[number]:
+    def for_head(self, number: int) -> "Model":
+        if self.head is self.card.heads[number]:
             return self
         other = copy.copy(self)
         other._use_driver(number)
@@ -104,10 +120,10 @@ class Model:
 
     def for_set_up(self, set_up: SetUp) -> "Model":
         """For the nearest driver that it knows."""
-        return self.for_driver(set_up.nearest([driver.set_up for driver in self.card.drivers]))
+        return self.for_head(set_up.nearest([driver.set_up for driver in self.card.heads]))
 
     def _use_driver(self, number: int) -> None:
-        self.driver, self._number = self.card.drivers[number], np.array([number])
+        self.head, self._number = self.card.heads[number], np.array([number])
         vars(self).pop("_own", None)
 
     @cached_property
@@ -117,7 +133,7 @@ class Model:
 
     @cached_property
     def _own(self) -> tuple[Bools, RoadIndex]:
-        rows = self.card.seen_driver == self._number
+        rows = self.card.seen_head == self._number
         return rows, RoadIndex(self.card.seen_signatures[rows])
 
     def trained_outcome(self, signatures: Floats) -> Floats:
@@ -129,13 +145,13 @@ class Model:
         """Calibrated, for this driver's training roads that have one; NaN for any other road."""
         if self.card.seen_out_of_fold is None:
             return np.full(len(signatures), np.nan)
-        (rows, index), (intercept, slope) = self._own, self.driver.calibration
+        (rows, index), (intercept, slope) = self._own, self.head.calibration
         return intercept + slope * index.means(signatures, self.card.seen_out_of_fold[rows])
 
     def out_of_fold_logits(self, signatures: Floats) -> Floats:
         """[roads, drivers]: the same under each of its drivers."""
         return np.column_stack(
-            [self.for_driver(n).out_of_fold_logit(signatures) for n in range(len(self.card.drivers))]
+            [self.for_head(n).out_of_fold_logit(signatures) for n in range(len(self.card.heads))]
         )
 
     def out_of_fold(self, scores: Scores) -> Scores:
@@ -148,7 +164,9 @@ class Model:
         own, scored = logits[:, self._number[0]], np.isfinite(logits).any(1)
         basis[:, 1] = np.where(np.isnan(own), basis[:, 1], own)
         if self._drivers:
-            basis[scored, 2 : 2 + self._drivers] = np.minimum(np.nan_to_num(logits[scored]), _MOST_DRIVER_LOGIT)
+            basis[scored, 2 : 2 + self._drivers] = np.minimum(
+                np.nan_to_num(logits[scored]), _MOST_DRIVER_LOGIT
+            )
         return replace(scores, basis=basis)
 
     def score(self, roads: Roads, identify: bool = False) -> Scores:
@@ -160,23 +178,34 @@ class Model:
 
     def score_trace(self, traced: Trace, identify: bool = False) -> Scores:
         length_m = traced.length_m
-        basis, duration_terms = np.ones((len(length_m), self.basis_size)), np.ones((len(length_m), 2, 3))
+        basis, duration_terms = (
+            np.ones((len(length_m), self.basis_size)),
+            np.ones((len(length_m), 2, 3)),
+        )
         duration_terms[:, :, 1], duration_terms[:, :, 2] = length_m[:, None], 0
         (intercept, slope), (intercepts, slopes), traits = (
-            self.driver.calibration,
+            self.head.calibration,
             self._calibrations,
             2 + self._drivers,
         )
         for rows, outputs in self._run(traced, self._outputs):
             basis[rows, 1] = intercept + slope * outputs["logit"]
-            if self._drivers:  # a corner's logit is huge under every driver, and would drown what tells them apart
-                basis[rows, 2:traits] = np.minimum(intercepts + slopes * outputs["driver_logits"], _MOST_DRIVER_LOGIT)
+            if (
+                self._drivers
+            ):  # a corner's logit is huge under every driver, and would drown what tells them apart
+                basis[rows, 2:traits] = np.minimum(
+                    intercepts + slopes * outputs["driver_logits"], _MOST_DRIVER_LOGIT
+                )
             if "traits" in outputs:
                 basis[rows, traits:] = outputs["traits"]
             if "drive_s" in outputs:
                 duration_terms[rows, :, 2] = outputs["drive_s"]
         return Scores(
-            traced.usable, basis, duration_terms, signatures_along(traced) if identify else None, self._drivers
+            traced.usable,
+            basis,
+            duration_terms,
+            signatures_along(traced) if identify else None,
+            self._drivers,
         )
 
     def step_risk(self, road: Roads) -> Floats:
@@ -184,17 +213,23 @@ class Model:
         ((_, outputs),) = self._run(trace(road), ["hazard"])
         return -np.expm1(-outputs["hazard"][0])
 
-    def _run(self, traced: Trace, names: list[str]) -> Iterator[tuple[Ints | slice, dict[str, Floats]]]:
+    def _run(
+        self, traced: Trace, names: list[str]
+    ) -> Iterator[tuple[Ints | slice, dict[str, Floats]]]:
         if len(traced.start_m):
             for rows, steps in _portions(self.features(traced)):
                 row, places = pack(steps, self.card.gap_steps)
-                inputs = {"steps": row, "places": places} | ({"driver": self._number} if self._has_heads else {})
+                inputs = {"steps": row, "places": places} | (
+                    {"driver": self._number} if self._has_heads else {}
+                )
                 outputs = self._session.run(names, inputs)
                 yield rows, dict(zip(names, outputs, strict=True))
 
     def _check(self) -> None:
         along_m = np.arange(200.0)
-        scores = self.score(Roads.of([along_m[:50] + 0j, along_m + 15j * np.sin(along_m / 20)]), identify=True)
+        scores = self.score(
+            Roads.of([along_m[:50] + 0j, along_m + 15j * np.sin(along_m / 20)]), identify=True
+        )
         if not (np.isfinite(scores.basis).all() and np.isfinite(scores.duration_terms).all()):
             raise ValueError("its scores are not finite")
 
@@ -207,5 +242,7 @@ def _portions(steps: Steps) -> Iterator[tuple[Ints | slice, Steps]]:
         return
     starts, longest_first = offsets_of(counts), np.argsort(-counts, kind="stable")
     while len(longest_first):
-        rows, longest_first = np.split(longest_first, [max(_STEPS_PER_RUN // counts[longest_first[0]], 1)])
+        rows, longest_first = np.split(
+            longest_first, [max(_STEPS_PER_RUN // counts[longest_first[0]], 1)]
+        )
         yield rows, Steps(steps.values[:, ranges(starts[rows], counts[rows])], counts[rows])

@@ -11,11 +11,11 @@ from roadrank.arrays import Bools, Floats, Ints, Texts
 from roadrank.errors import UserError
 from roadrank.ranking.adaptation import Adaptation, adapt, unadapted
 from roadrank.ranking.model import Model, Scores
+from roadrank.results.conditions import UNKNOWN, SetUp, usual_set_up
+from roadrank.results.testset import TestSet
+from roadrank.results.versions import version_ages
 from roadrank.roads.geometry import UNUSABLE, Roads
-from roadrank.roads.set_ups import UNKNOWN, SetUp, usual_set_up
-from roadrank.roads.testset import TestSet
-from roadrank.roads.versions import version_ages
-from roadrank.text import counted
+from roadrank.text.escaping import counted
 
 log = logging.getLogger(__name__)
 
@@ -36,18 +36,27 @@ class Ranking:
 
     def selected(self) -> list[str]:
         """The tests more likely to fail than not, or else the first one."""
-        return [self.ids[row] for row in np.flatnonzero(self.risk >= WORTH_RUNNING_FROM)] or self.ids[:1]
+        return [
+            self.ids[row] for row in np.flatnonzero(self.risk >= WORTH_RUNNING_FROM)
+        ] or self.ids[:1]
 
     def within(self, budget_s: float) -> "Ranking":
         """The tests that fit in these expected seconds, in order. One that does not fit makes way for later ones."""
         if np.isnan(self.duration_s[np.isfinite(self.risk)]).any():
-            raise UserError("a budget needs durations, and neither the model nor the history has any")
+            raise UserError(
+                "a budget needs durations, and neither the model nor the history has any"
+            )
         kept = []
         for place, duration_s in enumerate(self.duration_s.tolist()):
             if duration_s <= budget_s:
                 kept.append(place)
                 budget_s -= duration_s
-        return Ranking([self.ids[place] for place in kept], self.rows[kept], self.risk[kept], self.duration_s[kept])
+        return Ranking(
+            [self.ids[place] for place in kept],
+            self.rows[kept],
+            self.risk[kept],
+            self.duration_s[kept],
+        )
 
 
 @dataclass(frozen=True)
@@ -64,27 +73,36 @@ class Ranker:
     @property
     def title(self) -> str:
         """The model, and which of its drivers it predicts for where that was chosen."""
-        chosen = self.set_up.stated and len(self.model.card.drivers) > 1
-        return self.model.title + f" for {self.model.driver.set_up}" * bool(chosen)
+        chosen = self.set_up.stated and len(self.model.card.heads) > 1
+        return self.model.title + f" for {self.model.head.set_up}" * bool(chosen)
 
     @property
     def seconds_label(self) -> str:
-        return "your driver's seconds" if self.adaptation.own_seconds else "reference driver's seconds"
+        return (
+            "your driver's seconds" if self.adaptation.own_seconds else "reference driver's seconds"
+        )
 
     def with_objective(self, objective: str) -> "Ranker":
         if objective not in COST_EXPONENTS:
-            raise UserError(f"the objective is one of {', '.join(COST_EXPONENTS)}, not {objective!r}")
+            raise UserError(
+                f"the objective is one of {', '.join(COST_EXPONENTS)}, not {objective!r}"
+            )
         return replace(self, objective=objective)
 
     def with_set_up(
-        self, risk_factor: float | None = None, max_speed_kmh: float | None = None, oob_tolerance: float | None = None
+        self,
+        risk_factor: float | None = None,
+        max_speed_kmh: float | None = None,
+        oob_tolerance: float | None = None,
     ) -> "Ranker":
         """A ranker for the nearest driver that the model knows, with no history."""
         return self._under(SetUp(risk_factor, max_speed_kmh, oob_tolerance).checked())
 
     def for_tests(self, *tests: TestSet) -> "Ranker":
         """With what is not stated yet of the set-up, from these tests' files. A history overrides any set-up."""
-        set_up = self.set_up.filled(next((own for own in map(usual_set_up, tests) if own.stated), UNKNOWN))
+        set_up = self.set_up.filled(
+            next((own for own in map(usual_set_up, tests) if own.stated), UNKNOWN)
+        )
         return self if self.adaptation.size or set_up == self.set_up else self._under(set_up)
 
     def _under(self, set_up: SetUp) -> "Ranker":
@@ -95,15 +113,24 @@ class Ranker:
         """A ranker fitted to these results, in place of any earlier history."""
         results = history.results() if len(history) else history
         base = replace(self, adaptation=unadapted(self.model)).for_tests(results)
-        scores, age = base.model.score(results.roads, identify=True), version_ages(results.software, results.run_at)
+        scores, age = (
+            base.model.score(results.roads, identify=True),
+            version_ages(results.software, results.run_at),
+        )
         return base.fitted(scores, results.failed, results.duration_s, age)
 
     def fitted(
-        self, scores: Scores, failed: Bools, duration_s: Floats | None = None, age: Ints | None = None
+        self,
+        scores: Scores,
+        failed: Bools,
+        duration_s: Floats | None = None,
+        age: Ints | None = None,
     ) -> "Ranker":
         known_s = None if duration_s is None else duration_s[scores.usable]
         known_age = None if age is None else age[scores.usable]
-        return replace(self, adaptation=adapt(self.model, scores, failed[scores.usable], known_s, known_age))
+        return replace(
+            self, adaptation=adapt(self.model, scores, failed[scores.usable], known_s, known_age)
+        )
 
     def rank(self, suite: TestSet | Mapping[str, ArrayLike]) -> Ranking:
         """Orders a set of tests, or a mapping from ids to (x, y) points in metres. Reruns of a test count as one."""
@@ -118,11 +145,17 @@ class Ranker:
                 np.ones(len(suite), bool),
             )
         rows = first_rows(ids, roads)
-        scores = self.model.score(roads if len(rows) == len(roads) else roads.take(rows), self.adaptation.knows_roads)
+        scores = self.model.score(
+            roads if len(rows) == len(roads) else roads.take(rows), self.adaptation.knows_roads
+        )
         predicted = self.predict(scores)
         warn_of_unusable(ids[rows[~scores.usable]].tolist())
         if len(invalid := ids[rows[scores.usable & ~valid[rows]]]):
-            log.warning("Put %s last, such as %.80r, as marked invalid", counted(len(invalid), "test"), invalid[0])
+            log.warning(
+                "Put %s last, such as %.80r, as marked invalid",
+                counted(len(invalid), "test"),
+                invalid[0],
+            )
         ranking = self.order(ids[rows].tolist(), np.where(valid[rows], predicted, np.nan))
         return replace(ranking, rows=rows[ranking.rows])
 
@@ -130,7 +163,11 @@ class Ranker:
         """[3, roads]: each road's risk, expected seconds and cost, which are NaN for an unusable one."""
         risk, cost = self.adaptation.predict(scores)
         predicted = np.full((3, len(scores.usable)), np.nan)
-        predicted[:, scores.usable] = risk, cost * np.nan if self.adaptation.seconds is None else cost, cost
+        predicted[:, scores.usable] = (
+            risk,
+            cost * np.nan if self.adaptation.seconds is None else cost,
+            cost,
+        )
         return predicted
 
     def priority(self, predicted: Floats) -> Floats:
@@ -147,18 +184,25 @@ class Ranker:
         """Ties go by id, so the order in which the tests came does not decide them."""
         by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
         rows = by_id[(-self.priority(predicted)[by_id]).argsort(kind="stable")]  # NaN sorts last
-        return Ranking([ids[row] for row in rows.tolist()], rows, predicted[0, rows], predicted[1, rows])
+        return Ranking(
+            [ids[row] for row in rows.tolist()], rows, predicted[0, rows], predicted[1, rows]
+        )
 
 
 def first_rows(ids: Texts, roads: Roads) -> Ints:
     """One row for each test of a suite, which may hold reruns."""
     first: dict[str, int] = {}
     for row, test_id in enumerate(ids.tolist()):
-        if first.setdefault(test_id, row) != row and roads[row].tobytes() != roads[first[test_id]].tobytes():
+        if (
+            first.setdefault(test_id, row) != row
+            and roads[row].tobytes() != roads[first[test_id]].tobytes()
+        ):
             raise UserError(f"the id {test_id!r} stands for more than one test")
     return np.array(list(first.values()), np.int64)
 
 
 def warn_of_unusable(ids: Sequence[str]) -> None:
     if ids:
-        log.warning("Put %s last, such as %.80r, because %s", counted(len(ids), "test"), ids[0], UNUSABLE)
+        log.warning(
+            "Put %s last, such as %.80r, because %s", counted(len(ids), "test"), ids[0], UNUSABLE
+        )

@@ -16,15 +16,17 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from roadrank.errors import UserError
-from roadrank.places import home, replacing
 from roadrank.registry import location
 from roadrank.registry.migration import in_this_schema
+from roadrank.system.places import home, replacing
 
 EXPERIMENT = "roadrank"
 ALREADY_EXISTS, DOES_NOT_EXIST = "RESOURCE_ALREADY_EXISTS", "RESOURCE_DOES_NOT_EXIST"
 DENIED = "PERMISSION_DENIED"
 
-_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # or MLflow's UI opens on its tracing page
+_TAGS = {
+    "mlflow.experimentKind": "custom_model_development"
+}  # or MLflow's UI opens on its tracing page
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -43,15 +45,21 @@ def registry_errors() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UserError(f"the registry's database or artifact store needs the Python package {error.name}") from error
+        raise UserError(
+            f"the registry's database or artifact store needs the Python package {error.name}"
+        ) from error
     except (MlflowException, SQLAlchemyError, sqlite3.Error, RequestException) as error:
         cause = str(error).strip().partition("\n")[0][:400]
         if isinstance(error, MlflowException) and error.error_code == DENIED:
             where = location.without_passwords(location.uri())
-            raise Denied(f"the registry at {where} does not give this user the permission for that") from error
+            raise Denied(
+                f"the registry at {where} does not give this user the permission for that"
+            ) from error
         if not location.team_uri() and home().exists() and shutil.disk_usage(home()).free < 2**20:
             cause = "its disk is full"
-        raise UserError(location.without_passwords(f"the registry at {location.uri()} failed: {cause}")) from error
+        raise UserError(
+            location.without_passwords(f"the registry at {location.uri()} failed: {cause}")
+        ) from error
 
 
 @registry_errors()
@@ -64,8 +72,14 @@ def connect(create: bool = False, read_only: bool = False) -> MlflowClient:
     if create and not location.team_uri():
         _create_local(location.local_database())
     # MLflow would answer for a missing file by making an empty registry.
-    if not create and uri.startswith("sqlite:///") and not Path(make_url(uri).database or "").exists():
-        raise UserError(f"there is no registry at {uri}; `roadrank run` or `roadrank train` starts one")
+    if (
+        not create
+        and uri.startswith("sqlite:///")
+        and not Path(make_url(uri).database or "").exists()
+    ):
+        raise UserError(
+            f"there is no registry at {uri}; `roadrank run` or `roadrank train` starts one"
+        )
     if not location.team_uri():
         uri = location.sqlite_url(in_this_schema(location.local_database(), read_only))
         _follow_move(location.local_database())
@@ -76,7 +90,9 @@ def connect(create: bool = False, read_only: bool = False) -> MlflowClient:
 def experiment_id(client: MlflowClient, name: str = EXPERIMENT) -> str:
     if client.get_experiment_by_name(name) is None:
         with ignoring(ALREADY_EXISTS):
-            client.create_experiment(name, None if location.team_uri() else location.local_artifacts().as_uri(), _TAGS)
+            client.create_experiment(
+                name, None if location.team_uri() else location.local_artifacts().as_uri(), _TAGS
+            )
     experiment = client.get_experiment_by_name(name)
     assert experiment is not None
     return str(experiment.experiment_id)
@@ -106,7 +122,10 @@ def _create_local(database: Path) -> None:
     with FileLock(database.with_suffix(".lock")):
         if database.exists():
             return
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, replacing(database) as draft:
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+            replacing(database) as draft,
+        ):
             built = Path(folder) / database.name
             client = MlflowClient(location.sqlite_url(built), location.sqlite_url(built))
             experiment_id(client)
@@ -121,7 +140,9 @@ def _follow_move(database: Path) -> None:
     """
     root = location.local_artifacts().as_uri()
     with closing(sqlite3.connect(database, timeout=30)) as store:
-        row = store.execute("SELECT artifact_location FROM experiments WHERE name = ?", [EXPERIMENT]).fetchone()
+        row = store.execute(
+            "SELECT artifact_location FROM experiments WHERE name = ?", [EXPERIMENT]
+        ).fetchone()
         if not row or row[0] == root:
             return
         try:
@@ -133,5 +154,7 @@ def _follow_move(database: Path) -> None:
                         {"old": row[0], "new": root},
                     )
         except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):  # reading needs no paths
+            if not error.sqlite_errorname.startswith(
+                ("SQLITE_READONLY", "SQLITE_CANTOPEN")
+            ):  # reading needs no paths
                 raise

@@ -16,7 +16,13 @@ from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
 from roadrank.errors import UserError
-from roadrank.registry.connection import ALREADY_EXISTS, DENIED, DOES_NOT_EXIST, ignoring, registry_errors
+from roadrank.registry.connection import (
+    ALREADY_EXISTS,
+    DENIED,
+    DOES_NOT_EXIST,
+    ignoring,
+    registry_errors,
+)
 from roadrank.registry.location import CHAMPION
 from roadrank.registry.versions import Registry
 
@@ -60,13 +66,21 @@ class State:
 
     @property
     def earlier(self) -> tuple[int | None, ...]:
-        return self.last.earlier if self.champion == self.last.after else (*self.last.earlier, self.last.after)
+        return (
+            self.last.earlier
+            if self.champion == self.last.after
+            else (*self.last.earlier, self.last.after)
+        )
 
 
 @registry_errors()
 def current(registry: Registry) -> State:
     state = _read(registry)
-    claim = registry.client.get_experiment_by_name(_claim_name(registry, state.last)) if state.proposed else None
+    claim = (
+        registry.client.get_experiment_by_name(_claim_name(registry, state.last))
+        if state.proposed
+        else None
+    )
     for change in state.proposed:
         if claim and claim.tags.get("change") == change.id:
             with ignoring(DENIED):
@@ -78,7 +92,9 @@ def current(registry: Registry) -> State:
 def set_champion(registry: Registry, state: State, version: int, standing: str) -> None:
     """Makes `version` the champion, provided that `state` still holds."""
     earlier = (*state.earlier, state.champion)[-_REMEMBERED:]
-    _apply(registry, state, Change(state.last.number + 1, state.champion, version, earlier, standing))
+    _apply(
+        registry, state, Change(state.last.number + 1, state.champion, version, earlier, standing)
+    )
 
 
 def roll_back(registry: Registry) -> Change:
@@ -88,10 +104,14 @@ def roll_back(registry: Registry) -> Change:
     while earlier:
         version = earlier.pop()
         if version != state.champion and (version is None or registry.find(version)):
-            change = Change(state.last.number + 1, state.champion, version, tuple(earlier), "restored")
+            change = Change(
+                state.last.number + 1, state.champion, version, tuple(earlier), "restored"
+            )
             _apply(registry, state, change)
             for number in {state.champion, version} - {None}:
-                registry.record(number or 0, {"outcome": "restored" if number == version else "rolled back"})
+                registry.record(
+                    number or 0, {"outcome": "restored" if number == version else "rolled back"}
+                )
             return change
     raise UserError(f"{registry.name} has no earlier champion to return to")
 
@@ -102,17 +122,23 @@ def _apply(registry: Registry, state: State, change: Change) -> None:
     if registry.aliases().get(CHAMPION) == state.champion:
         _write(registry, change)
         with ignoring(ALREADY_EXISTS):
-            claim = client.create_experiment(_claim_name(registry, state.last), tags={"change": change.id})
+            claim = client.create_experiment(
+                _claim_name(registry, state.last), tags={"change": change.id}
+            )
             try:
                 _finish(registry, state, change)
             except MlflowException as error:
-                if error.error_code == DENIED:  # removing an alias takes more rights than setting one
+                if (
+                    error.error_code == DENIED
+                ):  # removing an alias takes more rights than setting one
                     _write(registry, replace(state.last, number=change.number, id=change.id))
                 raise
             return client.delete_experiment(claim)  # hides it in the UI, and its name stays taken
         with ignoring(DOES_NOT_EXIST):
             client.delete_registered_model_tag(registry.name, _key(change))
-    raise ChampionChanged(f"the champion of {registry.name} was changed by someone else meanwhile; try again")
+    raise ChampionChanged(
+        f"the champion of {registry.name} was changed by someone else meanwhile; try again"
+    )
 
 
 def _finish(registry: Registry, state: State, change: Change) -> None:
@@ -141,9 +167,15 @@ def _read(registry: Registry) -> State:
         return State(None, Change())
     changes = [Change.parse(value) for key, value in model.tags.items() if key.startswith(_TAG)]
     champion = int(model.aliases[CHAMPION]) if CHAMPION in model.aliases else None
-    last = max((change for change in changes if change.finished), key=lambda change: change.number, default=None)
+    last = max(
+        (change for change in changes if change.finished),
+        key=lambda change: change.number,
+        default=None,
+    )
     last = last or _last_in_layout_1(registry, model.creation_timestamp, champion)
-    return State(champion, last, tuple(change for change in changes if change.number == last.number + 1))
+    return State(
+        champion, last, tuple(change for change in changes if change.number == last.number + 1)
+    )
 
 
 def _last_in_layout_1(registry: Registry, created_ms: int, champion: int | None) -> Change:
@@ -153,7 +185,9 @@ def _last_in_layout_1(registry: Registry, created_ms: int, champion: int | None)
     )
     for claim in claims:
         change = Change.parse(claim.tags["change"])
-        if (claim.creation_time or 0) >= created_ms and ("finished" in claim.tags or change.after == champion):
+        if (claim.creation_time or 0) >= created_ms and (
+            "finished" in claim.tags or change.after == champion
+        ):
             return replace(change, id=str(created_ms))
     return Change(id=str(created_ms))
 

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from roadrank.places import home
+from roadrank.system.places import home
 
 DEFAULT_NAME = "roadrank"
 CHAMPION, CHALLENGER = "champion", "challenger"
@@ -27,7 +27,9 @@ def uri() -> str:
 
 
 def sqlite_url(database: Path) -> str:
-    from sqlalchemy import URL  # it escapes what this version of SQLAlchemy would read as part of a URL
+    from sqlalchemy import (
+        URL,  # it escapes what this version of SQLAlchemy would read as part of a URL
+    )
 
     return URL.create("sqlite", database=database.as_posix()).render_as_string()
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from roadrank.errors import UserError
-from roadrank.places import SHIPPED_MODEL, recorded_file
 from roadrank.registry import location
 from roadrank.registry.location import CHAMPION, DEFAULT_NAME
+from roadrank.system.places import SHIPPED_MODEL, recorded_file
 
 if TYPE_CHECKING:
     from roadrank.registry.versions import Registry, Version
@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 SHIPPED = "shipped"
 PRETRAINED = "pretrained"
-FORMS = "an ONNX path, shipped, a version number, an alias, models:/NAME@ALIAS or models:/NAME/VERSION"
+FORMS = (
+    "an ONNX path, shipped, a version number, an alias, models:/NAME@ALIAS or models:/NAME/VERSION"
+)
 _BUNDLED = {SHIPPED: SHIPPED_MODEL, PRETRAINED: SHIPPED_MODEL.with_name("pretrained.onnx")}
 
 
@@ -74,12 +76,19 @@ def resolve_or_start(ref: str | Path | None, model_name: str) -> Source:
     try:
         return resolve(ref, model_name)
     except UnknownName as error:
-        log.warning("Starting a new model name, as %s. The shipped model stands in until it has a champion", error)
+        log.warning(
+            "Starting a new model name, as %s. The shipped model stands in until it has a champion",
+            error,
+        )
         return resolve(SHIPPED)
 
 
-def version_of(ref: str | Path, model_name: str = DEFAULT_NAME, read_only: bool = False) -> "tuple[Registry, Version]":
-    from roadrank.registry.versions import Registry  # MLflow is slow to import, and a file does not need it
+def version_of(
+    ref: str | Path, model_name: str = DEFAULT_NAME, read_only: bool = False
+) -> "tuple[Registry, Version]":
+    from roadrank.registry.versions import (
+        Registry,  # MLflow is slow to import, and a file does not need it
+    )
 
     if isinstance(parsed := parse(ref, model_name), Path):
         raise UserError(f"{ref} is a file and not a registered version; see `roadrank models list`")
@@ -101,7 +110,9 @@ def _incumbent(name: str) -> Source:
         others = registry.other_names()
     if known:
         return resolve(SHIPPED)
-    raise UnknownName(f"no model is named {name!r}" + (f"; there are {', '.join(others)}" if others else ""))
+    raise UnknownName(
+        f"no model is named {name!r}" + (f"; there are {', '.join(others)}" if others else "")
+    )
 
 
 def _source(registry: "Registry", version: "Version") -> Source:

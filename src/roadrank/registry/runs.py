@@ -25,7 +25,7 @@ from roadrank.registry.connection import (
 )
 
 if TYPE_CHECKING:
-    from roadrank.roads.testset import TestSet
+    from roadrank.results.testset import TestSet
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,15 @@ class Run:
         shared = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
         # On a server with logins, an experiment takes runs only from its maker and those whom they allow.
         with contextlib.suppress(Denied), registry_errors():
-            return cls(client, client.create_run(experiment_id(client, shared), tags=tags, run_name=name).info.run_id)
-        own = experiment_id(client, f"{shared}/{os.environ.get('MLFLOW_TRACKING_USERNAME') or getpass.getuser()}")
+            return cls(
+                client,
+                client.create_run(
+                    experiment_id(client, shared), tags=tags, run_name=name
+                ).info.run_id,
+            )
+        own = experiment_id(
+            client, f"{shared}/{os.environ.get('MLFLOW_TRACKING_USERNAME') or getpass.getuser()}"
+        )
         return cls(client, client.create_run(own, tags=tags, run_name=name).info.run_id)
 
     @classmethod
@@ -62,7 +69,9 @@ class Run:
 
     @registry_errors()
     def set_status(self, status: str) -> None:
-        (self.client.update_run if status == "RUNNING" else self.client.set_terminated)(self.id, status)
+        (self.client.update_run if status == "RUNNING" else self.client.set_terminated)(
+            self.id, status
+        )
 
     @registry_errors()
     def params(self) -> dict[str, str]:
@@ -74,22 +83,38 @@ class Run:
         places = {PurePath(source) for source in set(results.source) if source}
         while len(places) > 1 and places != (parents := {place.parent for place in places}):
             places = parents
-        name = "+".join(sorted(place.name for place in places if place.name))[:200] or results.origin
-        profile = json.dumps({"results": len(results), "failures": int(results.failed.sum()), "origin": results.origin})
+        name = (
+            "+".join(sorted(place.name for place in places if place.name))[:200] or results.origin
+        )
+        profile = json.dumps(
+            {
+                "results": len(results),
+                "failures": int(results.failed.sum()),
+                "origin": results.origin,
+            }
+        )
         source = json.dumps({"uri": f"data/{results.fingerprint}.parquet"})
         data = Dataset(name, results.fingerprint, "local", source, profile=profile)
-        self.client.log_inputs(self.id, [DatasetInput(data, [InputTag("mlflow.data.context", context)])])
+        self.client.log_inputs(
+            self.id, [DatasetInput(data, [InputTag("mlflow.data.context", context)])]
+        )
         self.set_tags({"data": results.fingerprint, "origin": results.origin})
 
     @registry_errors()
     def log_final_metrics(self, metrics: Mapping[str, float]) -> None:
         """After every step of the same metrics, since MLflow shows the latest."""
-        steps = [metric.step for key in metrics for metric in self.client.get_metric_history(self.id, key)]
+        steps = [
+            metric.step
+            for key in metrics
+            for metric in self.client.get_metric_history(self.id, key)
+        ]
         self.log_metrics({max(steps, default=-1) + 1: metrics})
 
     @registry_errors()
     def log_params(self, params: Mapping[str, object]) -> None:
-        self.client.log_batch(self.id, params=[Param(key, str(value)[:6000]) for key, value in params.items()])
+        self.client.log_batch(
+            self.id, params=[Param(key, str(value)[:6000]) for key, value in params.items()]
+        )
 
     @registry_errors()
     def set_tags(self, tags: Mapping[str, str]) -> None:
@@ -98,8 +123,14 @@ class Run:
     @registry_errors()
     def log_metrics(self, by_step: Mapping[int, Mapping[str, float]]) -> None:
         now_ms = int(time.time() * 1000)
-        values = [(key, value, step) for step, metrics in by_step.items() for key, value in metrics.items()]
-        self.client.log_batch(self.id, [Metric(key, v, now_ms, step) for key, v, step in values if math.isfinite(v)])
+        values = [
+            (key, value, step)
+            for step, metrics in by_step.items()
+            for key, value in metrics.items()
+        ]
+        self.client.log_batch(
+            self.id, [Metric(key, v, now_ms, step) for key, v, step in values if math.isfinite(v)]
+        )
 
     @registry_errors()
     def log_yaml(self, name: str, content: dict[str, Any]) -> None:

@@ -14,15 +14,32 @@ from mlflow.exceptions import MlflowException
 
 from roadrank.arrays import Floats
 from roadrank.errors import UserError
-from roadrank.places import check_name
 from roadrank.registry import location
-from roadrank.registry.connection import ALREADY_EXISTS, DOES_NOT_EXIST, Denied, connect, ignoring, registry_errors
+from roadrank.registry.connection import (
+    ALREADY_EXISTS,
+    DOES_NOT_EXIST,
+    Denied,
+    connect,
+    ignoring,
+    registry_errors,
+)
 from roadrank.registry.description import describe
 from roadrank.registry.location import CHALLENGER, DEFAULT_NAME
+from roadrank.system.places import check_name
 
 MODEL_FILE = "model/model.onnx"
 _OUT_OF_FOLD = "out-of-fold.json"
-_TAGGED = ("experiment", "recipe", "network", "seed", "data", "results", "origin", "split_by", "commit")
+_TAGGED = (
+    "experiment",
+    "recipe",
+    "network",
+    "seed",
+    "data",
+    "results",
+    "origin",
+    "split_by",
+    "commit",
+)
 _DECISION = "decision."
 
 
@@ -50,11 +67,17 @@ class Version:
     @property
     def decisions(self) -> list[dict[str, Any]]:
         """What the gate and rollbacks have recorded on this version, oldest first."""
-        return [json.loads(value) for key, value in sorted(self.tags.items()) if key.startswith(_DECISION)]
+        return [
+            json.loads(value)
+            for key, value in sorted(self.tags.items())
+            if key.startswith(_DECISION)
+        ]
 
 
 class Registry:
-    def __init__(self, name: str = DEFAULT_NAME, create: bool = False, read_only: bool = False) -> None:
+    def __init__(
+        self, name: str = DEFAULT_NAME, create: bool = False, read_only: bool = False
+    ) -> None:
         self.name = check_name(name)
         self.client = connect(create, read_only)
 
@@ -87,7 +110,11 @@ class Registry:
 
     @registry_errors()
     def other_names(self) -> list[str]:
-        return [model.name for model in self.client.search_registered_models() if model.name != self.name]
+        return [
+            model.name
+            for model in self.client.search_registered_models()
+            if model.name != self.name
+        ]
 
     @registry_errors()
     def set_alias(self, alias: str, number: int | None) -> None:
@@ -106,7 +133,9 @@ class Registry:
         """A version by its number or its alias."""
         number = which if isinstance(which, int) else self.aliases().get(which)
         if number is None or (version := self.find(number)) is None:
-            raise UserError(f"{self.name} has no version or alias '{which}'; see `roadrank models list`")
+            raise UserError(
+                f"{self.name} has no version or alias '{which}'; see `roadrank models list`"
+            )
         return version
 
     @registry_errors()
@@ -114,16 +143,23 @@ class Registry:
         found: list[ModelVersion] = []
         token = None
         while True:
-            page = self.client.search_model_versions(f"name = '{self.name}'", max_results=1000, page_token=token)
+            page = self.client.search_model_versions(
+                f"name = '{self.name}'", max_results=1000, page_token=token
+            )
             found += page
             if not (token := page.token):
                 return sorted(map(_version, found), key=lambda version: version.number)
 
     @registry_errors()
-    def register(self, run_id: str, model: bytes, lineage: dict[str, Any], metrics: dict[str, float]) -> Version:
+    def register(
+        self, run_id: str, model: bytes, lineage: dict[str, Any], metrics: dict[str, float]
+    ) -> Version:
         """Makes the run's model, already logged at MODEL_FILE, the next version and the challenger."""
         config = lineage["config"]
-        facts = lineage | {"network": config["model"]["_target_"].rpartition(".")[2], "seed": config["seed"]}
+        facts = lineage | {
+            "network": config["model"]["_target_"].rpartition(".")[2],
+            "seed": config["seed"],
+        }
         tags = {key: str(facts[key]) for key in _TAGGED if facts.get(key) is not None} | {
             "metrics": json.dumps(metrics)
         }
@@ -131,7 +167,11 @@ class Registry:
             self.client.create_registered_model(self.name)
         source = f"{self.client.get_run(run_id).info.artifact_uri}/{Path(MODEL_FILE).parent}"
         tags["sha256"] = hashlib.sha256(model).hexdigest()
-        version = _version(self.client.create_model_version(self.name, source, run_id, tags, None, describe(tags, [])))
+        version = _version(
+            self.client.create_model_version(
+                self.name, source, run_id, tags, None, describe(tags, [])
+            )
+        )
         self.set_alias(CHALLENGER, version.number)
         return version
 
@@ -139,7 +179,9 @@ class Registry:
         model = self._artifact(version, MODEL_FILE)
         digest = hashlib.sha256(model).hexdigest()
         if version.tags.get("sha256", digest) != digest:
-            raise UserError(f"the file of {version.ref} is corrupt: it is not the one that was registered")
+            raise UserError(
+                f"the file of {version.ref} is corrupt: it is not the one that was registered"
+            )
         return model
 
     def out_of_fold_logit(self, version: Version) -> Floats:
@@ -153,10 +195,14 @@ class Registry:
             return local.read_bytes()
         try:
             with tempfile.TemporaryDirectory() as folder:
-                return Path(self.client.download_artifacts(version.run_id, path, folder)).read_bytes()
+                return Path(
+                    self.client.download_artifacts(version.run_id, path, folder)
+                ).read_bytes()
         except (MlflowException, OSError) as error:
             with registry_errors():
-                raise MlflowException(f"{path} of {version.ref} cannot be fetched: {error}") from error
+                raise MlflowException(
+                    f"{path} of {version.ref} cannot be fetched: {error}"
+                ) from error
 
     @registry_errors()
     def record(self, number: int, decision: dict[str, Any], key: str | None = None) -> str:
@@ -166,10 +212,14 @@ class Registry:
         value = json.dumps({"time": time.isoformat(timespec="seconds")} | decision)
         self.client.set_model_version_tag(self.name, str(number), key, value)
         version = self.get(number)
-        self.client.update_model_version(self.name, str(number), describe(version.tags, version.decisions))
+        self.client.update_model_version(
+            self.name, str(number), describe(version.tags, version.decisions)
+        )
         return key
 
 
 def _version(stored: ModelVersion) -> Version:
     created = datetime.fromtimestamp(stored.creation_timestamp / 1000, UTC)
-    return Version(stored.name, int(stored.version), stored.run_id or "", created, dict(stored.tags))
+    return Version(
+        stored.name, int(stored.version), stored.run_id or "", created, dict(stored.tags)
+    )

@@ -13,9 +13,7 @@ ROAD_WIDTH_M = 10.0  # in the simulators: two lanes
 MIN_LENGTH_M = 2.0
 MAX_LENGTH_M = 100_000.0
 MAX_POINTS = 200_000
-UNUSABLE = (
-    f"a road needs 2 to {MAX_POINTS:,} finite points and a length of {MIN_LENGTH_M:g} m to {MAX_LENGTH_M / 1000:g} km"
-)
+UNUSABLE = f"a road needs 2 to {MAX_POINTS:,} finite points and a length of {MIN_LENGTH_M:g} m to {MAX_LENGTH_M / 1000:g} km"
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,9 @@ class Roads:
     @classmethod
     def of(cls, roads: Sequence[Points]) -> "Roads":
         counts = np.fromiter(map(len, roads), np.int64, len(roads))
-        return cls(np.concatenate(roads) if len(roads) else np.zeros(0, complex), offsets_of(counts))
+        return cls(
+            np.concatenate(roads) if len(roads) else np.zeros(0, complex), offsets_of(counts)
+        )
 
     @classmethod
     def from_xy(cls, roads: Sequence[ArrayLike]) -> "Roads":
@@ -43,7 +43,10 @@ class Roads:
     def join(cls, parts: Sequence["Roads"]) -> "Roads":
         if len(parts) < 2:
             return parts[0] if parts else cls.of([])
-        return cls(np.concatenate([p.points for p in parts]), offsets_of(np.concatenate([p.counts for p in parts])))
+        return cls(
+            np.concatenate([p.points for p in parts]),
+            offsets_of(np.concatenate([p.counts for p in parts])),
+        )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -86,7 +89,9 @@ class Trace:
         return np.interp(distance_m, self.distance_m, self.points)
 
     def roads(self) -> Roads:
-        return Roads(self.points, np.append(self.distance_m.searchsorted(self.start_m), len(self.points)))
+        return Roads(
+            self.points, np.append(self.distance_m.searchsorted(self.start_m), len(self.points))
+        )
 
 
 def trace(roads: Roads, check: bool = True) -> Trace:
@@ -97,7 +102,9 @@ def trace(roads: Roads, check: bool = True) -> Trace:
         np.abs(points[1:] - points[:-1], out=hops_m[1:-1])
         hops_m[offsets] = 0
         length_m = np.add.reduceat(hops_m, offsets[:-1])
-    usable = (length_m >= MIN_LENGTH_M) & (length_m <= MAX_LENGTH_M) & (roads.counts <= MAX_POINTS) | (not check)
+    usable = (length_m >= MIN_LENGTH_M) & (length_m <= MAX_LENGTH_M) & (
+        roads.counts <= MAX_POINTS
+    ) | (not check)
     if not usable.all():
         # One NaN or huge hop on the shared axis would spoil every road after it.
         kept = np.append(usable.repeat(roads.counts), True)

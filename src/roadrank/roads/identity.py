@@ -28,7 +28,9 @@ def signatures_along(traced: Trace) -> Floats:
     # Measured through the marks, because rounding adds a zigzag that lengthens the road itself.
     signatures[:, 3] = np.abs(marks[:, 1:] - marks[:, :-1]).sum(1)
     thirds = marks[:, 4::4] - marks[:, :-4:4]
-    signatures[:, 4:] = (thirds[:, 1:] * thirds[:, :-1].conj()).imag * (2 / traced.length_m[:, None])
+    signatures[:, 4:] = (thirds[:, 1:] * thirds[:, :-1].conj()).imag * (
+        2 / traced.length_m[:, None]
+    )
     return signatures
 
 
@@ -51,9 +53,13 @@ class RoadIndex:
         starts_entry = np.ones(len(order), bool)
         starts_entry[1:] = (cells[order[1:]] != cells[order[:-1]]).any(1)
         starts = np.flatnonzero(starts_entry)
-        self._low, self._high = (edge.reduceat(exact[order], starts) for edge in (np.minimum, np.maximum))
+        self._low, self._high = (
+            edge.reduceat(exact[order], starts) for edge in (np.minimum, np.maximum)
+        )
         self._keys = cells[order[starts], 0] * _STRIDE + cells[order[starts], 1]
-        self.entry_of: Ints = np.empty(len(order), np.int64)  # for each signature given, its entry in the index
+        self.entry_of: Ints = np.empty(
+            len(order), np.int64
+        )  # for each signature given, its entry in the index
         self.entry_of[order] = starts_entry.cumsum() - 1
 
     def __len__(self) -> int:
@@ -69,7 +75,9 @@ class RoadIndex:
 
     def means(self, signatures: Floats, values: Floats) -> Floats:
         """Of one value for each signature of the index, over those that are the same road. NaN where none is."""
-        counts, sums = self.totals(signatures, np.array([np.bincount(self.entry_of, v) for v in (None, values)]))
+        counts, sums = self.totals(
+            signatures, np.array([np.bincount(self.entry_of, v) for v in (None, values)])
+        )
         return sums / np.where(counts > 0, counts, np.nan)
 
     def contains(self, signatures: Floats) -> Bools:
@@ -88,7 +96,9 @@ class RoadIndex:
 
         centres = (self._low + self._high) / 2
         reach_m = TOLERANCE_M + (self._high - self._low).max(initial=0)
-        left, right = pairs = KDTree(centres).query_pairs(reach_m, p=np.inf, output_type="ndarray").T
+        left, right = pairs = (
+            KDTree(centres).query_pairs(reach_m, p=np.inf, output_type="ndarray").T
+        )
         return pairs[:, self._touch(self._low[left], self._high[left], right)]
 
     def _matches(self, asked: Floats) -> Iterator[tuple[Ints, Ints]]:
@@ -99,13 +109,17 @@ class RoadIndex:
         counts = self._keys.searchsorted(keys + 1, "right") - starts
         if counts.any():
             portion = counts.cumsum() // _PAIRS_AT_ONCE
-            for part in np.split(np.arange(len(keys)), np.flatnonzero(portion[1:] != portion[:-1]) + 1):
+            for part in np.split(
+                np.arange(len(keys)), np.flatnonzero(portion[1:] != portion[:-1]) + 1
+            ):
                 rows, entries = part.repeat(counts[part]) // 3, ranges(starts[part], counts[part])
                 same = self._touch(own := asked[rows], own, entries)
                 yield rows[same], entries[same]
 
     def _touch(self, low: Floats, high: Floats, entries: Ints) -> Bools:
-        return np.asarray((np.maximum(low - self._high[entries], self._low[entries] - high) <= TOLERANCE_M).all(1))
+        return np.asarray(
+            (np.maximum(low - self._high[entries], self._low[entries] - high) <= TOLERANCE_M).all(1)
+        )
 
 
 def road_numbers(signatures: Floats) -> Ints:

@@ -7,8 +7,8 @@ import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.errors import UserError
+from roadrank.results.testset import GROUPINGS, TestSet
 from roadrank.roads.identity import road_numbers
-from roadrank.roads.testset import GROUPINGS, TestSet
 
 # These are constants, not settings: moving one would turn stored models' training roads into test roads.
 _VALIDATION_FROM, _TEST_FROM = 0.65, 0.80
@@ -25,7 +25,11 @@ class Splits:
 
 def split(results: TestSet, by: str = "geometry") -> Splits:
     place = _places(results, by)
-    return Splits(place < _VALIDATION_FROM, (place >= _VALIDATION_FROM) & (place < _TEST_FROM), place >= _TEST_FROM)
+    return Splits(
+        place < _VALIDATION_FROM,
+        (place >= _VALIDATION_FROM) & (place < _TEST_FROM),
+        place >= _TEST_FROM,
+    )
 
 
 def groups(results: TestSet, by: str) -> Ints:
@@ -37,7 +41,9 @@ def folds(results: TestSet, count: int, seed: int, by: str = "geometry") -> Ints
     """A fold number for each test, the same throughout a group."""
     group = groups(results, by)
     if group.max() + 1 < count:
-        raise UserError(f"{count} folds need as many distinct values of {by}, and there are {group.max() + 1}")
+        raise UserError(
+            f"{count} folds need as many distinct values of {by}, and there are {group.max() + 1}"
+        )
     return np.random.default_rng(seed).permutation(group.max() + 1)[group] % count
 
 

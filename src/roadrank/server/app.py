@@ -58,9 +58,17 @@ def serve(follower: Follower, settings: Settings, ready: Callable[[str], None]) 
         uvloop.run(until_signalled())
 
 
-async def run(follower: Follower, settings: Settings, ready: Callable[[str], None], stop: asyncio.Event) -> None:
-    service, checker = Service(follower.ranker, settings.name, settings.limits), health.aio.HealthServicer()
-    options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", settings.limits.message_bytes)]
+async def run(
+    follower: Follower, settings: Settings, ready: Callable[[str], None], stop: asyncio.Event
+) -> None:
+    service, checker = (
+        Service(follower.ranker, settings.name, settings.limits),
+        health.aio.HealthServicer(),
+    )
+    options = [
+        ("grpc.so_reuseport", 0),
+        ("grpc.max_receive_message_length", settings.limits.message_bytes),
+    ]
     server = grpc.aio.server(handlers=[service.handler()], options=options)
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     _add_reflection(server)
@@ -69,7 +77,10 @@ async def run(follower: Follower, settings: Settings, ready: Callable[[str], Non
         from roadrank.server.monitoring import publish
 
         service.history_figures = settings.history_figures
-        log.info("Metrics at http://%s/metrics", publish(service, follower, settings.host, settings.metrics_port))
+        log.info(
+            "Metrics at http://%s/metrics",
+            publish(service, follower, settings.host, settings.metrics_port),
+        )
     await checker.set(messages.SERVICE, health_pb2.HealthCheckResponse.SERVING)
     await server.start()
     log.info("Serving %s on %s", follower.ranker.title, address)
@@ -101,7 +112,9 @@ def _add_reflection(server: grpc.aio.Server) -> None:
     pool.Add(messages.FILE)
     for module in (health_pb2, reflection_pb2):
         pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
-    reflection.enable_server_reflection([messages.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server, pool)
+    reflection.enable_server_reflection(
+        [messages.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server, pool
+    )
 
 
 def _listen(server: grpc.aio.Server, settings: Settings) -> str:
@@ -112,15 +125,21 @@ def _listen(server: grpc.aio.Server, settings: Settings) -> str:
         raise UserError("TLS needs both --tls-certificate and --tls-key")
     try:
         # gRPC reports every failure alike, and only in its own log, so a plain socket finds the cause first.
-        socket.create_server((bare, settings.port), family=socket.AF_INET6 if ":" in bare else socket.AF_INET).close()
+        socket.create_server(
+            (bare, settings.port), family=socket.AF_INET6 if ":" in bare else socket.AF_INET
+        ).close()
         if settings.tls_certificate is None or settings.tls_key is None:
             return f"{host}:{server.add_insecure_port(address)}"
         import ssl
 
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_certificate, settings.tls_key, "")
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
+            settings.tls_certificate, settings.tls_key, ""
+        )
         pair = (settings.tls_key.read_bytes(), settings.tls_certificate.read_bytes())
         return f"{host}:{server.add_secure_port(address, grpc.ssl_server_credentials([pair]))}"
     except (OSError, RuntimeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        with_tls = f" with {settings.tls_certificate} and {settings.tls_key}" if settings.tls_key else ""
+        with_tls = (
+            f" with {settings.tls_certificate} and {settings.tls_key}" if settings.tls_key else ""
+        )
         raise UserError(f"cannot listen on {address}{with_tls}: {cause}") from error

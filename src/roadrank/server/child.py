@@ -13,7 +13,7 @@ from pathlib import Path
 
 from roadrank.errors import UserError
 from roadrank.ranking.model import Model
-from roadrank.roads.set_ups import SetUp
+from roadrank.results.conditions import SetUp
 
 
 @contextmanager
@@ -22,8 +22,18 @@ def serving(model: Model, objective: str = "balanced") -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         path.write_bytes(model.onnx_bytes)
-        command = [sys.executable, "-P", "-m", __name__, str(path), objective, json.dumps(model.driver.set_up)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            __name__,
+            str(path),
+            objective,
+            json.dumps(model.head.set_up),
+        ]
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as child:
             assert child.stdout is not None
             if not (address := child.stdout.readline().strip()):
                 raise UserError(f"the server for {model.label} did not start")

@@ -13,7 +13,9 @@ class Connection:
     socket: int
 
     def is_open(self) -> bool:
-        return any(socket.socket_id == self.socket for socket in _sockets(self.server, self.socket, 1))
+        return any(
+            socket.socket_id == self.socket for socket in _sockets(self.server, self.socket, 1)
+        )
 
 
 class _Call:
@@ -37,6 +39,8 @@ def connection_of(peer: str) -> Connection | None:
 
 def _sockets(server: int, start: int, count: int) -> Sequence[Any]:
     with suppress(LookupError):  # that server has stopped
-        request = GetServerSocketsRequest(server_id=server, start_socket_id=start, max_results=count)
+        request = GetServerSocketsRequest(
+            server_id=server, start_socket_id=start, max_results=count
+        )
         return ChannelzServicer.GetServerSockets(request, _Call()).socket_ref
     return []

@@ -10,9 +10,17 @@ from roadrank.errors import UserError
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.registry import location
-from roadrank.registry.refs import SHIPPED, Registered, Source, UnknownName, parse, resolve, resolve_or_start
-from roadrank.roads.set_ups import UNKNOWN, SetUp
-from roadrank.roads.testset import TestSet
+from roadrank.registry.refs import (
+    SHIPPED,
+    Registered,
+    Source,
+    UnknownName,
+    parse,
+    resolve,
+    resolve_or_start,
+)
+from roadrank.results.conditions import UNKNOWN, SetUp
+from roadrank.results.testset import TestSet
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +29,20 @@ POLL_S = 1.0
 
 class Follower:
     def __init__(
-        self, ref: str | None, model_name: str, objective: str, history: TestSet | None = None, set_up: SetUp = UNKNOWN
+        self,
+        ref: str | None,
+        model_name: str,
+        objective: str,
+        history: TestSet | None = None,
+        set_up: SetUp = UNKNOWN,
     ) -> None:
         """Loads the first model. Unlike later on, any trouble here is an error."""
-        self._ref, self._model_name, self._objective, self._set_up = ref, model_name, objective, set_up
+        self._ref, self._model_name, self._objective, self._set_up = (
+            ref,
+            model_name,
+            objective,
+            set_up,
+        )
         self._history = history.results() if history else None
         self._had_registry = location.exists()
         # A pooled connection would go on reading a SQLite file that has been replaced.
@@ -51,7 +69,9 @@ class Follower:
                 log.info("The registry is in order again; still serving %s", serving)
             self.trouble = None
         except Exception as error:  # whatever the registry does, the current model goes on serving
-            trouble = re.sub(r" at 0x\w+", "", str(error))  # an object's address differs from poll to poll
+            trouble = re.sub(
+                r" at 0x\w+", "", str(error)
+            )  # an object's address differs from poll to poll
             if trouble != self.trouble:
                 log.warning("Still serving %s, because %s", serving, trouble)
             self.trouble = trouble
@@ -74,5 +94,7 @@ class Follower:
             raise UserError(f"the registry at {location.uri()} is gone")
 
     def _prepare(self, source: Source) -> Ranker:
-        ranker = Ranker.of(Model.load(source)).with_objective(self._objective).with_set_up(*self._set_up)
+        ranker = (
+            Ranker.of(Model.load(source)).with_objective(self._objective).with_set_up(*self._set_up)
+        )
         return ranker.with_history(self._history) if self._history else ranker

@@ -49,13 +49,19 @@ class Histories:
     def __len__(self) -> int:
         return len(self._by_client)
 
-    async def replace(self, client: Client, base: Ranker, chunks: list[Roads], scores: Scores, failed: Bools) -> Ranker:
-        fitting = asyncio.get_running_loop().run_in_executor(self._workers, base.fitted, scores, failed)
+    async def replace(
+        self, client: Client, base: Ranker, chunks: list[Roads], scores: Scores, failed: Bools
+    ) -> Ranker:
+        fitting = asyncio.get_running_loop().run_in_executor(
+            self._workers, base.fitted, scores, failed
+        )
         ranker = await fitting
         self._drop(client)
         connection = None if client.by_key else connection_of(client.name)
         if client.by_key or connection:
-            history = _History(chunks, failed, connection, base.model, fitting, sum(map(size_bytes, chunks)))
+            history = _History(
+                chunks, failed, connection, base.model, fitting, sum(map(size_bytes, chunks))
+            )
             self._by_client[client] = history
             self.size_bytes += history.size_bytes
             self._make_room()
@@ -70,9 +76,15 @@ class Histories:
         self._by_client.move_to_end(client)
         if history.model is not base.model:
             history.model = base.model
-            history.ranker = asyncio.get_running_loop().run_in_executor(self._workers, _fit_again, base, history)
+            history.ranker = asyncio.get_running_loop().run_in_executor(
+                self._workers, _fit_again, base, history
+            )
         # Shielded, since the client's other calls may be waiting for the same fit.
-        return history.ranker.result() if history.ranker.done() else await asyncio.shield(history.ranker)
+        return (
+            history.ranker.result()
+            if history.ranker.done()
+            else await asyncio.shield(history.ranker)
+        )
 
     def forget_closed(self) -> None:
         for client, history in list(self._by_client.items()):
@@ -81,13 +93,19 @@ class Histories:
 
     def _make_room(self) -> None:
         def full() -> bool:
-            return self.size_bytes > self._limits.history_bytes or len(self) > self._limits.clients_with_history
+            return (
+                self.size_bytes > self._limits.history_bytes
+                or len(self) > self._limits.clients_with_history
+            )
 
         if full():
             self.forget_closed()
         while full():
             idlest = next(iter(self._by_client))
-            log.warning("Forgot the history of %.80r, the client idle for longest, to stay within limits", idlest.name)
+            log.warning(
+                "Forgot the history of %.80r, the client idle for longest, to stay within limits",
+                idlest.name,
+            )
             self._drop(idlest)
 
     def _drop(self, client: Client) -> None:
@@ -97,5 +115,6 @@ class Histories:
 
 def _fit_again(base: Ranker, history: _History) -> Ranker:
     return base.fitted(
-        Scores.join([base.model.score(roads, identify=True) for roads in history.chunks]), history.failed
+        Scores.join([base.model.score(roads, identify=True) for roads in history.chunks]),
+        history.failed,
     )

@@ -21,6 +21,8 @@ class Limits:
 class Refusal(Exception):
     """Ends a call with a status."""
 
-    def __init__(self, message: str, code: grpc.StatusCode = grpc.StatusCode.RESOURCE_EXHAUSTED) -> None:
+    def __init__(
+        self, message: str, code: grpc.StatusCode = grpc.StatusCode.RESOURCE_EXHAUSTED
+    ) -> None:
         super().__init__(message)
         self.code = code

@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, start_http_server
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    start_http_server,
+)
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -20,12 +26,22 @@ class _State(Collector):
         model.add_metric([self._service.ranker.model.label], 1)
         yield model
         stale = self._follower.trouble is not None
-        yield GaugeMetricFamily("roadrank_model_stale", "1 while the champion cannot be read or loaded", stale)
-        yield GaugeMetricFamily("roadrank_open_streams", "Calls in flight", self._service.open_streams.total())
-        yield GaugeMetricFamily("roadrank_histories", "Clients with a history", len(self._service.histories))
-        yield GaugeMetricFamily("roadrank_history_bytes", "Their memory", self._service.histories.size_bytes)
+        yield GaugeMetricFamily(
+            "roadrank_model_stale", "1 while the champion cannot be read or loaded", stale
+        )
+        yield GaugeMetricFamily(
+            "roadrank_open_streams", "Calls in flight", self._service.open_streams.total()
+        )
+        yield GaugeMetricFamily(
+            "roadrank_histories", "Clients with a history", len(self._service.histories)
+        )
+        yield GaugeMetricFamily(
+            "roadrank_history_bytes", "Their memory", self._service.histories.size_bytes
+        )
         for name, value in self._service.last_history.items():
-            yield GaugeMetricFamily(f"roadrank_initialize_{name}", "Of the results last sent to Initialize", value)
+            yield GaugeMetricFamily(
+                f"roadrank_initialize_{name}", "Of the results last sent to Initialize", value
+            )
 
 
 def publish(service: Service, follower: Follower, host: str, port: int) -> str:
@@ -33,7 +49,9 @@ def publish(service: Service, follower: Follower, host: str, port: int) -> str:
     registry = CollectorRegistry()
     registry.register(_State(service, follower))
     ProcessCollector(registry=registry)
-    calls = Counter("roadrank_calls", "Streaming calls that have ended", ["call", "status"], registry=registry)
+    calls = Counter(
+        "roadrank_calls", "Streaming calls that have ended", ["call", "status"], registry=registry
+    )
     seconds = Histogram("roadrank_call_seconds", "How long they took", ["call"], registry=registry)
 
     def observe(call: str, status: str, took_s: float) -> None:

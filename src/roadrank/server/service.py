@@ -51,8 +51,12 @@ class Service:
         prioritize, select = self._answering(attrgetter("ids")), self._answering(Ranking.selected)
         calls: dict[str, Any] = {
             "Name": grpc.unary_unary_rpc_method_handler(self._give_name),
-            "Initialize": grpc.stream_unary_rpc_method_handler(self._guarded("Initialize", self._initialize)),
-            "Prioritize": grpc.stream_stream_rpc_method_handler(self._guarded("Prioritize", prioritize)),
+            "Initialize": grpc.stream_unary_rpc_method_handler(
+                self._guarded("Initialize", self._initialize)
+            ),
+            "Prioritize": grpc.stream_stream_rpc_method_handler(
+                self._guarded("Prioritize", prioritize)
+            ),
             "Select": grpc.stream_stream_rpc_method_handler(self._guarded("Select", select)),
         }
         return grpc.method_handlers_generic_handler(messages.SERVICE, calls)
@@ -70,7 +74,11 @@ class Service:
         def score(chunk: list[bytes]) -> tuple[Roads, Scores, list[bool]]:
             oracles = [decode_oracle(message) for message in chunk]
             roads = Roads.of([road for road, _ in oracles])
-            return roads, base.model.score(roads, identify=True), [outcome for _, outcome in oracles]
+            return (
+                roads,
+                base.model.score(roads, identify=True),
+                [outcome for _, outcome in oracles],
+            )
 
         def take(scored: tuple[Roads, Scores, list[bool]]) -> None:
             chunks.append(scored[0])
@@ -78,7 +86,9 @@ class Service:
             failed.extend(scored[2])
             self._arriving_history_bytes += size_bytes(scored[0])
             if self._arriving_history_bytes > self.limits.history_bytes:
-                raise Refusal(f"the histories now being sent pass the limit of {self.limits.history_bytes:,} bytes")
+                raise Refusal(
+                    f"the histories now being sent pass the limit of {self.limits.history_bytes:,} bytes"
+                )
 
         try:
             await work_through(context, watch, self.limits, self._workers, score, take)
@@ -113,7 +123,9 @@ class Service:
         predictions: list[Floats] = []
 
         def predict(test_ids: list[str], traced: Trace) -> tuple[list[str], Floats]:
-            return test_ids, ranker.predict(ranker.model.score_trace(traced, ranker.adaptation.knows_roads))
+            return test_ids, ranker.predict(
+                ranker.model.score_trace(traced, ranker.adaptation.knows_roads)
+            )
 
         def predict_if_quick(chunk: list[bytes]) -> tuple[list[str], Floats] | None:
             test_ids, traced = _traced(chunk)
@@ -122,17 +134,32 @@ class Service:
         def take(predicted: tuple[list[str], Floats]) -> None:
             for test_id in predicted[0]:
                 if test_id in ids:
-                    raise Refusal(f"the id {test_id[:200]!r} stands for more than one test", _INVALID)
+                    raise Refusal(
+                        f"the id {test_id[:200]!r} stands for more than one test", _INVALID
+                    )
                 if len(test_id.encode()) > self.limits.id_bytes:
-                    raise Refusal(f"the id {test_id[:40]!r}... is longer than {self.limits.id_bytes:,} bytes", _INVALID)
+                    raise Refusal(
+                        f"the id {test_id[:40]!r}... is longer than {self.limits.id_bytes:,} bytes",
+                        _INVALID,
+                    )
                 ids[test_id] = None
             predictions.append(predicted[1])
 
         await work_through(
-            context, watch, self.limits, self._workers, lambda chunk: predict(*_traced(chunk)), take, predict_if_quick
+            context,
+            watch,
+            self.limits,
+            self._workers,
+            lambda chunk: predict(*_traced(chunk)),
+            take,
+            predict_if_quick,
         )
         suite = list(ids), np.concatenate(predictions, axis=1)
-        ranking = ranker.order(*suite) if len(ids) < 5000 else await asyncio.to_thread(ranker.order, *suite)
+        ranking = (
+            ranker.order(*suite)
+            if len(ids) < 5000
+            else await asyncio.to_thread(ranker.order, *suite)
+        )
         if unusable := np.isnan(ranking.risk).sum():
             warn_of_unusable(ranking.ids[-unusable:])
         return ranking
@@ -141,7 +168,11 @@ class Service:
         """The call within the limits on open streams and idle time, with its refusals as statuses."""
 
         async def guarded(_requests: Any, context: Any) -> bytes | None:
-            peer, start_s, watch = context.peer(), time.perf_counter(), IdleWatch(self.limits.idle_s)
+            peer, start_s, watch = (
+                context.peer(),
+                time.perf_counter(),
+                IdleWatch(self.limits.idle_s),
+            )
             code, detail = grpc.StatusCode.CANCELLED, ""
             self.open_streams[peer] += 1
             try:
@@ -155,7 +186,10 @@ class Service:
             except DecodeError:
                 code, detail = _INVALID, f"a message is not what {name} takes"
             except TimeoutError:
-                code, detail = grpc.StatusCode.DEADLINE_EXCEEDED, f"the stream was idle for {self.limits.idle_s:g} s"
+                code, detail = (
+                    grpc.StatusCode.DEADLINE_EXCEEDED,
+                    f"the stream was idle for {self.limits.idle_s:g} s",
+                )
             finally:
                 self.open_streams[peer] -= 1
                 if not self.open_streams[peer]:
@@ -171,9 +205,13 @@ class Service:
 
     def _admit(self, peer: str) -> None:
         if self.open_streams[peer] > self.limits.open_streams_per_connection:
-            raise Refusal(f"a connection may have at most {self.limits.open_streams_per_connection} open streams")
+            raise Refusal(
+                f"a connection may have at most {self.limits.open_streams_per_connection} open streams"
+            )
         if self.open_streams.total() > self.limits.open_streams:
-            raise Refusal(f"the server has {self.limits.open_streams} open streams already; try again")
+            raise Refusal(
+                f"the server has {self.limits.open_streams} open streams already; try again"
+            )
 
 
 def _traced(chunk: list[bytes]) -> tuple[list[str], Trace]:
@@ -190,4 +228,6 @@ def _client(context: Any) -> Client:
 
 def _describe(context: Any, ranker: Ranker) -> None:
     label = ranker.model.label.encode("unicode_escape").decode()  # metadata is printable ASCII
-    context.set_trailing_metadata(((messages.MODEL_KEY, label), (messages.HISTORY_KEY, str(ranker.adaptation.size))))
+    context.set_trailing_metadata(
+        ((messages.MODEL_KEY, label), (messages.HISTORY_KEY, str(ranker.adaptation.size)))
+    )

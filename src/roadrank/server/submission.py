@@ -6,10 +6,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from roadrank import plugins
 from roadrank.errors import UserError
-from roadrank.places import BUNDLE, PACKAGE
 from roadrank.ranking.model import Model
+from roadrank.system import plugins
+from roadrank.system.places import BUNDLE, PACKAGE
 
 _LEFT_OUT = ("comparing.py", "flavor", "networks", "project", "training", "tuning", "workflow.py")
 _README = """# {name}
@@ -23,7 +23,9 @@ A test prioritizer for the SDC testing competition, made with roadrank. Its mode
 
 def write_submission(model: Model, name: str, folder: Path) -> None:
     if not re.fullmatch(r"\w[\w .+-]{0,63}", name):
-        raise UserError(f"{name!r} cannot name a tool: use up to 64 letters, digits, spaces and '_.+-'")
+        raise UserError(
+            f"{name!r} cannot name a tool: use up to 64 letters, digits, spaces and '_.+-'"
+        )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder")
     if module := plugins.module_file(model.card.features["_target_"]):
@@ -32,7 +34,11 @@ def write_submission(model: Model, name: str, folder: Path) -> None:
     shutil.copytree(PACKAGE, folder / "src" / "roadrank", ignore=unwanted)
     for part in ("models", "serving"):
         (folder / part).mkdir()
-    stem = model.label.removeprefix("models:/") if model.label.startswith("models:/") else Path(model.label).stem
+    stem = (
+        model.label.removeprefix("models:/")
+        if model.label.startswith("models:/")
+        else Path(model.label).stem
+    )
     model_file = "models/" + re.sub(r"[^A-Za-z0-9.-]", "-", stem) + ".onnx"
     (folder / model_file).write_bytes(model.onnx_bytes)
     if module:
@@ -56,4 +62,6 @@ def _check_imports(module: Path) -> None:
     for name in names:
         known = name.partition(".")[0] in {*sys.stdlib_module_names, "numpy", "scipy", "roadrank"}
         if not known or name.startswith(tuple(f"roadrank.{part}" for part in _LEFT_OUT)):
-            raise UserError(f"{module} imports {name}, which the tool will not have; features may use NumPy and SciPy")
+            raise UserError(
+                f"{module} imports {name}, which the tool will not have; features may use NumPy and SciPy"
+            )

@@ -74,14 +74,18 @@ REFERENCE = np.zeros(len(PARAMETERS))
 def values(drivers: Floats) -> Floats:
     """[parameters, drivers], in their own units."""
     reference, spread, lowest = np.array(list(PARAMETERS.values())).T
-    return np.ascontiguousarray(np.maximum(reference + spread * np.atleast_2d(drivers), lowest).T, np.float32)
+    return np.ascontiguousarray(
+        np.maximum(reference + spread * np.atleast_2d(drivers), lowest).T, np.float32
+    )
 
 
 def having(base: Floats = REFERENCE, **parameters: float) -> Floats:
     """That driver, but for these values."""
     driver = base.copy()
     for name, value in parameters.items():
-        driver[list(PARAMETERS).index(name)] = (value - PARAMETERS[name].reference) / PARAMETERS[name].spread
+        driver[list(PARAMETERS).index(name)] = (value - PARAMETERS[name].reference) / PARAMETERS[
+            name
+        ].spread
     return driver
 
 

@@ -30,7 +30,9 @@ class Runs:
     offset_m: Floats  # from the middle of the lane, positive to the left
     speed_m_s: Floats
     time_s: Floats
-    beyond_m: Floats  # how far the car is past the oracle's limit; it has failed where this is positive
+    beyond_m: (
+        Floats  # how far the car is past the oracle's limit; it has failed where this is positive
+    )
 
     @property
     def failed(self) -> Bools:
@@ -59,16 +61,33 @@ class Course:
     @classmethod
     def of(cls, roads: Roads, width_m: float = ROAD_WIDTH_M, risk_factor: float = 1.5) -> "Course":
         traced = trace(roads)
-        along_m = np.clip(np.arange(traced.length_m.max() // 1 + 50), 1, traced.length_m[:, None] - 1)
+        along_m = np.clip(
+            np.arange(traced.length_m.max() // 1 + 50), 1, traced.length_m[:, None] - 1
+        )
         along_m += traced.start_m[:, None]
         chords = np.subtract(traced.at(along_m + 1), traced.at(along_m - 1))
         heading = np.unwrap(np.angle(chords)).astype(np.float32)
         direction = np.exp(1j * heading)
         line, planned_curvature = planned_line(traced, along_m, width_m, min(risk_factor, 1))
-        line_m = (((line - traced.at(along_m)) * direction.conj()).imag + width_m / 4).astype(np.float32)
-        smoothed = (gaussian_filter1d(table, 1.5) for table in (np.gradient(heading, axis=1), line_m))
-        geometry = traced.length_m.astype(np.float32), direction.cumsum(1) - direction / 2, direction, heading
-        return cls(-width_m / 4, *geometry, next(smoothed), next(smoothed), planned_curvature.astype(np.float32))
+        line_m = (((line - traced.at(along_m)) * direction.conj()).imag + width_m / 4).astype(
+            np.float32
+        )
+        smoothed = (
+            gaussian_filter1d(table, 1.5) for table in (np.gradient(heading, axis=1), line_m)
+        )
+        geometry = (
+            traced.length_m.astype(np.float32),
+            direction.cumsum(1) - direction / 2,
+            direction,
+            heading,
+        )
+        return cls(
+            -width_m / 4,
+            *geometry,
+            next(smoothed),
+            next(smoothed),
+            planned_curvature.astype(np.float32),
+        )
 
     def drive(self, drivers: Floats) -> Runs:
         """Runs each road once, with one driver for all or one for each."""
@@ -94,8 +113,14 @@ def _plan(course: Course, p: SimpleNamespace) -> Floats:
     finished = np.arange(len(bend))[:, None] >= course.length_m
     squared = np.minimum(np.where(finished, p.finish_speed_m_s**2, p.top_speed_m_s**2), 1 / bend)
     for metre in range(len(bend) - 2, -1, -1):
-        spare = np.maximum(1 - p.braking_given_up_in_bends * (squared[metre + 1] * bend[metre]) ** 2, 0)
-        np.minimum(squared[metre], squared[metre + 1] + 2 * p.planned_braking_m_s2 * np.sqrt(spare), out=squared[metre])
+        spare = np.maximum(
+            1 - p.braking_given_up_in_bends * (squared[metre + 1] * bend[metre]) ** 2, 0
+        )
+        np.minimum(
+            squared[metre],
+            squared[metre + 1] + 2 * p.planned_braking_m_s2 * np.sqrt(spare),
+            out=squared[metre],
+        )
     return np.ascontiguousarray(np.sqrt(squared).T)
 
 
@@ -106,19 +131,35 @@ def _drive(course: Course, parameters: Floats) -> Floats:
     record = np.full((3, count, int(course.length_m.max() / CELL_M) + 4), np.nan, np.float32)
     rows = np.outer([metres, record.shape[2]], np.arange(count))
     state = np.zeros((11, count), np.float32)
-    state[:5] = np.broadcast_arrays(course.length_m - _FINISH_M, _START_M, lane_m, course.heading[:, 3], 30)
+    state[:5] = np.broadcast_arrays(
+        course.length_m - _FINISH_M, _START_M, lane_m, course.heading[:, 3], 30
+    )
     tick = 0
     while state.shape[1]:
         p, (row, record_row) = _named(parameters), rows
         # Views, updated in place.
-        finish_m, along_m, across_m, yaw, lacking, speed, slide, yaw_rate, thrust, steering, slip = state
+        (
+            finish_m,
+            along_m,
+            across_m,
+            yaw,
+            lacking,
+            speed,
+            slide,
+            yaw_rate,
+            thrust,
+            steering,
+            slip,
+        ) = state
         going = np.ones(len(speed), bool)
         for _ in range(12):
             tick += 1
             here, past_m = _place(along_m, row, metres)
             curvature, facing = course.curvature.take(here), np.cos(yaw) + 1j * np.sin(yaw)
             askew = yaw - course.heading.take(here) - curvature * past_m
-            nose = course.position.take(here) + course.direction.take(here) * (past_m + 1j * across_m)
+            nose = course.position.take(here) + course.direction.take(here) * (
+                past_m + 1j * across_m
+            )
             nose += p.nose_m * facing
 
             # It steers for a point on its line. Along the road's middle, that is further on the inside of a bend.
@@ -126,27 +167,49 @@ def _drive(course: Course, parameters: Floats) -> Floats:
             ahead_m = p.nose_m + np.maximum(p.look_ahead_m, p.look_ahead_s * speed) / stretch
             ahead, past_m = _place(along_m + ahead_m, row, metres)
             line_m = lane_m + p.line_m + p.line_gain * _between(course.line_m, ahead, past_m)
-            sight = course.position.take(ahead) + course.direction.take(ahead) * (past_m + 1j * line_m) - nose
+            sight = (
+                course.position.take(ahead)
+                + course.direction.take(ahead) * (past_m + 1j * line_m)
+                - nose
+            )
             bearing = (sight * facing.conj()).imag / (np.abs(sight) + 0.01)
-            wanted = bearing * (p.steering_gain + p.steering_gain_per_m_s * speed) - p.yaw_damping_s * yaw_rate
-            steering += (wanted.clip(-p.steering_lock, p.steering_lock) - steering) * (_TICK_S / p.steering_lag_s)
+            wanted = (
+                bearing * (p.steering_gain + p.steering_gain_per_m_s * speed)
+                - p.yaw_damping_s * yaw_rate
+            )
+            steering += (wanted.clip(-p.steering_lock, p.steering_lock) - steering) * (
+                _TICK_S / p.steering_lag_s
+            )
 
             # It brakes at once, speeds up again only slowly, and lets go of both pedals when it runs wide.
             wanted = np.maximum(
-                _between(plan, *_place(along_m + p.foresight_m + p.foresight_s * speed, row, metres)), 3
+                _between(
+                    plan, *_place(along_m + p.foresight_m + p.foresight_s * speed, row, metres)
+                ),
+                3,
             )
             short = wanted - speed
-            np.minimum(short, lacking + (short - lacking) * p.throttle_recovery_per_s * _TICK_S, out=lacking)
+            np.minimum(
+                short,
+                lacking + (short - lacking) * p.throttle_recovery_per_s * _TICK_S,
+                out=lacking,
+            )
             line_m = lane_m + p.line_m + p.line_gain * course.line_m.take(here + 2)
-            wide_m = np.maximum((line_m - across_m - p.nose_m * np.sin(askew)) * np.sign(bearing), 0)
-            alarm = np.minimum(p.throttle_cut_when_wide * wide_m * speed**2 * np.minimum(4 * bearing**2, 1), 1)
+            wide_m = np.maximum(
+                (line_m - across_m - p.nose_m * np.sin(askew)) * np.sign(bearing), 0
+            )
+            alarm = np.minimum(
+                p.throttle_cut_when_wide * wide_m * speed**2 * np.minimum(4 * bearing**2, 1), 1
+            )
             throttle = (lacking * p.throttle_gain).clip(0, 1) * (1 - alarm)
             throttle /= 1 + p.throttle_cut_when_sliding * np.abs(slide) * speed
             brake = ((p.brakes_from_m_s - lacking) * p.brake_gain).clip(0, 1)
             brake *= np.maximum(1 - p.brake_release_when_wide * alarm**2, 0)
             brake /= 1 + p.brake_release_when_sliding * np.abs(slip)
             pace = np.maximum(speed, 7)  # below this, slip angles would make the steps unstable
-            pedals = throttle * np.minimum(p.thrust_m_s2, p.power_w_kg / pace) - brake * p.braking_m_s2
+            pedals = (
+                throttle * np.minimum(p.thrust_m_s2, p.power_w_kg / pace) - brake * p.braking_m_s2
+            )
             thrust += (pedals - thrust) * (_TICK_S / p.pedal_lag_s)
 
             slip[:] = steering * speed - slide - _AXLE_M * yaw_rate
@@ -170,7 +233,9 @@ def _drive(course: Course, parameters: Floats) -> Floats:
             sine, cosine = np.sin(askew), np.cos(askew)
             across_m += _TICK_S * (speed * sine + slide * cosine)
             forward = (speed * cosine - slide * sine) / (1 - (curvature * across_m).clip(-0.7, 0.7))
-            along_m += _TICK_S * forward.clip(1, CELL_M / _TICK_S - 1) * going  # even a spinning car gets to the end
+            along_m += (
+                _TICK_S * forward.clip(1, CELL_M / _TICK_S - 1) * going
+            )  # even a spinning car gets to the end
 
             cells = (record_row + (along_m / CELL_M).astype(np.int64))[going]
             record[0].put(cells, (across_m - lane_m)[going])

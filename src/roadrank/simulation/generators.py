@@ -10,7 +10,12 @@ from roadrank.roads import spline
 POINTS = 197
 _MAX_CURVATURE = 0.07  # 1/m; the simulators reject sharper roads
 _MAP_EDGE_M = 95.0  # from the middle of Ambiegen's map to where a road's verge would leave it
-_STRAIGHT_SHARES = (0.7, 0.9, 0.35, 0.12)  # of Ambiegen's first moves, and then of the rest: its search likes a run-up
+_STRAIGHT_SHARES = (
+    0.7,
+    0.9,
+    0.35,
+    0.12,
+)  # of Ambiegen's first moves, and then of the rest: its search likes a run-up
 # A search keeps the hardest roads. So a road's sharpest bend must pass a curvature that is drawn from this range.
 _SEARCHED = {"ambiegen": (0.058, 0.066), "frenetic": (0.03, 0.062)}
 
@@ -19,7 +24,9 @@ def frenetic(rng: np.random.Generator) -> Points:
     """Control points 10 m apart, whose curvature wanders by bounded steps."""
     curvatures = [rng.uniform(-0.05, 0.05)]
     for _ in range(rng.integers(13, 24)):
-        curvatures.append(rng.uniform(max(curvatures[-1] - 0.05, -0.07), min(curvatures[-1] + 0.05, 0.07)))
+        curvatures.append(
+            rng.uniform(max(curvatures[-1] - 0.05, -0.07), min(curvatures[-1] + 0.05, 0.07))
+        )
     return _chained(np.array(10.0), np.convolve(curvatures, (9, 1), "valid"))
 
 
@@ -31,7 +38,11 @@ def ambiegen(rng: np.random.Generator) -> Points:
         side = np.where(keeps_side < 0.6, 1, -1).cumprod()
         turn = np.radians(10 + 5 * np.floor(16 * angle)) * side * ~straight
         control = _chained(np.where(straight, 5 + 25 * straight_m, 20 * np.abs(turn)), turn)
-        control = control[np.logical_and.accumulate(np.maximum(abs(control.real), abs(control.imag)) < _MAP_EDGE_M)]
+        control = control[
+            np.logical_and.accumulate(
+                np.maximum(abs(control.real), abs(control.imag)) < _MAP_EDGE_M
+            )
+        ]
         if np.abs(np.diff(control)).sum() > rng.uniform(60, 220):
             return control
 
@@ -40,7 +51,9 @@ def long(rng: np.random.Generator) -> Points:
     """Several hundred metres of gentle bends, on which the car reaches its top speed."""
     count = rng.integers(8, 22)
     length_m, sharpest = rng.uniform(20, 45, count), rng.uniform(0.008, 0.04)
-    return _chained(length_m, length_m * rng.uniform(-sharpest, sharpest, count) * (rng.random(count) < 0.75))
+    return _chained(
+        length_m, length_m * rng.uniform(-sharpest, sharpest, count) * (rng.random(count) < 0.75)
+    )
 
 
 def town(rng: np.random.Generator) -> Points:
@@ -75,7 +88,10 @@ def generate(generator: str, rng: np.random.Generator) -> Points:
     while True:
         road = spline.through(GENERATORS[generator](rng), POINTS)
         chords = np.diff(road)
-        curvature, spacing_m = np.angle(chords[1:] / chords[:-1]) / np.abs(chords[1:]), float(np.abs(chords).mean())
+        curvature, spacing_m = (
+            np.angle(chords[1:] / chords[:-1]) / np.abs(chords[1:]),
+            float(np.abs(chords).mean()),
+        )
         least = rng.uniform(*_SEARCHED.get(generator, (0, 0)))
         if least < np.abs(curvature).max() <= _MAX_CURVATURE and not _crosses(road, spacing_m):
             return road * np.exp(2j * np.pi * rng.random()) + complex(*rng.uniform(50, 150, 2))

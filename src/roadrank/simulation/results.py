@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from roadrank.results.testset import Result, TestSet
 from roadrank.roads.geometry import Roads
-from roadrank.roads.testset import Record, TestSet
 from roadrank.simulation.drivers import having
 from roadrank.simulation.driving import RUNS_AT_ONCE, drive
 from roadrank.simulation.generators import generate
@@ -29,15 +29,25 @@ def simulate(count: int, seed: int = 0) -> TestSet:
     road_rng, driver_rng = np.random.default_rng(seed).spawn(2)
     generators = [_GENERATORS[number % 2] for number in range(count)]
     roads = [generate(generator, road_rng) for generator in generators]
-    drivers, outcomes = DRIVER + _VARIATION * driver_rng.normal(size=(count, len(DRIVER))), list[tuple[bool, float]]()
+    drivers, outcomes = (
+        DRIVER + _VARIATION * driver_rng.normal(size=(count, len(DRIVER))),
+        list[tuple[bool, float]](),
+    )
     for start in range(0, count, RUNS_AT_ONCE):
-        runs = drive(Roads.of(roads[start : start + RUNS_AT_ONCE]), drivers[start : start + RUNS_AT_ONCE])
+        runs = drive(
+            Roads.of(roads[start : start + RUNS_AT_ONCE]), drivers[start : start + RUNS_AT_ONCE]
+        )
         outcomes += zip(runs.failed.tolist(), runs.duration_s.tolist(), strict=True)
     results = zip(generators, roads, outcomes, strict=True)
     return TestSet.of(
         [
-            Record(
-                f"simulated-{seed}-{n}", road, failed, round(_START_UP_S + driven_s, 2), f"simulated-{generator}", True
+            Result(
+                f"simulated-{seed}-{n}",
+                road,
+                failed,
+                round(_START_UP_S + driven_s, 2),
+                f"simulated-{generator}",
+                True,
             )
             for n, (generator, road, (failed, driven_s)) in enumerate(results)
         ]

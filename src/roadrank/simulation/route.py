@@ -27,7 +27,9 @@ class _Nodes:
         return np.equal(self.road[1:], self.road[:-1])
 
 
-def planned_line(traced: Trace, along_m: Floats, width_m: float, freedom: float) -> tuple[Points, Floats]:
+def planned_line(
+    traced: Trace, along_m: Floats, width_m: float, freedom: float
+) -> tuple[Points, Floats]:
     """The line and the curvature for which the speed is planned, at these places on the trace's axis.
 
     `freedom`, from 0 to 1, is the share of its room in the lane that the driver takes to straighten bends.
@@ -35,14 +37,19 @@ def planned_line(traced: Trace, along_m: Floats, width_m: float, freedom: float)
     nodes = _in_lane(_graph(traced, 0.8 * width_m), width_m / 4)
     room_m = freedom * (width_m / 4 - _CAR_ROOM_M)
     nodes = _relaxed(_split(_relaxed(nodes, room_m), _LONGEST_SIDE_M), room_m)
-    return np.interp(along_m, nodes.along_m, nodes.position), np.interp(along_m, nodes.along_m, _curvature(nodes))
+    return np.interp(along_m, nodes.along_m, nodes.position), np.interp(
+        along_m, nodes.along_m, _curvature(nodes)
+    )
 
 
 def _graph(traced: Trace, side_m: float) -> _Nodes:
     """BeamNG merges the nodes that are nearer than half the road's width, which leaves them some 0.8 widths apart."""
     sides = np.maximum(np.round(traced.length_m / side_m), 1).astype(np.int64)
     road = np.arange(len(sides)).repeat(sides + 1)
-    along_m = traced.start_m[road] + ranges(np.zeros_like(sides), sides + 1) * (traced.length_m / sides)[road]
+    along_m = (
+        traced.start_m[road]
+        + ranges(np.zeros_like(sides), sides + 1) * (traced.length_m / sides)[road]
+    )
     return _Nodes(centre := traced.at(along_m), centre, along_m, road)
 
 
@@ -60,10 +67,17 @@ def _in_lane(nodes: _Nodes, lane_m: float) -> _Nodes:
 
 
 def _split(nodes: _Nodes, longest_m: float) -> _Nodes:
-    halvings = np.ceil(np.log2(np.maximum(np.abs(np.diff(nodes.centre)) * nodes.has_side / longest_m, 1)))
+    halvings = np.ceil(
+        np.log2(np.maximum(np.abs(np.diff(nodes.centre)) * nodes.has_side / longest_m, 1))
+    )
     counts = np.append(2**halvings, 1).astype(np.int64)
-    places = np.arange(len(counts)).repeat(counts) + ranges(np.zeros_like(counts), counts) / counts.repeat(counts)
-    between = (np.interp(places, np.arange(len(counts)), v) for v in (nodes.centre, nodes.position, nodes.along_m))
+    places = np.arange(len(counts)).repeat(counts) + ranges(
+        np.zeros_like(counts), counts
+    ) / counts.repeat(counts)
+    between = (
+        np.interp(places, np.arange(len(counts)), v)
+        for v in (nodes.centre, nodes.position, nodes.along_m)
+    )
     return _Nodes(*between, nodes.road.repeat(counts))  # type: ignore[arg-type,call-arg]
 
 
@@ -87,8 +101,15 @@ def _curvature(nodes: _Nodes) -> Floats:
     bounds, own = offsets_of(np.bincount(nodes.road)), np.arange(len(nodes.road))
     first, last = bounds[nodes.road], bounds[nodes.road + 1] - 1
     before, after = (
-        [nodes.position[(own + sign * reach).clip(first, last)] - nodes.position for reach in (1, 2)]
+        [
+            nodes.position[(own + sign * reach).clip(first, last)] - nodes.position
+            for reach in (1, 2)
+        ]
         for sign in (-1, 1)
     )
-    circles = [2 * np.abs((a * b.conj()).imag) / (np.abs(a * b * (a - b)) + 1e-9) for a in before for b in after]
+    circles = [
+        2 * np.abs((a * b.conj()).imag) / (np.abs(a * b * (a - b)) + 1e-9)
+        for a in before
+        for b in after
+    ]
     return np.min(circles, 0)

@@ -49,30 +49,43 @@ def generated_roads(count: int) -> Roads:
     return Roads.of(sorted(roads, key=lambda road: np.abs(np.diff(road)).sum()))
 
 
-def step_targets(roads: Roads, counts: Ints, step_m: float, rng: np.random.Generator) -> StepTargets:
+def step_targets(
+    roads: Roads, counts: Ints, step_m: float, rng: np.random.Generator
+) -> StepTargets:
     """For roads of `counts` steps, back to back."""
     blocks = zip(
-        roads.blocks(RUNS_AT_ONCE), np.split(counts, range(RUNS_AT_ONCE, len(counts), RUNS_AT_ONCE)), strict=True
+        roads.blocks(RUNS_AT_ONCE),
+        np.split(counts, range(RUNS_AT_ONCE, len(counts), RUNS_AT_ONCE)),
+        strict=True,
     )
     parts = [_of_block(block, own, step_m, rng) for block, own in blocks]
     return StepTargets(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _of_block(roads: Roads, counts: Ints, step_m: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _of_block(
+    roads: Roads, counts: Ints, step_m: float, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     courses = {False: Course.of(roads), True: Course.of(roads, width_m=8, risk_factor=0.7)}
     road, step = np.arange(len(roads)).repeat(counts), ranges(np.zeros_like(counts), counts)
     cell = ((step + 0.5) * step_m / CELL_M).astype(np.int64)
     survival = np.zeros((len(cell), len(_CENTRES)), np.float32)
     for column, (centre, narrow) in enumerate(_CENTRES):
         for _ in range(_RUNS):
-            beyond_m = courses[narrow].drive(centre + _SPREAD * rng.normal(size=(len(roads), len(centre)))).beyond_m
+            beyond_m = (
+                courses[narrow]
+                .drive(centre + _SPREAD * rng.normal(size=(len(roads), len(centre))))
+                .beyond_m
+            )
             worst_m = np.maximum.accumulate(np.nan_to_num(beyond_m, nan=-9), 1)
             survival[:, column] += 1 / (1 + np.exp(worst_m[road, cell] / _BLUR_M)) / _RUNS
     survival[:, 0] = _with_short_cuts(survival[:, 0], roads, road, (step + 0.5) * step_m)
     traces = []
     for number, (driver, narrow) in enumerate(_PANEL):
         runs = courses[narrow].drive(driver)
-        traces += [runs.offset_m[road, cell], *([speed_trace(runs.speed_m_s[road, cell])] if number < 2 else [])]
+        traces += [
+            runs.offset_m[road, cell],
+            *([speed_trace(runs.speed_m_s[road, cell])] if number < 2 else []),
+        ]
     return survival, np.stack(traces, 1)
 
 
@@ -80,9 +93,13 @@ def _with_short_cuts(survival: Floats, roads: Roads, road: Ints, along_m: Floats
     """BeamNG's map joins a road that comes back to its start. The run passes at once if it ends there, else fails."""
     traced = trace(roads)
     start = traced.at(traced.start_m)
-    touches = (np.abs(traced.at(traced.start_m[road] + along_m) - start[road]) < ROAD_WIDTH_M) & (along_m > 45)
+    touches = (np.abs(traced.at(traced.start_m[road] + along_m) - start[road]) < ROAD_WIDTH_M) & (
+        along_m > 45
+    )
     first_touch_m = np.full(len(roads), np.inf)
     np.minimum.at(first_touch_m, road[touches], along_m[touches])
     ends_there = np.abs(traced.at(traced.end_m) - start) < 0.8 * ROAD_WIDTH_M
     astray = along_m >= first_touch_m[road]
-    return np.where(ends_there[road], 1, np.where(astray, 0.1 * survival, survival)).astype(np.float32)
+    return np.where(ends_there[road], 1, np.where(astray, 0.1 * survival, survival)).astype(
+        np.float32
+    )

@@ -15,17 +15,31 @@ Metrics = dict[str, float]
 
 def enabled(group: Values | None) -> Values:
     """Without the entries that are null, or whose `only_if` is."""
-    entries = {name: dict(entry) for name, entry in (group or {}).items() if isinstance(entry, dict)}
-    return {name: entry for name, entry in entries.items() if entry.pop("only_if", True) not in (None, False)}
+    entries = {
+        name: dict(entry) for name, entry in (group or {}).items() if isinstance(entry, dict)
+    }
+    return {
+        name: entry
+        for name, entry in entries.items()
+        if entry.pop("only_if", True) not in (None, False)
+    }
 
 
 def callbacks_of(group: Values | None, trainer: TrainerConfig) -> list[Callback]:
-    callbacks = {name: instantiated(entry, f"callbacks.{name}") for name, entry in enabled(group).items()}
+    callbacks = {
+        name: instantiated(entry, f"callbacks.{name}") for name, entry in enabled(group).items()
+    }
     for name, callback in callbacks.items():
-        require(isinstance(callback, Callback), f"callbacks.{name} must be a Lightning Callback, with a _target_")
+        require(
+            isinstance(callback, Callback),
+            f"callbacks.{name} must be a Lightning Callback, with a _target_",
+        )
     for key, kind in (("patience", EarlyStopping), ("average_from_epoch", WeightAveraging)):
         present = any(isinstance(callback, kind) for callback in callbacks.values())
-        require(present or not getattr(trainer, key), f"trainer.{key} needs {kind.__name__} among the callbacks")
+        require(
+            present or not getattr(trainer, key),
+            f"trainer.{key} needs {kind.__name__} among the callbacks",
+        )
     return list(callbacks.values())
 
 
@@ -56,4 +70,7 @@ class EpochReport(Callback):
         self._report = report
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._report(trainer.current_epoch + 1, {name: float(v) for name, v in trainer.callback_metrics.items()})
+        self._report(
+            trainer.current_epoch + 1,
+            {name: float(v) for name, v in trainer.callback_metrics.items()},
+        )

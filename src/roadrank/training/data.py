@@ -16,11 +16,11 @@ from roadrank.arrays import Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.features.base import FeatureSet, feature_set, layout
 from roadrank.networks.base import Network, Outputs, run
-from roadrank.roads import trajectories
+from roadrank.results import trajectories
+from roadrank.results.conditions import heads_of
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads, lengths_m, trace
-from roadrank.roads.set_ups import drivers_of
 from roadrank.roads.splits import Splits, split
-from roadrank.roads.testset import TestSet
 
 _PADDED_STEPS = 200_000  # in one batch
 
@@ -41,8 +41,12 @@ class Examples:
         blocks = [features(trace(block)) for block in roads.blocks()]
         values = np.concatenate([block.values for block in blocks], axis=1, dtype=np.float32)
         if len(values) != features.channels or not np.isfinite(values).all():
-            raise UserError(f"{type(features).__name__} must give {features.channels} channels of finite values")
-        by_step = torch.from_numpy(np.ascontiguousarray(values.T)).to(device)  # which makes a batch quick to gather
+            raise UserError(
+                f"{type(features).__name__} must give {features.channels} channels of finite values"
+            )
+        by_step = torch.from_numpy(np.ascontiguousarray(values.T)).to(
+            device
+        )  # which makes a batch quick to gather
         return cls(by_step.T, np.concatenate([block.counts for block in blocks]))
 
     def step_rows(self, rows: Ints) -> Tensor:
@@ -74,8 +78,16 @@ class Examples:
     def groups(self, rows: Ints, size: int) -> list[Ints]:
         """The rows of each batch. Very long roads get smaller ones, so as not to pad a whole batch to their length."""
         long = self.counts[rows] * size > _PADDED_STEPS
-        parts = [(rows[~long], size), (rows[long], max(_PADDED_STEPS // self.counts[rows].max(initial=1), 1))]
-        return [group for part, most in parts if len(part) for group in np.array_split(part, -(-len(part) // most))]
+        parts = [
+            (rows[~long], size),
+            (rows[long], max(_PADDED_STEPS // self.counts[rows].max(initial=1), 1)),
+        ]
+        return [
+            group
+            for part, most in parts
+            if len(part)
+            for group in np.array_split(part, -(-len(part) // most))
+        ]
 
     @torch.no_grad()
     def outputs(self, network: Network, rows: Ints) -> Iterator[tuple[Ints, Batch, Outputs]]:
@@ -95,7 +107,7 @@ class Dataset:
     def __init__(self, results: TestSet, split_by: str) -> None:
         self.results, self.split_by = results, split_by
         self.splits: Splits = split(results, split_by)
-        self.set_ups, self.driver = drivers_of(results)
+        self.set_ups, self.head = heads_of(results)
         self._driven: dict[float, dict[int, Floats]] = {}
         self._examples: dict[tuple[str, torch.device], Examples] = {}
 
@@ -105,7 +117,11 @@ class Dataset:
         for name in ("train", "validation"):
             failed = dataset.results.failed[getattr(dataset.splits, name)]
             if failed.all() or not failed.any():
-                advice = "add results" if split_by == "geometry" else f"add values of {split_by} or split by geometry"
+                advice = (
+                    "add results"
+                    if split_by == "geometry"
+                    else f"add values of {split_by} or split by geometry"
+                )
                 raise UserError(
                     f"of {len(results):,} results, the {name} split by {split_by} gets {failed.sum()} "
                     f"failures and {(~failed).sum()} passes; training needs both, so {advice}"
@@ -118,7 +134,9 @@ class Dataset:
         if step_m not in self._driven:
             length_m = lengths_m(results.roads)
             self._driven[step_m] = {
-                row: trajectories.along(results.roads[row], own, np.arange(step_m / 2, length_m[row] + step_m, step_m))
+                row: trajectories.along(
+                    results.roads[row], own, np.arange(step_m / 2, length_m[row] + step_m, step_m)
+                )
                 for row, own in enumerate(results.trajectory)
                 if own
             }
@@ -128,8 +146,10 @@ class Dataset:
         key = (json.dumps(features, sort_keys=True), device)
         if key not in self._examples:
             self._examples[key] = Examples.of(self.results.roads, feature_set(features), device)
-            targets = {"failed": self.results.failed.astype(np.float32), "driver": self.driver}
-            self._examples[key].per_road.update({name: torch.from_numpy(v).to(device) for name, v in targets.items()})
+            targets = {"failed": self.results.failed.astype(np.float32), "driver": self.head}
+            self._examples[key].per_road.update(
+                {name: torch.from_numpy(v).to(device) for name, v in targets.items()}
+            )
         return self._examples[key]
 
 
@@ -137,7 +157,13 @@ class EpochSampler(Sampler[Ints]):
     """An epoch's batches follow from the seed and its number alone, so that a resumed run repeats an unbroken one."""
 
     def __init__(self, examples: Examples, rows: Ints, batch_size: int, seed: int) -> None:
-        self._examples, self._rows, self._batch_size, self._seed, self._epoch = examples, rows, batch_size, seed, 0
+        self._examples, self._rows, self._batch_size, self._seed, self._epoch = (
+            examples,
+            rows,
+            batch_size,
+            seed,
+            0,
+        )
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
@@ -167,14 +193,21 @@ class RoadDataModule(lightning.LightningDataModule):
         return self.examples.batch(rows, self.gap_steps)
 
     def train_dataloader(self) -> DataLoader[Any]:
-        return self._loader(self, EpochSampler(self.examples, self.rows, self.batch_size, self.seed))
+        return self._loader(
+            self, EpochSampler(self.examples, self.rows, self.batch_size, self.seed)
+        )
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
         outcomes_only = replace(self.examples, per_step={})
-        batches = [outcomes_only.batch(group, self.gap_steps) for group in self.examples.groups(self.validation, 256)]
+        batches = [
+            outcomes_only.batch(group, self.gap_steps)
+            for group in self.examples.groups(self.validation, 256)
+        ]
         return self._loader(batches) if batches else []
 
     @staticmethod
     def _loader(batches: Any, sampler: EpochSampler | None = None) -> DataLoader[Any]:
         # With a generator of its own, it draws nothing from the one that dropout uses.
-        return DataLoader(batches, None, sampler=sampler, collate_fn=dict, generator=torch.Generator())
+        return DataLoader(
+            batches, None, sampler=sampler, collate_fn=dict, generator=torch.Generator()
+        )

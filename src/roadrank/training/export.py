@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from roadrank.errors import UserError
 from roadrank.features.base import FeatureSet, feature_set, pack
-from roadrank.networks.base import Network, drivers_of, run
+from roadrank.networks.base import Network, head_count, run
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import session_for
 from roadrank.roads.geometry import Roads, trace
@@ -31,7 +31,9 @@ class _Served(nn.Module):
         super().__init__()
         self.network, self.names = network, names
 
-    def forward(self, steps: Tensor, places: Tensor, driver: Tensor | None = None) -> tuple[Tensor, ...]:
+    def forward(
+        self, steps: Tensor, places: Tensor, driver: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         outputs = run(self.network, steps, places, driver)
         return tuple(outputs[name] for name in self.names)
 
@@ -39,9 +41,15 @@ class _Served(nn.Module):
 def export(network: Network, card: Card) -> bytes:
     network, features = copy.deepcopy(network).cpu().eval(), feature_set(card.features)
     example = _inputs(features, network, _EXAMPLE_M)
-    served = _Served(network, [name for name in _SERVED if name in run(network, *example.values())]).eval()
+    served = _Served(
+        network, [name for name in _SERVED if name in run(network, *example.values())]
+    ).eval()
     dynamic = torch.export.Dim.DYNAMIC
-    shapes = ({1: dynamic}, {0: dynamic} if features.fixed_steps else {0: dynamic, 1: dynamic}, None)
+    shapes = (
+        {1: dynamic},
+        {0: dynamic} if features.fixed_steps else {0: dynamic, 1: dynamic},
+        None,
+    )
     try:
         # Unoptimised, the weights keep their names and can start another model. onnxruntime optimises as it loads.
         with contextlib.redirect_stdout(sys.stderr):
@@ -61,7 +69,14 @@ def export(network: Network, card: Card) -> bytes:
     assert program is not None
     proto = program.model_proto
     graph = proto.graph
-    parts: list[Any] = [graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    parts: list[Any] = [
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ]
     for part in parts:
         del part.metadata_props[:]  # stack traces, with the paths of whoever trained it
     model = with_card(proto.SerializeToString(), card)
@@ -88,13 +103,21 @@ def _check_parity(served: _Served, features: FeatureSet, model: bytes) -> None:
         except Exception as error:  # onnxruntime's errors have no common base
             raise UserError(f"{refusal} fails: {str(error).splitlines()[0]}") from error
         for name, got, wanted in zip(served.names, actual, served(**inputs), strict=True):
-            if got.shape != wanted.shape or not np.allclose(got, wanted.numpy(), _TOLERANCE, _TOLERANCE):
+            if got.shape != wanted.shape or not np.allclose(
+                got, wanted.numpy(), _TOLERANCE, _TOLERANCE
+            ):
                 raise UserError(f"{refusal} and torch differ in {name}")
 
 
 def _inputs(features: FeatureSet, network: Network, lengths_m: list[int]) -> dict[str, Tensor]:
-    headings = [np.sin(np.arange(length_m) / (18 + number)) for number, length_m in enumerate(lengths_m)]
+    headings = [
+        np.sin(np.arange(length_m) / (18 + number)) for number, length_m in enumerate(lengths_m)
+    ]
     roads = Roads.of([np.exp(1j * heading).cumsum() for heading in headings])
     steps, places = pack(features(trace(roads)), network.gap_steps)
-    driver = {"driver": torch.tensor([len(lengths_m) % count])} if (count := drivers_of(network)) > 1 else {}
+    driver = (
+        {"driver": torch.tensor([len(lengths_m) % count])}
+        if (count := head_count(network)) > 1
+        else {}
+    )
     return {"steps": torch.from_numpy(steps), "places": torch.from_numpy(places)} | driver

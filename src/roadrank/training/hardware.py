@@ -6,13 +6,15 @@ from functools import cache
 
 import torch
 
-from roadrank import processes
 from roadrank.config.schema import TrainerConfig
 from roadrank.errors import require
+from roadrank.system import processes
 
 log = logging.getLogger(__name__)
 
-_LARGE_WEIGHTS = 50_000  # below this, a step is mostly overhead, which neither threads nor bfloat16 shorten
+_LARGE_WEIGHTS = (
+    50_000  # below this, a step is mostly overhead, which neither threads nor bfloat16 shorten
+)
 
 core_share: int | None = None  # set in a sweep's workers, which divide a machine among them
 
@@ -49,7 +51,9 @@ def _say_why_no_gpu() -> None:
 
 
 def device(settings: TrainerConfig) -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if gpus(settings) else torch.device("cpu")
+    return (
+        torch.device("cuda", torch.cuda.current_device()) if gpus(settings) else torch.device("cpu")
+    )
 
 
 def precision(settings: TrainerConfig, network: torch.nn.Module) -> str | int:

@@ -25,7 +25,9 @@ class Focal:
 
     def __call__(self, logit: Tensor, failed: Tensor) -> Tensor:
         right = logit * (2 * failed - 1)
-        return (torch.exp(self.gamma * functional.logsigmoid(-right)) * functional.softplus(-right)).mean()
+        return (
+            torch.exp(self.gamma * functional.logsigmoid(-right)) * functional.softplus(-right)
+        ).mean()
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,12 @@ class Pairwise:
 
     def __call__(self, logit: Tensor, failed: Tensor) -> Tensor:
         pairs = failed[:, None] * (1 - failed)
-        ranking = (functional.softplus(logit - logit[:, None]) * pairs).sum() / pairs.sum().clamp(min=1)
-        return self.ranking_share * ranking + (1 - self.ranking_share) * CrossEntropy()(logit, failed)
+        ranking = (functional.softplus(logit - logit[:, None]) * pairs).sum() / pairs.sum().clamp(
+            min=1
+        )
+        return self.ranking_share * ranking + (1 - self.ranking_share) * CrossEntropy()(
+            logit, failed
+        )
 
 
 def loss_function(settings: Values) -> Loss:
@@ -45,5 +51,7 @@ def loss_function(settings: Values) -> Loss:
     try:
         loss(torch.zeros(2), torch.ones(2))
     except (TypeError, ValueError, RuntimeError) as error:
-        raise UserError(f"loss: it must take logits and outcomes: {' '.join(str(error).split())}") from error
+        raise UserError(
+            f"loss: it must take logits and outcomes: {' '.join(str(error).split())}"
+        ) from error
     return loss

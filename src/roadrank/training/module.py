@@ -55,40 +55,73 @@ class RiskModule(lightning.LightningModule):
         if "traces" in batch:
             loss = loss + _TRACE_WEIGHT * self.trace_loss(outputs["traces"], batch)
         self._losses.append(loss.detach())
-        if batch_idx + 1 == self.trainer.num_training_batches:  # logging each step takes a tenth of a small one's time
-            self.log("train_loss", torch.stack(self._losses).mean(), on_step=False, on_epoch=True, batch_size=1)
+        if (
+            batch_idx + 1 == self.trainer.num_training_batches
+        ):  # logging each step takes a tenth of a small one's time
+            self.log(
+                "train_loss",
+                torch.stack(self._losses).mean(),
+                on_step=False,
+                on_epoch=True,
+                batch_size=1,
+            )
         return loss
 
     def validation_step(self, batch: Batch) -> None:
-        self._validated.append(torch.stack([self(batch)["logit"].float(), batch["failed"], batch["driver"].float()]))
+        self._validated.append(
+            torch.stack([self(batch)["logit"].float(), batch["failed"], batch["driver"].float()])
+        )
 
     def on_validation_epoch_end(self) -> None:
         logit, failed, driver = torch.cat(self._validated, 1).cpu().numpy()
         self._validated.clear()
         self.log_dict(
-            {"validation_loss": log_loss(failed > 0, logit), "validation_auc": auc(failed > 0, logit, driver)}
+            {
+                "validation_loss": log_loss(failed > 0, logit),
+                "validation_auc": auc(failed > 0, logit, driver),
+            }
         )
 
     def on_train_epoch_start(self) -> None:
         self._losses.clear()
-        torch.manual_seed(self.seed * 100_003 + self.current_epoch)  # for dropout, so that a resumed run repeats
+        torch.manual_seed(
+            self.seed * 100_003 + self.current_epoch
+        )  # for dropout, so that a resumed run repeats
 
     def on_train_epoch_end(self) -> None:
         if not math.isfinite(self.trainer.callback_metrics.get("train_loss", 0)):
-            raise Diverged(f"training diverged in epoch {self.current_epoch + 1}; lower trainer.learning_rate")
+            raise Diverged(
+                f"training diverged in epoch {self.current_epoch + 1}; lower trainer.learning_rate"
+            )
 
     def configure_optimizers(self) -> Any:
-        rate, decay, fused = self.settings.learning_rate, self.settings.weight_decay, self.trainer.scaler is None
+        rate, decay, fused = (
+            self.settings.learning_rate,
+            self.settings.weight_decay,
+            self.trainer.scaler is None,
+        )
         optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=fused)
-        shape, steps = _SCHEDULES[self.settings.schedule], max(self.trainer.estimated_stepping_batches, 1)
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: shape(min(step / steps, 1)))
+        shape, steps = (
+            _SCHEDULES[self.settings.schedule],
+            max(self.trainer.estimated_stepping_batches, 1),
+        )
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: shape(min(step / steps, 1))
+        )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def configure_gradient_clipping(
-        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+        self,
+        optimizer: Any,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
     ) -> None:
         """Lightning's own refuses a fused optimizer under mixed precision, even where no loss is scaled."""
-        clip = torch.nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else torch.nn.utils.clip_grad_norm_
+        clip = (
+            torch.nn.utils.clip_grad_value_
+            if gradient_clip_algorithm == "value"
+            else torch.nn.utils.clip_grad_norm_
+        )
         if gradient_clip_val:
             clip(optimizer.param_groups[0]["params"], gradient_clip_val, foreach=True)
 

@@ -11,7 +11,6 @@ import numpy as np
 import onnx
 import torch
 
-from roadrank import plugins
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.config.composing import Values, checked, compose_config
 from roadrank.config.overrides import key_of
@@ -23,8 +22,9 @@ from roadrank.networks.hazard import TRACES, HazardNetwork
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import Model
 from roadrank.registry.refs import PRETRAINED, resolve
-from roadrank.schemas import validated
-from roadrank.text import split_words
+from roadrank.system import plugins
+from roadrank.system.schemas import validated
+from roadrank.text.escaping import split_words
 from roadrank.training.callbacks import callbacks_of
 from roadrank.training.losses import loss_function
 
@@ -60,28 +60,47 @@ class Recipe:
     @property
     def settings(self) -> Values:
         """Without paths, since a model file that holds them travels."""
-        init = self.init if not self.init or self.init.startswith("models:") else re.split(r"[\\/]", self.init)[-1]
+        init = (
+            self.init
+            if not self.init or self.init.startswith("models:")
+            else re.split(r"[\\/]", self.init)[-1]
+        )
         members = {"members": [member.settings for member in self.members]} if self.members else {}
         return {key: self.values[key] for key in _DECISIVE} | {"init": init} | members
 
     @property
     def weights_digest(self) -> str:
-        arrays = [array.tobytes() for part in (self, *self.members) for array in (part.weights or {}).values()]
+        arrays = [
+            array.tobytes()
+            for part in (self, *self.members)
+            for array in (part.weights or {}).values()
+        ]
         return hashlib.sha256(b"".join(arrays)).hexdigest()[:16]
 
     @property
     def digest(self) -> str:
         """Of the settings, the starting weights and the code."""
-        parts = [self.settings, self.config.data.split_by, self.weights_digest, plugins.code_digest(self.settings)]
+        parts = [
+            self.settings,
+            self.config.data.split_by,
+            self.weights_digest,
+            plugins.code_digest(self.settings),
+        ]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
     def changed(self, **groups: Values) -> "Recipe":
-        return replace(self, values=self.values | {name: self.values[name] | new for name, new in groups.items()})
+        return replace(
+            self,
+            values=self.values | {name: self.values[name] | new for name, new in groups.items()},
+        )
 
     def inherited(self) -> tuple[Floats, Bools, Ints]:
         """The signatures and outcomes that the starting weights have seen, and under which of their drivers."""
         card = self.init_card or Card({}, {}, 0)
-        parts = [(card.seen_signatures, card.seen_failed, card.seen_driver), *(own.inherited() for own in self.members)]
+        parts = [
+            (card.seen_signatures, card.seen_failed, card.seen_head),
+            *(own.inherited() for own in self.members),
+        ]
         signatures, failed, driver = map(np.concatenate, zip(*parts, strict=True))
         return signatures, failed, driver
 
@@ -111,17 +130,26 @@ def recipe_for(overrides: Sequence[str]) -> Recipe:
     recipe = Recipe(compose_config(overrides), chosen.get("experiment", "default"))
     callbacks_of(recipe.config.callbacks, recipe.trainer)
     if recipe.config.model.get("_target_") == ENSEMBLE:
-        shared = [override for override in overrides if not re.match(r"model(\.|$)", key_of(override))]
+        shared = [
+            override for override in overrides if not re.match(r"model(\.|$)", key_of(override))
+        ]
         entries = enumerate(recipe.config.model["members"])
-        return ensemble_of(recipe, [_member(recipe, shared, str(entry), number) for number, entry in entries])
+        return ensemble_of(
+            recipe, [_member(recipe, shared, str(entry), number) for number, entry in entries]
+        )
     recipe = _with_init(recipe)
-    from_scratch = recipe.config.model.get("_target_") == HAZARD and not (recipe.weights or recipe.config.tutor.roads)
+    from_scratch = recipe.config.model.get("_target_") == HAZARD and not (
+        recipe.weights or recipe.config.tutor.roads
+    )
     if from_scratch and "sweep" not in chosen:  # its usual space is that of fine-tuning
         recipe = replace(recipe, values=compose_config([*overrides, "sweep=scratch"]))
     loss_function(recipe.config.loss)
     recipe.network()
     fits = recipe.config.model["_target_"] == HAZARD and "step_m" in recipe.config.features
-    require(fits or not recipe.config.tutor.roads, "pre-training needs model=hazard and features=curvature")
+    require(
+        fits or not recipe.config.tutor.roads,
+        "pre-training needs model=hazard and features=curvature",
+    )
     return recipe
 
 
@@ -129,26 +157,39 @@ def ensemble_of(base: Recipe, members: Sequence[Recipe]) -> Recipe:
     require(bool(members), "an ensemble needs model.members")
     features = members[0].config.features
     for other in (member.config.features for member in members):
-        require(share_weights(other, features), f"members must share their features, unlike {features} and {other}")
+        require(
+            share_weights(other, features),
+            f"members must share their features, unlike {features} and {other}",
+        )
         features = other | features
     members = [member.changed(features=features) for member in members]
     model = {"_target_": ENSEMBLE, "members": [member.config.model for member in members]}
-    return Recipe(base.values | {"features": features, "model": model}, base.experiment, members=tuple(members))
+    return Recipe(
+        base.values | {"features": features, "model": model},
+        base.experiment,
+        members=tuple(members),
+    )
 
 
 def _member(ensemble: Recipe, shared: list[str], entry: str, number: int) -> Recipe:
     if "=" not in entry or entry.endswith(".onnx"):
-        member = _starting_from(ensemble, entry).changed(trainer={"max_epochs": 0}, tutor={"roads": 0})
+        member = _starting_from(ensemble, entry).changed(
+            trainer={"max_epochs": 0}, tutor={"roads": 0}
+        )
         assert member.init_card is not None
         for target in plugins.targets(member.init_card.network):
             plugins.find(target, Network)  # the file names this code, and the user did not
         own = {"features": member.init_card.features, "model": member.init_card.network}
         return replace(member, values=member.values | own)
     overrides = split_words(entry)
-    named = any(key_of(override) == "model" and override != "model=ensemble" for override in overrides)
+    named = any(
+        key_of(override) == "model" and override != "model=ensemble" for override in overrides
+    )
     require(named, f"the member {entry!r} must name one architecture, as in model=lstm")
     # An experiment's `members` belong to the ensemble, and would otherwise land on the member's network.
-    dropped = ["~model.members"] if "members" in compose_config([*shared, *overrides])["model"] else []
+    dropped = (
+        ["~model.members"] if "members" in compose_config([*shared, *overrides])["model"] else []
+    )
     return recipe_for([*shared, f"seed={ensemble.config.seed + number}", *overrides, *dropped])
 
 
@@ -161,11 +202,17 @@ def _with_init(recipe: Recipe) -> Recipe:
     features, network, misfit = started.init_card.features, started.init_card.network, None
     if not share_weights(features, config.features):
         misfit = f"{started.init} takes other features: {features}"
-    elif network | {"dropout": None} != config.model | {"dropout": None}:  # the right shape can mean something else
+    elif network | {"dropout": None} != config.model | {
+        "dropout": None
+    }:  # the right shape can mean something else
         misfit = f"the weights of {started.init} are for another network: {network}"
     require(not misfit or config.init == "auto", str(misfit))
     advice = "That takes more epochs, which experiment=scratch gives; tutor.roads pre-trains this network"
-    return replace(recipe, note=f"Starting from random weights, since {misfit}. {advice}") if misfit else started
+    return (
+        replace(recipe, note=f"Starting from random weights, since {misfit}. {advice}")
+        if misfit
+        else started
+    )
 
 
 def _starting_from(recipe: Recipe, ref: str) -> Recipe:

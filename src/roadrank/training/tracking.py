@@ -24,7 +24,11 @@ class RunLogger(MLFlowLogger):
 
 
 def log_setup(run: Run, values: Values, dataset: Dataset) -> None:
-    run.log_params(flattened({group: value for group, value in values.items() if group not in ("sweep", "gate")}))
+    run.log_params(
+        flattened(
+            {group: value for group, value in values.items() if group not in ("sweep", "gate")}
+        )
+    )
     run.log_data(dataset.results, "training")
     run.log_yaml("config.yaml", without_secrets(values))
 

@@ -19,22 +19,41 @@ from roadrank.training.recipe import Recipe
 
 
 def best_first(study: optuna.Study, options: SweepConfig) -> list[FrozenTrial]:
-    trials = sorted(study.get_trials(states=[TrialState.COMPLETE]), key=lambda trial: -trial.values[0])
+    trials = sorted(
+        study.get_trials(states=[TrialState.COMPLETE]), key=lambda trial: -trial.values[0]
+    )
     if not trials:
-        cause = next((trial.user_attrs["error"] for trial in study.trials if "error" in trial.user_attrs), "pruned")
-        raise UserError(f"no trial of {study.study_name} completed, and the first ended with: {cause}")
+        cause = next(
+            (trial.user_attrs["error"] for trial in study.trials if "error" in trial.user_attrs),
+            "pruned",
+        )
+        raise UserError(
+            f"no trial of {study.study_name} completed, and the first ended with: {cause}"
+        )
     if not options.inference_time:
         return trials
-    close = [trial for trial in trials if trial.values[0] >= trials[0].values[0] - options.auc_tolerance]
+    close = [
+        trial for trial in trials if trial.values[0] >= trials[0].values[0] - options.auc_tolerance
+    ]
     return sorted(close, key=lambda trial: trial.values[1]) + trials[len(close) :]
 
 
-def write_findings(study: optuna.Study, folder: Path, recipe: Recipe, chosen: list[list[str]], run: Run) -> None:
+def write_findings(
+    study: optuna.Study, folder: Path, recipe: Recipe, chosen: list[list[str]], run: Run
+) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        config = {group: value for group, value in recipe.values.items() if group not in ("sweep", "gate")}
-        Path(scratch, "best.yaml").write_text(yaml.safe_dump({"overrides": chosen, "config": config}), encoding="utf-8")
+        config = {
+            group: value for group, value in recipe.values.items() if group not in ("sweep", "gate")
+        }
+        Path(scratch, "best.yaml").write_text(
+            yaml.safe_dump({"overrides": chosen, "config": config}), encoding="utf-8"
+        )
         # Given a target, Optuna explains what makes it low.
-        targets = (lambda t: t.values[0], lambda t: -t.values[0]) if len(study.directions) > 1 else (None, None)
+        targets = (
+            (lambda t: t.values[0], lambda t: -t.values[0])
+            if len(study.directions) > 1
+            else (None, None)
+        )
         drawn: dict[str, Callable[..., object]] = {
             "history": plots.plot_optimization_history,
             "importance": plots.plot_param_importances,

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from roadrank import progress
 from roadrank.arrays import Ints
 from roadrank.errors import UserError
-from roadrank.places import home, replacing
-from roadrank.roads.testset import TestSet
+from roadrank.results.testset import TestSet
+from roadrank.system import progress
+from roadrank.system.places import home, replacing
 from roadrank.training.fitting import Tracking
 from roadrank.training.pipeline import fit_fold, package
 from roadrank.training.pretraining import pretrained
@@ -32,7 +32,9 @@ class Fit:
     rows: Ints
 
     def path(self, results: TestSet) -> Path:
-        key = hashlib.sha256(results.fingerprint.encode() + self.rows.astype("<i8").tobytes()).hexdigest()[:16]
+        key = hashlib.sha256(
+            results.fingerprint.encode() + self.rows.astype("<i8").tobytes()
+        ).hexdigest()[:16]
         return home() / "fits" / f"{self.recipe.digest}-{key}.onnx"
 
 
@@ -69,4 +71,6 @@ def _trained(fit: Fit, results: TestSet) -> bytes:
     """Without calibration, which would take results from training and keeps the order of the risks."""
     dataset, recipe = worker_dataset(results, "geometry"), pretrained(fit.recipe)
     rows = np.isin(np.arange(len(results)), fit.rows)
-    return package(fit_fold(recipe, dataset, rows, Tracking("fit")), recipe, dataset, rows).onnx_bytes
+    return package(
+        fit_fold(recipe, dataset, rows, Tracking("fit")), recipe, dataset, rows
+    ).onnx_bytes

@@ -6,10 +6,10 @@ import logging
 
 import optuna
 
-from roadrank import plugins
 from roadrank.config.composing import Values, flattened
 from roadrank.errors import require
 from roadrank.registry.runs import Run
+from roadrank.system import plugins
 from roadrank.training.data import Dataset
 from roadrank.training.recipe import Recipe
 
@@ -19,7 +19,9 @@ _HARDWARE = ("trainer.threads", "trainer.accelerator")  # a study may move to an
 
 
 def identity_of(base: Recipe, dataset: Dataset, space: Values) -> Values:
-    settings = flattened({key: value for key, value in base.values.items() if key not in ("sweep", "gate", "data")})
+    settings = flattened(
+        {key: value for key, value in base.values.items() if key not in ("sweep", "gate", "data")}
+    )
     settings["starting weights"] = "" if base.config.init == "auto" else base.weights_digest
     return {
         "data": f"{dataset.results.fingerprint} by {dataset.split_by}",
@@ -47,17 +49,26 @@ def space_to_resume(study: optuna.Study, identity: Values, run: Run | None) -> V
     changed = [part for part in ("data", "search space") if began[part] != identity[part]]
     # A setting that only one of two releases has cannot have been changed by the user.
     old, new = began["settings"], identity["settings"]
-    keys = old.keys() | new.keys() if began.get("code") == identity["code"] else old.keys() & new.keys()
-    if began.get("code") != identity["code"] and new.get("trainer.batch_size") == "null":  # 0.1.0 recorded its default
+    keys = (
+        old.keys() | new.keys()
+        if began.get("code") == identity["code"]
+        else old.keys() & new.keys()
+    )
+    if (
+        began.get("code") != identity["code"] and new.get("trainer.batch_size") == "null"
+    ):  # 0.1.0 recorded its default
         keys -= {"trainer.batch_size"}
     if differing := sorted(key for key in keys if old.get(key) != new.get(key)):
         changed.append(f"settings ({', '.join(differing[:5])})")
     require(
-        not changed, f"the study {study.study_name} began with other {' and '.join(changed)}; choose another sweep.name"
+        not changed,
+        f"the study {study.study_name} began with other {' and '.join(changed)}; choose another sweep.name",
     )
     if began.get("code") != identity["code"]:
         log.warning(
-            "The code has changed since %s last ran; it resumes with its %d trials", study.study_name, len(study.trials)
+            "The code has changed since %s last ran; it resumes with its %d trials",
+            study.study_name,
+            len(study.trials),
         )
     study.set_user_attr("identity", identity)
     study.set_user_attr("space", space)

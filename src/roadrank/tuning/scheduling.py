@@ -9,10 +9,10 @@ from contextlib import closing
 import optuna
 from optuna.trial import TrialState
 
-from roadrank import progress
 from roadrank.config.composing import Values
 from roadrank.errors import UserError
 from roadrank.registry.runs import Run
+from roadrank.system import progress
 from roadrank.training.data import Dataset
 from roadrank.training.recipe import Recipe, recipe_for
 from roadrank.tuning import study as studies
@@ -27,8 +27,16 @@ _CLOCK_EVERY_S = 5
 
 
 class Scheduler:
-    def __init__(self, study: optuna.Study, base: Recipe, space: Values, overrides: Sequence[str], run: Run) -> None:
-        self._study, self._base, self._space, self._overrides, self._run = study, base, space, overrides, run
+    def __init__(
+        self, study: optuna.Study, base: Recipe, space: Values, overrides: Sequence[str], run: Run
+    ) -> None:
+        self._study, self._base, self._space, self._overrides, self._run = (
+            study,
+            base,
+            space,
+            overrides,
+            run,
+        )
         self._options = base.config.sweep
         self._url = studies.storage_url(study.study_name, self._options.storage)
         self._running: dict[Future[Outcome], tuple[optuna.Trial, Run]] = {}
@@ -62,8 +70,13 @@ class Scheduler:
                 raise
 
     def _has_work(self) -> bool:
-        in_time = self._options.minutes is None or time.monotonic() - self._began_s < 60 * self._options.minutes
-        return bool(self._unfinished) or (self._asked < self._options.trials and (in_time or not self._asked))
+        in_time = (
+            self._options.minutes is None
+            or time.monotonic() - self._began_s < 60 * self._options.minutes
+        )
+        return bool(self._unfinished) or (
+            self._asked < self._options.trials and (in_time or not self._asked)
+        )
 
     def _start(self, pool: workers.Workers, dataset: Dataset) -> None:
         if self._unfinished:
@@ -80,8 +93,12 @@ class Scheduler:
             trial.set_user_attr("run", run.id)
         try:
             recipe = recipe_for([*self._overrides, *as_overrides(self._space, params)])
-            prune = self._options.prune and not self._options.inference_time  # Optuna prunes on one objective only
-            future = pool.submit(run_trial, Job(recipe, self._url, self._study.study_name, trial.number, prune))
+            prune = (
+                self._options.prune and not self._options.inference_time
+            )  # Optuna prunes on one objective only
+            future = pool.submit(
+                run_trial, Job(recipe, self._url, self._study.study_name, trial.number, prune)
+            )
         except UserError as error:
             future = Future()
             future.set_result(Outcome("FAIL", error=str(error)))
@@ -90,11 +107,18 @@ class Scheduler:
     def _finish(self, future: "Future[Outcome]") -> None:
         trial, run = self._running.pop(future)
         lost = future.exception()
-        outcome = Outcome("FAIL", error=f"its worker was lost: {lost!r}") if lost else future.result()
-        final = {"auc": outcome.auc, "inference_us": outcome.inference_us, "training_s": outcome.training_s}
+        outcome = (
+            Outcome("FAIL", error=f"its worker was lost: {lost!r}") if lost else future.result()
+        )
+        final = {
+            "auc": outcome.auc,
+            "inference_us": outcome.inference_us,
+            "training_s": outcome.training_s,
+        }
         run.log_metrics(outcome.epochs | {0: final})
         run.set_tags(
-            {"trial_state": outcome.state.lower()} | ({"error": outcome.error[:2000]} if outcome.error else {})
+            {"trial_state": outcome.state.lower()}
+            | ({"error": outcome.error[:2000]} if outcome.error else {})
         )
         run.set_status(_RUN_STATUS[outcome.state])
         trial.set_user_attr("training_s", outcome.training_s)
@@ -102,4 +126,6 @@ class Scheduler:
             trial.set_user_attr("error", outcome.error[:2000])
             log.warning("Trial %d failed: %.300s", trial.number, outcome.error)
         values = [outcome.auc, outcome.inference_us][: len(self._study.directions)]
-        self._study.tell(trial, values if outcome.state == "COMPLETE" else None, TrialState[outcome.state])
+        self._study.tell(
+            trial, values if outcome.state == "COMPLETE" else None, TrialState[outcome.state]
+        )

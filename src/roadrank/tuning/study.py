@@ -14,13 +14,15 @@ from filelock import FileLock, Timeout
 from optuna.study import StudyDirection
 
 from roadrank.errors import UserError
-from roadrank.places import home, replacing
 from roadrank.registry.location import sqlite_url, without_passwords
+from roadrank.system.places import home, replacing
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
 warnings.filterwarnings("ignore", module=r"optuna\.importance")
-warnings.filterwarnings("ignore", "The reported value is ignored")  # a trial that runs again repeats its epochs
+warnings.filterwarnings(
+    "ignore", "The reported value is ignored"
+)  # a trial that runs again repeats its epochs
 
 
 def folder(name: str) -> Path:
@@ -35,7 +37,9 @@ def storage_url(name: str, storage: str | None) -> str:
 
 @lru_cache
 def storage_at(url: str) -> optuna.storages.RDBStorage:
-    return optuna.storages.RDBStorage(url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None)
+    return optuna.storages.RDBStorage(
+        url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None
+    )
 
 
 def trial_of(study: optuna.Study, url: str, number: int) -> optuna.Trial:
@@ -64,11 +68,17 @@ def opened(name: str, storage: str | None, objectives: int, seed: int) -> Iterat
             )
             # With the first seed again, a resumed study would repeat its start-up trials.
             trial_seed = (seed + 7919 * len(study.trials)) % 2**31
-            study.sampler = optuna.samplers.TPESampler(seed=trial_seed, n_startup_trials=5, constant_liar=True)
+            study.sampler = optuna.samplers.TPESampler(
+                seed=trial_seed, n_startup_trials=5, constant_liar=True
+            )
             yield study
     except Timeout as error:
         raise UserError(f"the study {name} is being run by another command") from error
-    except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, ImportError) as error:
+    except (
+        sqlalchemy.exc.SQLAlchemyError,
+        optuna.exceptions.StorageInternalError,
+        ImportError,
+    ) as error:
         cause = str(error.__cause__ or error).splitlines()[0]
         raise UserError(without_passwords(f"the study storage at {url} failed: {cause}")) from error
 
@@ -83,7 +93,9 @@ def _locked(name: str, url: str) -> Iterator[None]:
         with sqlalchemy.create_engine(
             url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
         ).connect() as link:
-            if not link.scalar(sqlalchemy.text("SELECT pg_try_advisory_lock(hashtext(:name))"), {"name": name}):
+            if not link.scalar(
+                sqlalchemy.text("SELECT pg_try_advisory_lock(hashtext(:name))"), {"name": name}
+            ):
                 raise Timeout(name)
             yield
 

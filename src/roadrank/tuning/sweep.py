@@ -45,14 +45,21 @@ def sweep(overrides: Sequence[str], dataset: Dataset) -> Swept:
     options = base.config.sweep
     space = searched(options.space, overrides)
     example = suggest(optuna.create_study(sampler=optuna.samplers.RandomSampler(0)).ask(), space)
-    if note := recipe_for([*overrides, *as_overrides(space, example)]).note:  # a mistyped key would fail every trial
+    if note := recipe_for(
+        [*overrides, *as_overrides(space, example)]
+    ).note:  # a mistyped key would fail every trial
         log.warning("%s", note)
     judging = dataset.results.failed[dataset.splits.validation & fresh_rows(base, dataset)]
-    require(len(set(judging)) == 2, "the starting weights have seen the validation roads, so no trial can be judged")
+    require(
+        len(set(judging)) == 2,
+        "the starting weights have seen the validation roads, so no trial can be judged",
+    )
 
     identity, client = identity_of(base, dataset, space), connect(create=True)
     name = options.name or default_name(identity)
-    with studies.opened(name, options.storage, 1 + options.inference_time, base.config.seed) as study:
+    with studies.opened(
+        name, options.storage, 1 + options.inference_time, base.config.seed
+    ) as study:
         run = Run.find(client, study.user_attrs.get("run"))
         space = space_to_resume(study, identity, run)
         if run is None:
@@ -62,15 +69,23 @@ def sweep(overrides: Sequence[str], dataset: Dataset) -> Swept:
         with run.running():
             Scheduler(study, base, space, overrides, run).run(dataset)
             ranked = best_first(study, options)
-            recipe, chosen = final_recipe(overrides, [as_overrides(space, t.params) for t in ranked], options.ensemble)
+            recipe, chosen = final_recipe(
+                overrides, [as_overrides(space, t.params) for t in ranked], options.ensemble
+            )
             write_findings(study, studies.folder(name), recipe, chosen, run)
-            run.log_final_metrics({"validation_auc": ranked[0].values[0], "best_trial": ranked[0].number})
+            run.log_final_metrics(
+                {"validation_auc": ranked[0].values[0], "best_trial": ranked[0].number}
+            )
             run.set_tags({f"best.{key}": str(value) for key, value in ranked[0].params.items()})
         counts = dict(sorted(Counter(trial.state.name.lower() for trial in study.trials).items()))
-        return Swept(name, run.id, studies.folder(name), counts, chosen, ranked[0].values[0], recipe)
+        return Swept(
+            name, run.id, studies.folder(name), counts, chosen, ranked[0].values[0], recipe
+        )
 
 
-def final_recipe(overrides: Sequence[str], ranked: list[list[str]], count: int) -> tuple[Recipe, list[list[str]]]:
+def final_recipe(
+    overrides: Sequence[str], ranked: list[list[str]], count: int
+) -> tuple[Recipe, list[list[str]]]:
     """The best trial's recipe, or an ensemble of the best that share its features; and the overrides that it took."""
     members: list[tuple[Recipe, list[str]]] = []
     for own in ranked:
@@ -80,4 +95,6 @@ def final_recipe(overrides: Sequence[str], ranked: list[list[str]], count: int) 
         if len(members) == count:
             break
     recipes = [recipe for recipe, _ in members]
-    return ensemble_of(recipes[0], recipes) if len(recipes) > 1 else recipes[0], [own for _, own in members]
+    return ensemble_of(recipes[0], recipes) if len(recipes) > 1 else recipes[0], [
+        own for _, own in members
+    ]

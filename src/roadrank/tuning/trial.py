@@ -11,7 +11,7 @@ import torch
 from roadrank.errors import UserError
 from roadrank.evaluation.metrics import auc
 from roadrank.networks.base import Network
-from roadrank.roads.testset import TestSet
+from roadrank.results.testset import TestSet
 from roadrank.training import hardware
 from roadrank.training.callbacks import Metrics
 from roadrank.training.data import Dataset, Examples
@@ -22,7 +22,9 @@ from roadrank.training.recipe import Recipe
 from roadrank.tuning import study as studies
 
 _TIMED_S = 0.15  # on Windows, that clock ticks only every 15.6 ms
-_datasets: dict[tuple[str, str], Dataset] = {}  # a worker's last one, with its features on the device
+_datasets: dict[
+    tuple[str, str], Dataset
+] = {}  # a worker's last one, with its features on the device
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class Outcome:
 def run_trial(job: Job, results: TestSet) -> Outcome:
     outcome = Outcome("COMPLETE")
     study = optuna.load_study(
-        study_name=job.study_name, storage=studies.storage_at(job.storage_url), pruner=studies.pruner()
+        study_name=job.study_name,
+        storage=studies.storage_at(job.storage_url),
+        pruner=studies.pruner(),
     )
     trial = studies.trial_of(study, job.storage_url, job.number)
 
@@ -64,16 +68,23 @@ def run_trial(job: Job, results: TestSet) -> Outcome:
         examples = dataset.examples(job.recipe.config.features, hardware.device(job.recipe.trainer))
         train = np.flatnonzero(dataset.splits.train)
         validation = np.flatnonzero(dataset.splits.validation & fresh_rows(job.recipe, dataset))
-        network = fit(pretrained(job.recipe), dataset, train, validation, Tracking("trial", report=report))
+        network = fit(
+            pretrained(job.recipe), dataset, train, validation, Tracking("trial", report=report)
+        )
         outcome.auc = auc(
-            results.failed[validation], predict(network, examples, validation), dataset.driver[validation]
+            results.failed[validation],
+            predict(network, examples, validation),
+            dataset.head[validation],
         )
         if job.recipe.config.sweep.inference_time:
             outcome.inference_us = _inference_us(network, examples, validation[:32])
     except optuna.TrialPruned:
         outcome.state = "PRUNED"
     except Exception as error:  # divergence, lack of memory, or a fault in a user's network: this trial fails alone
-        outcome.state, outcome.error = "FAIL", str(error) if isinstance(error, UserError) else repr(error)
+        outcome.state, outcome.error = (
+            "FAIL",
+            str(error) if isinstance(error, UserError) else repr(error),
+        )
     outcome.training_s = time.perf_counter() - start_s
     torch.cuda.empty_cache()
     return outcome

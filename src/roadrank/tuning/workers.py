@@ -13,10 +13,10 @@ from typing import Any, Protocol, TypeVar
 import torch
 from tqdm import tqdm
 
-from roadrank import plugins
 from roadrank.errors import UserError
-from roadrank.processes import Pools
-from roadrank.roads.testset import TestSet
+from roadrank.results.testset import TestSet
+from roadrank.system import plugins
+from roadrank.system.processes import Pools
 from roadrank.training import hardware
 from roadrank.training.recipe import Recipe
 
@@ -33,7 +33,9 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
-def start(recipe: Recipe, results: TestSet, jobs: int, count: int | None, scheduler: str | None) -> Workers:
+def start(
+    recipe: Recipe, results: TestSet, jobs: int, count: int | None, scheduler: str | None
+) -> Workers:
     if scheduler:
         return _Cluster(scheduler, results)
     gpus = hardware.gpus(recipe.trainer)
@@ -47,7 +49,9 @@ class _Local:
     def __init__(self, count: int, gpus: int, results: TestSet) -> None:
         self._cores = max(hardware.cores() // count, 1)
         self._gpus, self._results = gpus, results
-        self._processes = Pools(None if gpus else "roadrank.tuning.preloading")  # CUDA does not survive a fork
+        self._processes = Pools(
+            None if gpus else "roadrank.tuning.preloading"
+        )  # CUDA does not survive a fork
         self._pools = [self._pool(slot) for slot in range(count)]
         self._last: list[Future[Any] | None] = [None] * count
 
@@ -55,7 +59,9 @@ class _Local:
         return len(self._pools)
 
     def submit(self, work: Callable[[Job, TestSet], Result], job: Job) -> "Future[Result]":
-        slot = next(slot for slot, future in enumerate(self._last) if future is None or future.done())
+        slot = next(
+            slot for slot, future in enumerate(self._last) if future is None or future.done()
+        )
         try:
             future = self._pools[slot].submit(work, job, self._results)
         except BrokenProcessPool:
@@ -68,12 +74,16 @@ class _Local:
         self._processes.close()
 
     def _pool(self, slot: int) -> ProcessPoolExecutor:
-        return self._processes.new(1, partial(_set_up_worker, self._cores, slot % self._gpus if self._gpus else None))
+        return self._processes.new(
+            1, partial(_set_up_worker, self._cores, slot % self._gpus if self._gpus else None)
+        )
 
 
 def _set_up_worker(cores: int, gpu: int | None) -> None:
     hardware.core_share = cores
-    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which Python reports as leaked once the worker is ended
+    tqdm.set_lock(
+        threading.RLock()
+    )  # its own is a semaphore, which Python reports as leaked once the worker is ended
     if gpu is not None:
         torch.cuda.set_device(gpu)
 
@@ -92,7 +102,9 @@ class _Cluster:
             raise UserError(f"no Dask scheduler answers at {scheduler}: {error}") from error
         if any(threads > 1 for threads in self._client.nthreads().values()):
             self._client.close()
-            raise UserError("start the Dask workers with --nthreads 1: trials in one process would share their seed")
+            raise UserError(
+                "start the Dask workers with --nthreads 1: trials in one process would share their seed"
+            )
         self._modules = {path.name: path.read_bytes() for path in plugins.folder().glob("*.py")}
         # A task and not scattered data, so that Dask can make it again after losing the workers that held it.
         self._results = self._client.submit(_as_is, results, pure=False)

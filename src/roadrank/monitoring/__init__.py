@@ -1,0 +1,1 @@
+"""Whether the champion still predicts what happens."""

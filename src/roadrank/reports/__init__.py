@@ -1,0 +1,1 @@
+"""Every page, chart and table: HTML, Markdown, LaTeX, CSV and JUnit."""

@@ -1,0 +1,1 @@
+"""Results and their conditions: readers, data sets, the record, and which results count."""

@@ -1,0 +1,1 @@
+"""What roadrank needs from the machine: folders, processes, plug-ins, settings and progress."""
