@@ -63,7 +63,12 @@ def unadapted(model: Model) -> Adaptation:
 
 
 def adapt(
-    model: Model, scores: Scores, failed: Bools, duration_s: Floats | None, age: Ints | None = None
+    model: Model,
+    scores: Scores,
+    failed: Bools,
+    duration_s: Floats | None,
+    age: Ints | None = None,
+    weight: Floats | None = None,
 ) -> Adaptation:
     """The arrays cover the usable roads. `age` is that of each run's software version, and 0 for the newest."""
     plain = unadapted(model)
@@ -72,6 +77,8 @@ def adapt(
     assert scores.signatures is not None
     duration_s = np.full(len(failed), np.nan) if duration_s is None else duration_s
     weights: Floats = np.ones((2, len(failed)))
+    if weight is not None:
+        weights[0] = weight
     if age is not None and age.any():
         weights = ageing.run_weights(scores, failed, duration_s, age, plain.seconds)
     own = durations.fit(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from roadrank.arrays import Bools, Floats
+from roadrank.ranking.scores import DurationTerms
 
 # With no durations to learn from, cost is taken to grow with length. It orders tests, and is never shown as seconds.
 BY_LENGTH = np.array([[0, 0.1, 0], [0, 0.07, 0]])
@@ -19,19 +20,25 @@ _ODD_SHARE = 0.02  # of runs, which hang or end at once
 _LIKE_REFERENCE = 0.2  # of simulators
 
 
-def expected_s(seconds: Floats, terms: Floats, risk: Floats) -> Floats:
-    passing_s, failing_s = np.maximum(np.einsum("rok,ok->or", terms, seconds), 0.1)
+def expected_s(seconds: Floats, terms: DurationTerms, risk: Floats) -> Floats:
+    (a, b, c), (d, e, f) = seconds.tolist()
+    passing_s = np.maximum(a + b * terms.length_m + c * terms.passing_drive_s, 0.1)
+    failing_s = np.maximum(d + e * terms.length_m + f * terms.failing_drive_s, 0.1)
     return passing_s + risk * (failing_s - passing_s)
 
 
 def fit(
-    terms: Floats, failed: Bools, duration_s: Floats, reference: Floats | None
+    terms: DurationTerms, failed: Bools, duration_s: Floats, reference: Floats | None
 ) -> Floats | None:
     """Rescales the reference driver's lines to this simulator's pace, then bends them as far as the results warrant."""
     known = np.isfinite(duration_s)
     if not known.any():
         return None
-    terms, failed, duration_s = terms[known], failed[known], np.maximum(duration_s[known], 1e-3)
+    terms, failed, duration_s = (
+        terms.take(known),
+        failed[known],
+        np.maximum(duration_s[known], 1e-3),
+    )
     prior = BY_LENGTH if reference is None else reference
     prior_s = expected_s(prior, terms, failed.astype(float))
     some = slice(None, None, len(failed) // _PACE_RUNS + 1)
@@ -40,7 +47,8 @@ def fit(
     seconds = prior * pace
     for outcome in (0, 1):
         if (rows := failed == outcome).any():
-            own = terms[rows, outcome]
+            drive_s = terms.failing_drive_s if outcome else terms.passing_drive_s
+            own = np.column_stack([np.ones(len(drive_s)), terms.length_m, drive_s])[rows]
             gram = own.T @ own
             # The second term leaves a line alone until several runs, and not one, say that it is off.
             pull = (

@@ -2,60 +2,46 @@
 
 import copy
 import timeit
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 import onnxruntime
 
-from roadrank.arrays import Bools, Floats, Ints, offsets_of, ranges
+from roadrank.arrays import Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.features.base import Steps, feature_set, pack
-from roadrank.ranking.card import Card
+from roadrank.ranking.card import Card, Head
+from roadrank.ranking.scores import DurationTerms
+from roadrank.ranking.scores import Scores as Scores
+from roadrank.ranking.seen import SeenRoads
 from roadrank.results.conditions import SetUp
 from roadrank.roads.geometry import Roads, Trace, trace
 from roadrank.roads.identity import RoadIndex, signatures_along
 
-_MOST_DRIVER_LOGIT = 5.0
-_STEPS_PER_RUN = 12_000  # padded; keeps the network's memory small and steady whatever is asked
+# The names of the network's outputs. Stored model files fix them.
+_LOGIT = "logit"
+_HEAD_LOGITS = "driver_logits"
+_AUXILIARY_OUTPUTS = "traits"
+_DRIVE_S = "drive_s"
+_HAZARD = "hazard"
+
+# A sharp corner has a huge logit under every head, which would hide how the heads differ.
+# Set by judgement: a logit of 5 is already a risk of 99.3%.
+_MAX_HEAD_LOGIT = 5.0
+
+# Padded steps in one call of the network, which bounds its memory. Set by judgement: a suite of
+# a few hundred ordinary roads takes one or two calls.
+_MAX_STEPS_PER_CALL = 12_000
+
+# The two roads that every model is checked and timed on: a straight and a winding one.
+_ALONG_M = np.arange(200.0)
+_PROBE_ROADS = Roads.of([_ALONG_M[:50] + 0j, _ALONG_M + 15j * np.sin(_ALONG_M / 20)])
+_PROBE_LENGTH_M = 300  # their total length, rounded up
 
 
-@dataclass(frozen=True)
-class Scores:
-    """What a model makes of some roads, before any history. All but `usable` cover the usable roads only."""
-
-    usable: Bools
-    basis: Floats  # [roads, 2 + drivers + traits]: 1, the calibrated logit, then what else adaptation may draw on
-    # [roads, 2, 3]: if it passes and if it fails, 1, the length in m, and the seconds of planned driving
-    duration_terms: Floats
-    signatures: Floats | None
-    drivers: int = 0  # how many known drivers' logits the basis holds
-
-    @classmethod
-    def join(cls, parts: Sequence["Scores"]) -> "Scores":
-        if len(parts) == 1:
-            return parts[0]
-        signatures = [part.signatures for part in parts if part.signatures is not None]
-        return cls(
-            np.concatenate([part.usable for part in parts]),
-            np.concatenate([part.basis for part in parts]),
-            np.concatenate([part.duration_terms for part in parts]),
-            np.concatenate(signatures) if signatures else None,
-            parts[0].drivers,
-        )
-
-    def take(self, rows: Ints | Bools) -> "Scores":
-        """Some of the usable roads."""
-        basis = self.basis[rows]
-        signatures = None if self.signatures is None else self.signatures[rows]
-        return Scores(
-            np.ones(len(basis), bool), basis, self.duration_terms[rows], signatures, self.drivers
-        )
-
-
-class Source(Protocol):
+class ModelSource(Protocol):
     """Where a model file comes from, such as a path or a registry."""
 
     @property
@@ -67,40 +53,63 @@ class Source(Protocol):
 
 def session_for(onnx_bytes: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would plan, and keep, a pattern for every new shape
-    options.log_severity_level = 4
+    options.log_severity_level = 4  # fatal errors only, since the others are raised
     return onnxruntime.InferenceSession(onnx_bytes, options, providers=["CPUExecutionProvider"])
 
 
 class Model:
-    """Safe to call from several threads. Making one checks and warms it. It predicts for one of its drivers."""
+    """A model file, set to one of its heads. It is safe to call from several threads.
+
+    Making one checks the file and warms up the runtime.
+    """
 
     def __init__(self, onnx_bytes: bytes, label: str) -> None:
-        self.label, self.onnx_bytes = label, onnx_bytes
+        self.label = label
+        self.onnx_bytes = onnx_bytes
+        self.head_number = 0
         try:
-            self._session = session_for(onnx_bytes)
-            self.card = Card.from_metadata(self._session.get_modelmeta().custom_metadata_map)
-            self.features = feature_set(self.card.features)
-            widths = {output.name: output.shape[-1] for output in self._session.get_outputs()}
-            self._outputs = [
-                name for name in ("logit", "driver_logits", "traits", "drive_s") if name in widths
-            ]
-            self.has_step_risk = "hazard" in widths
-            self._drivers = int(widths.get("driver_logits", 0))
-            self._has_heads = len(self._session.get_inputs()) > 2
-            self._calibrations = np.array([driver.calibration for driver in self.card.heads]).T
-            self.basis_size = 2 + self._drivers + int(widths.get("traits", 0))
-            self._use_driver(0)
-            self._check()
-            self._check_s = min(timeit.repeat(self._check, number=1, repeat=2))
+            self._open()
+            self._score_probe_roads()
+            self._probe_s = min(timeit.repeat(self._score_probe_roads, number=1, repeat=2))
         except Exception as error:  # onnxruntime's errors have no common base
-            raise UserError(
-                f"{label} is not a usable model: {str(error).strip().splitlines()[0][:300]}"
-            ) from error
+            reason = str(error).strip().partition("\n")[0][:300]
+            raise UserError(f"{label} is not a usable model: {reason}") from error
+
+    def _open(self) -> None:
+        self._session = session_for(self.onnx_bytes)
+        self.card = Card.from_metadata(self._session.get_modelmeta().custom_metadata_map)
+        self.features = feature_set(self.card.features)
+        self._seen_roads = SeenRoads(self.card)
+
+        widths = {output.name: output.shape[-1] for output in self._session.get_outputs()}
+        wanted = (_LOGIT, _HEAD_LOGITS, _AUXILIARY_OUTPUTS, _DRIVE_S)
+        self._output_names = [name for name in wanted if name in widths]
+        self._head_logit_count = int(widths.get(_HEAD_LOGITS, 0))
+        self._auxiliary_count = int(widths.get(_AUXILIARY_OUTPUTS, 0))
+        self.basis_size = 2 + self._head_logit_count + self._auxiliary_count
+        self.has_step_risk = _HAZARD in widths
+        self._takes_head_number = any(each.name == "driver" for each in self._session.get_inputs())
+
+        calibrations = [head.calibration for head in self.card.heads]
+        self._head_intercepts, self._head_slopes = np.array(calibrations).T
+
+    def _score_probe_roads(self) -> None:
+        scores = self.score(_PROBE_ROADS, identify=True)
+        outputs = (
+            scores.logit,
+            scores.head_logits,
+            scores.auxiliary_outputs,
+            scores.duration_terms.passing_drive_s,
+            scores.duration_terms.failing_drive_s,
+        )
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise ValueError("its scores are not finite")
 
     @classmethod
-    def load(cls, source: Source) -> "Model":
+    def load(cls, source: ModelSource) -> "Model":
         return cls(source.read(), source.label)
 
     @property
@@ -111,138 +120,141 @@ class Model:
     def title(self) -> str:
         return f"{self.label} (trained on simulated results)" if self.simulated else self.label
 
+    @property
+    def head(self) -> Head:
+        return self.card.heads[self.head_number]
+
     def for_head(self, number: int) -> "Model":
-        if self.head is self.card.heads[number]:
+        """The same file and session, set to another head."""
+        if number == self.head_number:
             return self
         other = copy.copy(self)
-        other._use_driver(number)
+        other.head_number = number
         return other
 
     def for_set_up(self, set_up: SetUp) -> "Model":
-        """For the nearest driver that it knows."""
-        return self.for_head(set_up.nearest([driver.set_up for driver in self.card.heads]))
+        """Set to the head whose set-up is nearest to this one."""
+        return self.for_head(set_up.nearest([head.set_up for head in self.card.heads]))
 
-    def _use_driver(self, number: int) -> None:
-        self.head, self._number = self.card.heads[number], np.array([number])
-        vars(self).pop("_own", None)
-
-    @cached_property
+    @property
     def seen(self) -> RoadIndex:
-        """The roads that it was trained on, under any driver."""
-        return RoadIndex(self.card.seen_signatures)
-
-    @cached_property
-    def _own(self) -> tuple[Bools, RoadIndex]:
-        rows = self.card.seen_head == self._number
-        return rows, RoadIndex(self.card.seen_signatures[rows])
+        """The roads that it was trained on, under any set-up."""
+        return self._seen_roads.index
 
     def trained_outcome(self, signatures: Floats) -> Floats:
-        """The share of failing runs on each road in training, under this driver; NaN for any other road."""
-        rows, index = self._own
-        return index.means(signatures, self.card.seen_failed[rows].astype(float))
+        """Each road's share of failing runs in this head's training results, or NaN."""
+        return self._seen_roads.means(self.head_number, signatures, self.card.seen_failed)
 
     def out_of_fold_logit(self, signatures: Floats) -> Floats:
-        """Calibrated, for this driver's training roads that have one; NaN for any other road."""
+        """The calibrated out-of-fold logit of this head's training roads, and NaN for others."""
         if self.card.seen_out_of_fold is None:
             return np.full(len(signatures), np.nan)
-        (rows, index), (intercept, slope) = self._own, self.head.calibration
-        return intercept + slope * index.means(signatures, self.card.seen_out_of_fold[rows])
+        intercept, slope = self.head.calibration
+        raw = self._seen_roads.means(self.head_number, signatures, self.card.seen_out_of_fold)
+        return intercept + slope * raw
 
     def out_of_fold_logits(self, signatures: Floats) -> Floats:
-        """[roads, drivers]: the same under each of its drivers."""
-        return np.column_stack(
-            [self.for_head(n).out_of_fold_logit(signatures) for n in range(len(self.card.heads))]
-        )
+        """[roads, heads]: `out_of_fold_logit` under each head."""
+        models = [self.for_head(number) for number in range(len(self.card.heads))]
+        return np.column_stack([model.out_of_fold_logit(signatures) for model in models])
 
     def out_of_fold(self, scores: Scores) -> Scores:
-        """With the logits of networks that were trained without these roads, where the file has them.
+        """These scores, with out-of-fold logits for the training roads that have them.
 
-        The heads share their layers, so on such a road any other head could give the outcome away, and gets 0.
+        The heads share their layers, so any head could give away the outcome of a training road.
+        A head that has no out-of-fold logit for such a road therefore gets 0.
         """
         assert scores.signatures is not None
-        logits, basis = self.out_of_fold_logits(scores.signatures), scores.basis.copy()
-        own, scored = logits[:, self._number[0]], np.isfinite(logits).any(1)
-        basis[:, 1] = np.where(np.isnan(own), basis[:, 1], own)
-        if self._drivers:
-            basis[scored, 2 : 2 + self._drivers] = np.minimum(
-                np.nan_to_num(logits[scored]), _MOST_DRIVER_LOGIT
-            )
-        return replace(scores, basis=basis)
+        held_out = self.out_of_fold_logits(scores.signatures)
+        of_this_head = held_out[:, self.head_number]
+        logit = np.where(np.isnan(of_this_head), scores.logit, of_this_head)
+
+        head_logits = scores.head_logits.copy()
+        if self._head_logit_count:
+            trained_on = np.isfinite(held_out).any(axis=1)
+            replacements = np.nan_to_num(held_out[trained_on])
+            head_logits[trained_on] = np.minimum(replacements, _MAX_HEAD_LOGIT)
+        return replace(scores, logit=logit, head_logits=head_logits)
 
     def score(self, roads: Roads, identify: bool = False) -> Scores:
+        """`identify` adds the signatures, by which a history recognises a road."""
         return Scores.join([self.score_trace(trace(block), identify) for block in roads.blocks()])
+
+    def score_trace(self, traced: Trace, identify: bool = False) -> Scores:
+        count = len(traced.length_m)
+        outputs = self._run(traced, self._output_names) if count else {_LOGIT: np.zeros(0)}
+
+        intercept, slope = self.head.calibration
+        logit = intercept + slope * outputs[_LOGIT]
+
+        if _HEAD_LOGITS in outputs:
+            calibrated = self._head_intercepts + self._head_slopes * outputs[_HEAD_LOGITS]
+            head_logits = np.minimum(calibrated, _MAX_HEAD_LOGIT)
+        else:
+            head_logits = np.zeros((count, self._head_logit_count))
+
+        if _AUXILIARY_OUTPUTS in outputs:
+            auxiliary_outputs = outputs[_AUXILIARY_OUTPUTS]
+        else:
+            auxiliary_outputs = np.zeros((count, self._auxiliary_count))
+
+        drive_s = outputs[_DRIVE_S] if _DRIVE_S in outputs else np.zeros((count, 2))
+        passing_drive_s, failing_drive_s = drive_s.T
+
+        return Scores(
+            usable=traced.usable,
+            logit=logit.astype(np.float64),
+            head_logits=head_logits,
+            auxiliary_outputs=auxiliary_outputs,
+            duration_terms=DurationTerms(traced.length_m, passing_drive_s, failing_drive_s),
+            signatures=signatures_along(traced) if identify else None,
+        )
 
     def expected_s(self, traced: Trace) -> float:
         """Roughly how long scoring these roads takes, erring on the slow side."""
-        return self._check_s * max(len(traced.start_m) / 2, float(traced.length_m.sum()) / 300)
-
-    def score_trace(self, traced: Trace, identify: bool = False) -> Scores:
-        length_m = traced.length_m
-        basis, duration_terms = (
-            np.ones((len(length_m), self.basis_size)),
-            np.ones((len(length_m), 2, 3)),
-        )
-        duration_terms[:, :, 1], duration_terms[:, :, 2] = length_m[:, None], 0
-        (intercept, slope), (intercepts, slopes), traits = (
-            self.head.calibration,
-            self._calibrations,
-            2 + self._drivers,
-        )
-        for rows, outputs in self._run(traced, self._outputs):
-            basis[rows, 1] = intercept + slope * outputs["logit"]
-            if (
-                self._drivers
-            ):  # a corner's logit is huge under every driver, and would drown what tells them apart
-                basis[rows, 2:traits] = np.minimum(
-                    intercepts + slopes * outputs["driver_logits"], _MOST_DRIVER_LOGIT
-                )
-            if "traits" in outputs:
-                basis[rows, traits:] = outputs["traits"]
-            if "drive_s" in outputs:
-                duration_terms[rows, :, 2] = outputs["drive_s"]
-        return Scores(
-            traced.usable,
-            basis,
-            duration_terms,
-            signatures_along(traced) if identify else None,
-            self._drivers,
-        )
+        by_count = len(traced.length_m) / len(_PROBE_ROADS)
+        by_length = float(traced.length_m.sum()) / _PROBE_LENGTH_M
+        return self._probe_s * max(by_count, by_length)
 
     def step_risk(self, road: Roads) -> Floats:
-        """For one usable road, the chance that a car which reaches each equal step of it fails there."""
-        ((_, outputs),) = self._run(trace(road), ["hazard"])
-        return -np.expm1(-outputs["hazard"][0])
+        """For each equal step of one usable road, the chance that a car fails once it is there."""
+        (hazard,) = self._run(trace(road), [_HAZARD])[_HAZARD]
+        return np.asarray(-np.expm1(-hazard))
 
-    def _run(
-        self, traced: Trace, names: list[str]
-    ) -> Iterator[tuple[Ints | slice, dict[str, Floats]]]:
-        if len(traced.start_m):
-            for rows, steps in _portions(self.features(traced)):
-                row, places = pack(steps, self.card.gap_steps)
-                inputs = {"steps": row, "places": places} | (
-                    {"driver": self._number} if self._has_heads else {}
-                )
-                outputs = self._session.run(names, inputs)
-                yield rows, dict(zip(names, outputs, strict=True))
+    def _run(self, traced: Trace, names: list[str]) -> dict[str, Floats]:
+        """These outputs of the network, with a row for each usable road."""
+        steps = self.features(traced)
+        groups = _groups_of_like_length(steps.counts)
+        if len(groups) == 1:
+            return self._call_network(steps, names)
 
-    def _check(self) -> None:
-        along_m = np.arange(200.0)
-        scores = self.score(
-            Roads.of([along_m[:50] + 0j, along_m + 15j * np.sin(along_m / 20)]), identify=True
-        )
-        if not (np.isfinite(scores.basis).all() and np.isfinite(scores.duration_terms).all()):
-            raise ValueError("its scores are not finite")
+        starts = offsets_of(steps.counts)
+        parts = []
+        for rows in groups:
+            columns = ranges(starts[rows], steps.counts[rows])
+            group = Steps(steps.values[:, columns], steps.counts[rows])
+            parts.append(self._call_network(group, names))
+        original_order = np.concatenate(groups).argsort()
+        return {
+            name: np.concatenate([part[name] for part in parts])[original_order] for name in names
+        }
+
+    def _call_network(self, steps: Steps, names: list[str]) -> dict[str, Floats]:
+        packed, places = pack(steps, self.card.gap_steps)
+        inputs = {"steps": packed, "places": places}
+        if self._takes_head_number:
+            inputs["driver"] = np.array([self.head_number], np.int64)
+        return dict(zip(names, self._session.run(names, inputs), strict=True))
 
 
-def _portions(steps: Steps) -> Iterator[tuple[Ints | slice, Steps]]:
-    """Groups of roads of like length, where one run would be too large."""
-    counts = steps.counts
-    if len(counts) * counts.max() <= _STEPS_PER_RUN:
-        yield slice(None), steps
-        return
-    starts, longest_first = offsets_of(counts), np.argsort(-counts, kind="stable")
-    while len(longest_first):
-        rows, longest_first = np.split(
-            longest_first, [max(_STEPS_PER_RUN // counts[longest_first[0]], 1)]
-        )
-        yield rows, Steps(steps.values[:, ranges(starts[rows], counts[rows])], counts[rows])
+def _groups_of_like_length(step_counts: Ints) -> list[Ints]:
+    """The rows of the roads for each call of the network, which pads them to the longest."""
+    if len(step_counts) * step_counts.max() <= _MAX_STEPS_PER_CALL:
+        return [np.arange(len(step_counts))]
+    groups = []
+    remaining = np.argsort(-step_counts, kind="stable")
+    while len(remaining):
+        size = max(_MAX_STEPS_PER_CALL // step_counts[remaining[0]], 1)
+        groups.append(remaining[:size])
+        remaining = remaining[size:]
+    return groups

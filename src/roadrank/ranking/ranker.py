@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from roadrank.arrays import Bools, Floats, Ints, Texts
 from roadrank.errors import UserError
 from roadrank.ranking.adaptation import Adaptation, adapt, unadapted
-from roadrank.ranking.model import Model, Scores
+from roadrank.ranking.model import Model
+from roadrank.ranking.scores import Forecast, Scores
 from roadrank.results.conditions import UNKNOWN, SetUp, usual_set_up
 from roadrank.results.testset import TestSet
 from roadrank.results.versions import version_ages
@@ -96,16 +97,16 @@ class Ranker:
         oob_tolerance: float | None = None,
     ) -> "Ranker":
         """A ranker for the nearest driver that the model knows, with no history."""
-        return self._under(SetUp(risk_factor, max_speed_kmh, oob_tolerance).checked())
+        return self.under(SetUp(risk_factor, max_speed_kmh, oob_tolerance).checked())
 
     def for_tests(self, *tests: TestSet) -> "Ranker":
         """With what is not stated yet of the set-up, from these tests' files. A history overrides any set-up."""
         set_up = self.set_up.filled(
             next((own for own in map(usual_set_up, tests) if own.stated), UNKNOWN)
         )
-        return self if self.adaptation.size or set_up == self.set_up else self._under(set_up)
+        return self if self.adaptation.size or set_up == self.set_up else self.under(set_up)
 
-    def _under(self, set_up: SetUp) -> "Ranker":
+    def under(self, set_up: SetUp) -> "Ranker":
         model = self.model.for_set_up(set_up)
         return replace(self, model=model, adaptation=unadapted(model), set_up=set_up)
 
@@ -118,6 +119,23 @@ class Ranker:
             version_ages(results.software, results.run_at),
         )
         return base.fitted(scores, results.failed, results.duration_s, age)
+
+    def adapted_to(
+        self,
+        scores: Scores,
+        failed: Bools,
+        duration_s: Floats | None = None,
+        weight: Floats | None = None,
+        road_index: Ints | None = None,
+    ) -> "Ranker":
+        """A ranker fitted to these runs, in place of any earlier history."""
+        if road_index is not None:
+            scores = scores.for_runs(road_index)
+        usable = scores.usable
+        known_s = None if duration_s is None else duration_s[usable]
+        known_weight = None if weight is None else weight[usable]
+        adaptation = adapt(self.model, scores, failed[usable], known_s, None, known_weight)
+        return replace(self, adaptation=adaptation)
 
     def fitted(
         self,
@@ -156,23 +174,21 @@ class Ranker:
                 counted(len(invalid), "test"),
                 invalid[0],
             )
-        ranking = self.order(ids[rows].tolist(), np.where(valid[rows], predicted, np.nan))
+        ranking = self.order(
+            ids[rows].tolist(), predicted.take(valid[rows]).spread_over(valid[rows])
+        )
         return replace(ranking, rows=rows[ranking.rows])
 
-    def predict(self, scores: Scores) -> Floats:
-        """[3, roads]: each road's risk, expected seconds and cost, which are NaN for an unusable one."""
+    def predict(self, scores: Scores) -> Forecast:
+        """Each road's risk, expected seconds and cost."""
         risk, cost = self.adaptation.predict(scores)
-        predicted = np.full((3, len(scores.usable)), np.nan)
-        predicted[:, scores.usable] = (
-            risk,
-            cost * np.nan if self.adaptation.seconds is None else cost,
-            cost,
-        )
-        return predicted
+        duration_s = np.full(len(cost), np.nan) if self.adaptation.seconds is None else cost
+        return Forecast(risk, duration_s, cost).spread_over(scores.usable)
 
-    def priority(self, predicted: Floats) -> Floats:
-        """Of a whole suite's predictions. A higher one runs earlier."""
-        logs, exponent = np.log(predicted[::2]), COST_EXPONENTS[self.objective]
+    def priority(self, forecast: Forecast) -> Floats:
+        """Of a whole suite's forecast. A higher one runs earlier."""
+        forecast = Forecast(*forecast)
+        logs, exponent = np.log([forecast.risk, forecast.cost]), COST_EXPONENTS[self.objective]
         if self.objective == "balanced" and (last := np.isfinite(logs[0]).sum() - 1) > 0:
             # Where the risks lie close together, cost would decide everything and not just near-ties.
             ranked = np.sort(logs)
@@ -180,12 +196,16 @@ class Ranker:
             exponent = min(exponent, _COST_SHARE * risk_spread / max(cost_spread, 1e-9))
         return logs[0] - exponent * logs[1]
 
-    def order(self, ids: Sequence[str], predicted: Floats) -> Ranking:
+    def order(self, ids: Sequence[str], forecast: Forecast) -> Ranking:
         """Ties go by id, so the order in which the tests came does not decide them."""
+        forecast = Forecast(*forecast)
         by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
-        rows = by_id[(-self.priority(predicted)[by_id]).argsort(kind="stable")]  # NaN sorts last
+        rows = by_id[(-self.priority(forecast)[by_id]).argsort(kind="stable")]  # NaN sorts last
         return Ranking(
-            [ids[row] for row in rows.tolist()], rows, predicted[0, rows], predicted[1, rows]
+            [ids[row] for row in rows.tolist()],
+            rows,
+            forecast.risk[rows],
+            forecast.duration_s[rows],
         )
 
 
