@@ -52,6 +52,7 @@ def test_a_margin_as_people_type_it(margin):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_real_failing_runs_stray_further():
     for name in ("scissor-sample", "frenetic-logs.json.gz"):
         runs = roadrank.read(SHARED / "data" / name).results()

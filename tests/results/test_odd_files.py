@@ -104,6 +104,7 @@ def test_json_takes_the_names_of_csv_and_a_janus_archive_holds_pairs():
 
 
 @needs_shared
+@pytest.mark.slow
 def test_the_frenetic_logs():
     logs = roadrank.read(SHARED / "data" / "frenetic-logs.json.gz")
     assert (len(logs), logs.failed.sum()) == (867, 60) and np.isfinite(logs.duration_s).all()

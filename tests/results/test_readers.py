@@ -252,12 +252,14 @@ def test_archives_are_bounded(monkeypatch):
         ("formats/sdc-scissor", 3, 0, 3),
     ],
 )
+@pytest.mark.slow
 def test_the_published_files(source, tests, failed, passed):
     read = roadrank.read(SHARED / "data" / source)
     assert (len(read), read.failed.sum(), (read.outcome == PASSED).sum()) == (tests, failed, passed)
     assert np.isfinite(lengths_m(read.roads)).all()
 
 
+@pytest.mark.slow
 def test_several_processes_read_what_one_does_and_name_the_same_broken_file(monkeypatch, caplog):
     monkeypatch.setattr(files, "_PARALLEL_FROM_BYTES", 0)
     monkeypatch.setattr(files, "cores", lambda: 2)

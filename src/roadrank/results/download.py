@@ -5,6 +5,7 @@ import http.client
 import urllib.error
 import urllib.request
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 
 from roadrank.errors import UserError
@@ -13,9 +14,23 @@ from roadrank.system import progress
 _GITHUB_LFS = "https://media.githubusercontent.com/media/christianbirchler-org"
 _SENSODAT_DOI = "https://doi.org/10.5281/zenodo.12600225"
 
+# Both set by judgement: a connection that is silent for a minute is dead, and the download can
+# be resumed; a block of 1 MiB keeps the progress bar moving at no cost.
+_TIMEOUT_S = 60
+_BLOCK_BYTES = 2**20
+_NETWORK_ERRORS = (
+    urllib.error.URLError,
+    http.client.HTTPException,
+    ConnectionError,
+    TimeoutError,
+    ValueError,  # a malformed URL
+)
+
 
 @dataclass(frozen=True)
 class Published:
+    """A file as its authors published it. Its size is in bytes."""
+
     file_name: str
     url: str
     size: int
@@ -25,7 +40,8 @@ class Published:
 PUBLISHED = {
     "sample": Published(
         "sdc-test-data.json",
-        f"{_GITHUB_LFS}/sdc-testing-competition/cd810112c972b6710fecddd3bd37de8cadd10fc3/data/sdc-test-data.json",
+        f"{_GITHUB_LFS}/sdc-testing-competition/cd810112c972b6710fecddd3bd37de8cadd10fc3"
+        "/data/sdc-test-data.json",
         13_942_331,
         "46d06589492fc5edd98e1f4ddb320e14736d2123a059458ba9bcf013ef736db5",
     ),
@@ -39,58 +55,64 @@ PUBLISHED = {
 
 
 def fetch(published: Published, folder: Path) -> Path:
+    """Downloads the file into the folder, unless it is there already, and returns its path."""
     path = folder / published.file_name
     if path.exists():
-        if _digest(path) != published.sha256:
+        if _sha256_of(path) != published.sha256:
             raise UserError(f"{path} exists and is not the published file; move it away first")
         return path
     folder.mkdir(parents=True, exist_ok=True)
-    part = path.with_name(f"{path.name}.part")
-    part.touch()
+    partial_file = path.with_name(f"{path.name}.part")
+    partial_file.touch()
+    if partial_file.stat().st_size < published.size:
+        _resume(published, partial_file)
+    _check_download(published, partial_file)
+    return partial_file.replace(path)
+
+
+def _resume(published: Published, partial_file: Path) -> None:
     try:
-        if part.stat().st_size < published.size:
-            _continue(published, part)
+        _download_rest(published, partial_file)
     except urllib.error.HTTPError as error:
-        advice = f"GitHub allows few downloads of it; take it from {_SENSODAT_DOI} or a mirror, with --url"
         raise UserError(
-            f"{published.url} answered {error.code} {error.reason}. {advice}"
+            f"{published.url} answered {error.code} {error.reason}. GitHub allows few downloads "
+            f"of it; take it from {_SENSODAT_DOI} or a mirror, with --url"
         ) from error
-    except (
-        urllib.error.URLError,
-        http.client.HTTPException,
-        ConnectionError,
-        TimeoutError,
-        ValueError,
-    ) as error:
+    except _NETWORK_ERRORS as error:
         raise UserError(f"{published.url} failed: {error}; the same command resumes") from error
-    if (size := part.stat().st_size) < published.size:
+
+
+def _download_rest(published: Published, partial_file: Path) -> None:
+    headers = {"Range": f"bytes={partial_file.stat().st_size}-"}
+    request = urllib.request.Request(published.url, headers=headers)
+    with urllib.request.urlopen(request, timeout=_TIMEOUT_S) as response:
+        # A server may ignore the range, and send the whole file.
+        mode = "ab" if response.status == HTTPStatus.PARTIAL_CONTENT else "wb"
+        with (
+            partial_file.open(mode) as file,
+            progress.task(f"fetching {published.file_name}", published.size) as advance,
+        ):
+            while file.tell() <= published.size:
+                block = response.read1(_BLOCK_BYTES)
+                if not block:
+                    break
+                file.write(block)
+                advance(completed=file.tell())
+
+
+def _check_download(published: Published, partial_file: Path) -> None:
+    size = partial_file.stat().st_size
+    if size < published.size:
         raise UserError(
             f"the download ended at {size:,} of {published.size:,} bytes; the same command resumes"
         )
-    if _digest(part) != published.sha256:
-        part.unlink()
+    if _sha256_of(partial_file) != published.sha256:
+        partial_file.unlink()
         raise UserError(
             f"what {published.url} sent does not have the published SHA-256, and was deleted"
         )
-    return part.replace(path)
 
 
-def _continue(published: Published, part: Path) -> None:
-    request = urllib.request.Request(
-        published.url, headers={"Range": f"bytes={part.stat().st_size}-"}
-    )
-    with (
-        urllib.request.urlopen(request, timeout=60) as response,
-        part.open(
-            "ab" if response.status == 206 else "wb"
-        ) as file,  # a server may ignore the range
-        progress.task(f"fetching {published.file_name}", published.size) as advance,
-    ):
-        while file.tell() <= published.size and (block := response.read1(2**20)):
-            file.write(block)
-            advance(completed=file.tell())
-
-
-def _digest(path: Path) -> str:
+def _sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,53 +1,83 @@
 """Which tests a `--where` or `data.where` keeps."""
 
 import operator
-import re
 from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from roadrank.arrays import Bools, Floats
+from roadrank.arrays import Bools
 from roadrank.errors import UserError
 from roadrank.text.times import moment
 
+_NOT = "!"
+# A longer sign comes before its prefix, since a filter has the first sign that it starts with.
 _COMPARISONS = {
     "<=": operator.le,
     ">=": operator.ge,
     "<": operator.lt,
     ">": operator.gt,
-    "": operator.eq,
 }
-_DAY_S = 86400
+_DAY_S = 24 * 60 * 60
 
 
-def matching(name: str, column: Any, conditions: list[str]) -> Bools:
-    """Any of the plain values, none of those after `!`, and every comparison such as `>=2027-01-31`."""
-    kept, plain = np.ones(len(column), bool), []
-    for condition in conditions:
-        sign, value = re.findall(r"(?s)(!|[<>]=?|)(.*)", condition)[0]
-        found = _found(name, column, sign.strip("!"), value)
-        if sign:
-            kept &= ~found if sign == "!" else found
+def matching(name: str, column: NDArray[Any], filters: list[str]) -> Bools:
+    """The rows of a column that pass these filters.
+
+    A row must equal one of the plain values, if there are any, equal none of the values that
+    follow a `!`, and meet every comparison, such as `>=2027-01-31`.
+    """
+    kept = np.ones(len(column), bool)
+    alternatives = []
+    for text in filters:
+        sign = next((sign for sign in (_NOT, *_COMPARISONS) if text.startswith(sign)), "")
+        value = text.removeprefix(sign)
+        if sign == _NOT:
+            kept &= ~_equal(name, column, value)
+        elif sign:
+            kept &= _compared(name, column, sign, value)
         else:
-            plain.append(found)
-    return kept & np.any(plain, 0) if plain else kept
+            alternatives.append(_equal(name, column, value))
+    if alternatives:
+        kept &= np.any(alternatives, axis=0)
+    return kept
 
 
-def _found(name: str, column: Any, sign: str, value: str) -> Bools:
-    if column.dtype == object and sign:
-        raise UserError(f"{name} is text, so it takes = or != with * and ?, and not {sign}")
-    if name == "run_at" or sign:
-        try:
-            limit = moment(value, name) if name == "run_at" else float(value)
-        except ValueError as error:
-            raise UserError(str(error)) from error
-        is_a_day = name == "run_at" and len(value.strip()) <= len("2027-01-31")
-        numbers: Floats = np.floor(column / _DAY_S) * _DAY_S if is_a_day else column
-        return _COMPARISONS[sign](numbers, limit)
-    texts = column.tolist() if column.dtype == object else [f"{number:g}" for number in column]
-    patterns = [value] if column.dtype == object else [value, value.removesuffix(".0")]
-    wanted = {
-        text for text in set(texts) if any(text == p or fnmatchcase(text, p) for p in patterns)
+def _equal(name: str, column: NDArray[Any], value: str) -> Bools:
+    """The value may be a pattern with * and ?, except for a time."""
+    if name == "run_at":
+        return _at_precision_of(value, column) == _parse(name, value)
+    if column.dtype == object:
+        texts = column.tolist()
+        patterns = [value]
+    else:
+        texts = [f"{number:g}" for number in column]
+        patterns = [value, value.removesuffix(".0")]
+    matches = {
+        text
+        for text in set(texts)
+        if any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
     }
-    return np.array([text in wanted for text in texts], bool)
+    return np.array([text in matches for text in texts], bool)
+
+
+def _compared(name: str, column: NDArray[Any], sign: str, value: str) -> Bools:
+    if column.dtype == object:
+        raise UserError(f"{name} is text, so it takes = or != with * and ?, and not {sign}")
+    if name == "run_at":
+        column = _at_precision_of(value, column)
+    return _COMPARISONS[sign](column, _parse(name, value))
+
+
+def _parse(name: str, value: str) -> float:
+    try:
+        return moment(value, name) if name == "run_at" else float(value)
+    except ValueError as error:
+        raise UserError(str(error)) from error
+
+
+def _at_precision_of(time: str, run_at: NDArray[Any]) -> NDArray[Any]:
+    """A date without a time of day stands for the whole day, so runs are compared by their day."""
+    is_a_date = len(time.strip()) <= len("2027-01-31")
+    return np.floor(run_at / _DAY_S) * _DAY_S if is_a_date else run_at

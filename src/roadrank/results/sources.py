@@ -1,4 +1,4 @@
-"""From the paths that a user gives to the files behind them, in folders and archives, and to their bytes."""
+"""From the paths that a user gives to the files behind them, in folders and archives."""
 
 import glob
 import gzip
@@ -14,26 +14,29 @@ from pathlib import Path, PurePath
 
 from roadrank.errors import UserError
 
-# Unpacked. All of SensoDat is 0.5 GiB as one JSON file, and 2.5 GiB as OpenDRIVE.
+# Limits on the unpacked size, against a small archive that unpacks without end. They leave room
+# for all of SensoDat, which is 0.5 GiB as one JSON file and 2.5 GiB as OpenDRIVE files.
 MAX_FILE_BYTES = 2 * 2**30
 MAX_ARCHIVE_BYTES = 32 * 2**30
 
-_NOT_TESTS = ("sim_data", "__MACOSX")  # SensoDat's sensor logs, and what macOS adds to a zip
-_LFS_POINTER = b"version https://git-lfs"
-_NOT_PULLED = (
+_SKIPPED_FOLDERS = ("sim_data", "__MACOSX")  # SensoDat's sensor logs, and what macOS adds to a zip
+_GZIP_SUFFIXES = (".gz", ".xodrz")
+_LFS_POINTER_START = b"version https://git-lfs"
+_LFS_POINTER_MAX_BYTES = 1024  # by Git LFS's specification
+_LFS_ADVICE = (
     "it is only a Git LFS pointer to the real file; run `git lfs pull`, or `roadrank data fetch`"
 )
 
 
 @dataclass(frozen=True)
 class File:
-    """It can be sent to another process."""
+    """A file on disk or in an archive, not read yet. It can be sent to another process."""
 
     path: PurePath  # as the user would write it
-    source: str  # the same from any working folder
+    source: str  # the absolute path, which is the same from any working folder
     size: int
     read_bytes: Callable[[], bytes]
-    named: bool  # by the user, and not just found in a folder or archive
+    named: bool  # the user named this very file, and not a folder, glob or archive that holds it
     recorded: str = ""  # the NAME, where this stands for `results:/NAME`
 
     @property
@@ -41,102 +44,130 @@ class File:
         return _suffix(self.path)
 
     def contents(self) -> bytes:
-        size, data = self.size, b""
-        if size <= MAX_FILE_BYTES:
-            data = self.read_bytes()
-        if data.startswith(_LFS_POINTER):
-            raise ValueError(_NOT_PULLED)
-        if data and self.path.suffix.lower() in (".gz", ".xodrz"):
-            with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-                size = stream.seek(MAX_FILE_BYTES + 1)  # measures it without keeping it
-            data = gzip.decompress(data) if size <= MAX_FILE_BYTES else b""
-        if size > MAX_FILE_BYTES:
-            raise ValueError(
-                f"it holds more than {MAX_FILE_BYTES / 2**30:g} GiB; split it into several files"
-            )
+        """The file's bytes, unpacked if it is gzipped."""
+        _check_size(self.size)
+        data = self.read_bytes()
+        if data.startswith(_LFS_POINTER_START):
+            raise ValueError(_LFS_ADVICE)
+        if data and self.path.suffix.lower() in _GZIP_SUFFIXES:
+            return _gunzip(data)
         return data
 
 
 class _Archive(zipfile.ZipFile):
+    """A zip file that can be sent to another process, which opens it again."""
+
     def __reduce__(self) -> tuple[object, ...]:
-        return _reopened, (self.filename,)
+        return _open_once, (self.filename,)
 
 
 @cache
-def _reopened(path: str) -> _Archive:
+def _open_once(path: str) -> _Archive:
     return _Archive(path)
 
 
 def expand(source: Path, suffixes: Collection[str], named: bool = True) -> list[tuple[Path, bool]]:
-    """Each file of a folder or glob, and whether the user named it."""
+    """Each file that a path, folder or glob stands for, and whether the user named that file."""
     if source.is_dir():
-        inside = (
-            path for path in source.rglob("*") if _is_wanted(path.relative_to(source), suffixes)
-        )
-        if not (found := sorted(filter(Path.is_file, inside))) and named:
+        paths = _files_under(source, suffixes)
+        if named and not paths:
             raise UserError(f"{source} holds no file that ends in {', '.join(suffixes)}")
-        return [(path, False) for path in found]
+        return [(path, False) for path in paths]
     if source.exists():
         return [(source, named)]
-    matches = (
-        sorted(map(Path, glob.glob(str(source), recursive=True)))
-        if re.search(r"[*?[]", str(source))
-        else []
-    )
-    wanted = [
-        path
-        for path in matches
-        if path.is_dir() or (path.exists() and _suffix(path) in (*suffixes, ".zip"))
-    ]
-    if not wanted:
+    matches = _glob_matches(source, suffixes)
+    if not matches:
         raise UserError(f"{source}: no such file or folder")
-    return [found for path in wanted for found in expand(path, suffixes, named=False)]
+    return [file for match in matches for file in expand(match, suffixes, named=False)]
 
 
 def files_in(
     path: Path, real: Path, named: bool, suffixes: Collection[str], archives: ExitStack
 ) -> Iterator[File]:
-    """The file itself, or an archive's members."""
+    """The file itself, or a zip archive's members.
+
+    `real` is the resolved path. An archive stays open until `archives` is closed.
+    """
     if path.suffix.lower() != ".zip":
         yield File(path, str(real), path.stat().st_size, path.read_bytes, named)
         return
-    try:
-        archive = archives.enter_context(_Archive(path))
-    except (OSError, zipfile.BadZipFile) as error:
-        is_pointer = path.stat().st_size < 1024 and path.read_bytes().startswith(_LFS_POINTER)
-        raise UserError(f"{path}: {_NOT_PULLED if is_pointer else error}") from error
-    members = [
-        (PurePath(member.filename.lstrip("/")), member)
-        for member in archive.infolist()
-        if not member.is_dir()
+    archive = archives.enter_context(_open_archive(path))
+    for inner_path, member in _wanted_members(archive, path, suffixes):
+        read_bytes = partial(_unpack, archive, member)
+        source = str(real / inner_path)
+        yield File(path / inner_path, source, member.file_size, read_bytes, named=False)
+
+
+def _files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    wanted = (path for path in folder.rglob("*") if _is_wanted(path.relative_to(folder), suffixes))
+    return sorted(path for path in wanted if path.is_file())
+
+
+def _glob_matches(pattern: Path, suffixes: Collection[str]) -> list[Path]:
+    """The folders, archives and files of tests that match."""
+    if not re.search(r"[*?[]", str(pattern)):
+        return []
+    matches = sorted(map(Path, glob.glob(str(pattern), recursive=True)))
+    readable = (*suffixes, ".zip")
+    return [
+        path for path in matches if path.is_dir() or (path.exists() and _suffix(path) in readable)
     ]
-    members = [(inner, member) for inner, member in members if _is_wanted(inner, suffixes)]
+
+
+def _open_archive(path: Path) -> _Archive:
+    try:
+        return _Archive(path)
+    except (OSError, zipfile.BadZipFile) as error:
+        is_small = path.stat().st_size < _LFS_POINTER_MAX_BYTES
+        if is_small and path.read_bytes().startswith(_LFS_POINTER_START):
+            raise UserError(f"{path}: {_LFS_ADVICE}") from error
+        raise UserError(f"{path}: {error}") from error
+
+
+def _wanted_members(
+    archive: zipfile.ZipFile, path: Path, suffixes: Collection[str]
+) -> list[tuple[PurePath, zipfile.ZipInfo]]:
+    """Each member that may hold tests, after its path in the archive, in the order of the paths."""
+    members = []
+    for member in archive.infolist():
+        inner_path = PurePath(member.filename.lstrip("/"))
+        if not member.is_dir() and _is_wanted(inner_path, suffixes):
+            members.append((inner_path, member))
     if not members:
         raise UserError(f"{path} holds no file that ends in {', '.join(suffixes)}")
     if sum(member.file_size for _, member in members) > MAX_ARCHIVE_BYTES:
         raise UserError(f"{path} unpacks to more than {MAX_ARCHIVE_BYTES / 2**30:g} GiB of tests")
-    for inner, member in sorted(members, key=lambda pair: pair[0].parts):
-        yield File(
-            path / inner,
-            str(real / inner),
-            member.file_size,
-            partial(_unpack, archive, member),
-            False,
-        )
+    return sorted(members, key=lambda path_and_member: path_and_member[0].parts)
 
 
 def _suffix(path: PurePath) -> str:
-    return os.path.splitext(path.name.lower().removesuffix(".gz"))[1]  # noqa: PTH122 (a new Path takes ten times as long)
+    """In lower case, and without a last `.gz`."""
+    name = path.name.lower().removesuffix(".gz")
+    _, suffix = os.path.splitext(name)  # noqa: PTH122 (a new Path takes ten times as long)
+    return suffix
 
 
-def _is_wanted(inner: PurePath, suffixes: Collection[str]) -> bool:
-    return _suffix(inner) in suffixes and not any(
-        part[0] == "." or part in _NOT_TESTS for part in inner.parts
-    )
+def _is_wanted(inner_path: PurePath, suffixes: Collection[str]) -> bool:
+    if _suffix(inner_path) not in suffixes:
+        return False
+    return not any(part.startswith(".") or part in _SKIPPED_FOLDERS for part in inner_path.parts)
+
+
+def _check_size(size_bytes: int) -> None:
+    if size_bytes > MAX_FILE_BYTES:
+        raise ValueError(
+            f"it holds more than {MAX_FILE_BYTES / 2**30:g} GiB; split it into several files"
+        )
+
+
+def _gunzip(data: bytes) -> bytes:
+    with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+        size_bytes = stream.seek(MAX_FILE_BYTES + 1)  # measures the contents without keeping them
+    _check_size(size_bytes)
+    return gzip.decompress(data)
 
 
 def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     with archive.open(member) as stream:
-        return stream.read(
-            member.file_size + 1
-        )  # without a size, zipfile inflates all that there is before it checks
+        # Without a size, zipfile inflates everything before it notices a false declared size.
+        return stream.read(member.file_size + 1)

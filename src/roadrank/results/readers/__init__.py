@@ -1,1 +1,5 @@
-"""One reader for each format: `read(path, data)` gives records, and raises ValueError, with the place, on a fault."""
+"""One reader for each format.
+
+A reader is a function `read(path, data)` that yields results. For a malformed file it raises a
+ValueError that names the place, and for a sound file of something else `values.NotTests`.
+"""

@@ -1,4 +1,7 @@
-"""CSV with a row for each test and its control points in one cell, as Frenetic writes; and a campaign's set-up."""
+"""CSV with a row for each test and its control points in one cell, as Frenetic writes it.
+
+The file in which the CPS competition describes a campaign's set-up is read here too.
+"""
 
 import json
 import math
@@ -6,63 +9,70 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
+from roadrank.arrays import Points
 from roadrank.results.readers import fields, points, values
-from roadrank.results.readers.tables import Numbers, Table
-from roadrank.results.testset import SET_UP, Result
+from roadrank.results.readers.tables import CsvTable, NumberParser
+from roadrank.results.testset import Result
 
 SET_UP_FILE = "experiment_description.csv"  # the CPS competition writes one beside its tests
-_ROADS = ("roadpoints", "controlpoints", "points", "road")
+_ROAD_COLUMNS = ("roadpoints", "controlpoints", "points", "road")
+_START_OF_POINTS = re.compile(rb"[\[(] *[\[(]")  # as in [(20, 30), (40, 35)]
+_TUPLES_TO_LISTS = str.maketrans("()", "[]")
 
 
 def read(path: PurePath, data: bytes) -> Iterator[Result]:
-    if not re.search(rb"[\[(] *[\[(]", data):
+    if not _START_OF_POINTS.search(data):
         raise values.NotTests(
             "it has no header with the columns x and y, and no cell that lists a road's points"
         )
-    table = Table(data, lambda names: len(names) > 1 and any(name in names for name in _ROADS))
-    number, column = Numbers(table.delimiter), next(name for name in _ROADS if name in table.names)
+    table = CsvTable(data, _is_header_of_tests)
+    numbers = NumberParser(table.delimiter)
+    road_column = next(name for name in _ROAD_COLUMNS if name in table.names)
+    has_index = not table.names[0]  # pandas writes its index first, and without a name
     with table.rows() as rows:
-        for count, row in enumerate(rows, 1):
+        for row_number, row in enumerate(rows, 1):
             cells = dict(zip(table.names, map(str.strip, row), strict=True))
-            try:
-                control = json.loads(cells.pop(column).translate(str.maketrans("()", "[]")))
-            except json.JSONDecodeError as error:
-                raise ValueError(
-                    f"its {column} must be a list of points, such as [(20, 30), (40, 35)]"
-                ) from error
-            facts = with_numbers(fields.facts_in(cells), number)
-            index = (
-                "" if table.names[0] else row[0].strip()
-            )  # pandas leaves its index column without a name
-            default_id = index or f"{path.name}#{count}"
-            yield fields.record(
-                facts, points.splined(points.road_of(control)), default_id, path.stem
-            )
+            road = _road_in(cells.pop(road_column), road_column)
+            facts = with_numbers(fields.facts_in(cells), numbers)
+            index = row[0].strip() if has_index else ""
+            default_id = index or f"{path.name}#{row_number}"
+            yield fields.result_of(facts, road, default_id, default_campaign=path.stem)
 
 
 def set_up(data: bytes) -> dict[str, float]:
-    table = Table(
-        data,
-        lambda names: (
-            len(names) > 1 and any(set(names) & set(fields.NAMES[name]) for name in SET_UP)
-        ),
-    )
+    """The parts of a set-up that the first row of a SET_UP_FILE states."""
+    table = CsvTable(data, _is_header_of_set_up)
     with table.rows() as rows:
-        facts = with_numbers(
-            fields.facts_in(dict(zip(table.names, next(rows, []), strict=False))),
-            Numbers(table.delimiter),
-        )
-        return {
-            name: amount
-            for name in SET_UP
-            if not math.isnan(amount := values.amount(facts.get(name), name))
-        }
+        cells = dict(zip(table.names, next(rows, []), strict=False))
+        facts = with_numbers(fields.facts_in(cells), NumberParser(table.delimiter))
+        amounts = {name: values.amount(facts.get(name), name) for name in fields.SET_UP_AMOUNTS}
+    return {name: amount for name, amount in amounts.items() if not math.isnan(amount)}
 
 
-def with_numbers(facts: Mapping[str, object], number: Numbers) -> dict[str, object]:
-    amounts = {
-        name: str(facts[name])
-        for name in fields.AMOUNTS
-        if re.search(r"\d", str(facts.get(name, "")))
-    }
-    return {**facts, **{name: number(text, name) for name, text in amounts.items()}}
+def with_numbers(facts: Mapping[str, object], numbers: NumberParser) -> dict[str, object]:
+    """The facts, with the duration and the set-up parsed by the file's decimal mark."""
+    parsed = dict(facts)
+    for name in fields.AMOUNTS:
+        text = str(facts.get(name, ""))
+        if re.search(r"\d", text):
+            parsed[name] = numbers.parse(text, name)
+    return parsed
+
+
+def _is_header_of_tests(names: list[str]) -> bool:
+    return len(names) > 1 and any(name in names for name in _ROAD_COLUMNS)
+
+
+def _is_header_of_set_up(names: list[str]) -> bool:
+    aliases = {alias for name in fields.SET_UP_AMOUNTS for alias in fields.ALIASES[name]}
+    return len(names) > 1 and not aliases.isdisjoint(names)
+
+
+def _road_in(cell: str, column: str) -> Points:
+    try:
+        control_points = json.loads(cell.translate(_TUPLES_TO_LISTS))
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"its {column} must be a list of points, such as [(20, 30), (40, 35)]"
+        ) from error
+    return points.splined(points.road_of(control_points))

@@ -1,52 +1,49 @@
-"""JSON: the competition's, SDC-Scissor's, the CPS competition's tests and logs, DeepJanus's, and bare lists of points.
+"""JSON: the competition's, SDC-Scissor's, CPS tests and logs, DeepJanus's, and lists of points.
 
-They differ only in where a test keeps each fact. A file holds one test, an array of tests, or one test to a line.
+They differ only in where a test keeps each fact. A file holds one test, an array of tests, or one
+test to a line. Keys are looked up by their plain names, so `roadpoints` stands for `road_points`.
 """
 
 import json
 import re
 from collections.abc import Iterator
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from roadrank.arrays import Points
 from roadrank.results.readers import fields, points, values
 from roadrank.results.readers.states import with_driving
-from roadrank.results.testset import NO_RESULT, SET_UP, Result
+from roadrank.results.testset import NO_RESULT, Result
 
-_BLANKS = re.compile(r"[\s,]*")
-_ROADS = ("interpolatedpoints", "interpolatedroadpoints", "samplenodes", "roadpoints")
-_SIGNS_OF_A_TEST = {*_ROADS, "testoutcome", "hasfailed", "isvalid", "metadata", "m1"}
-_SCISSOR_SET_UP = re.compile(r"RF_(\d+(?:-\d+)?)_OOB_(\d+(?:-\d+)?)_SPEED_(\d+)")
+JsonObject = dict[str, Any]  # with plain names as its keys
+
+_SEPARATORS = re.compile(r"[\s,]*")
+_INTERPOLATED_KEYS = ("interpolatedpoints", "interpolatedroadpoints", "samplenodes")
+_ROAD_KEYS = (*_INTERPOLATED_KEYS, "roadpoints")
+_KEYS_OF_A_TEST = {*_ROAD_KEYS, "testoutcome", "hasfailed", "isvalid", "metadata", "m1"}
+_KEYS_OF_A_POINT = {"x", "y", "z", "width", "sequencenumber"}
+# SDC-Scissor's ids can hold the set-up, as RF_1-5_OOB_0-5_SPEED_120.
+_SET_UP_IN_ID = re.compile(
+    r"RF_(?P<risk_factor>\d+(?:-\d+)?)"
+    r"_OOB_(?P<oob_tolerance>\d+(?:-\d+)?)"
+    r"_SPEED_(?P<max_speed_kmh>\d+)"
+)
+
+
+class _Entry(NamedTuple):
+    """A value at the top of the file, or in an array at the top."""
+
+    value: Any
+    position: int  # of its first character
+    is_whole_file: bool
 
 
 def read(path: PurePath, data: bytes) -> Iterator[Result]:
     text = data.decode("utf-8-sig")
     try:
-        for number, (position, value, alone) in enumerate(_values(text), 1):
-            if number == 1 and _is_a_point(value):
-                yield Result(path.stem, points.road_of(json.loads(text)), campaign=path.parent.name)
-                return
-            if number == 1 and not _is_a_test(value):
-                raise values.NotTests("it holds no test: a test is a JSON object with road_points")
-            default_id, folder = (
-                (path.stem, path.parent.name) if alone else (f"{path.name}#{number}", "")
-            )
-            try:
-                test = _fields(value)
-                if "m1" in test:  # DeepJanus's pair of roads on either side of the boundary
-                    yield from (
-                        _record(_fields(test[m]) | {"id": f"{default_id}/{m}"}, "", folder)
-                        for m in ("m1", "m2")
-                        if m in test
-                    )
-                else:
-                    yield _record(_from_log(test) if _is_a_log(test) else test, default_id, folder)
-            except (ValueError, OverflowError) as error:
-                line = text.count("\n", 0, position) + 1
-                raise ValueError(f"test {number} (line {line}): {error}") from error
+        yield from _read_text(path, text)
     except json.JSONDecodeError as error:
         raise ValueError(
             f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})"
@@ -54,115 +51,168 @@ def read(path: PurePath, data: bytes) -> Iterator[Result]:
 
 
 def result_in(data: bytes) -> tuple[int | None, float | None]:
-    """The outcome and duration that a runner has written into a test's file, or None for each that it has not."""
+    """The outcome and duration that a runner wrote into a test's file; None where it wrote none."""
     try:
-        (_, value, _), *_ = _values(data.decode("utf-8-sig"))
-        facts = _facts(_fields(value))
-        run = fields.record(facts, np.zeros(0, complex), "")
+        first, *_ = _entries(data.decode("utf-8-sig"))
+        facts = _facts_of(_as_object(first.value))
+        run = fields.result_of(facts, np.zeros(0, complex), "")
     except ValueError as error:
         raise ValueError(f"the runner left a test file that cannot be read: {error}") from error
-    said = (
-        run.outcome != NO_RESULT
-        or not run.valid
-        or values.plain(str(facts.get("outcome"))) == "error"
-    )
-    return run.outcome if said else None, None if np.isnan(run.duration_s) else run.duration_s
+    reports_error = values.plain(str(facts.get("outcome"))) == "error"
+    has_outcome = run.outcome != NO_RESULT or not run.valid or reports_error
+    outcome = run.outcome if has_outcome else None
+    duration_s = None if np.isnan(run.duration_s) else run.duration_s
+    return outcome, duration_s
 
 
-def _values(text: str) -> Iterator[tuple[int, Any, bool]]:
-    """Each test, its position, and whether it is the whole file. One at a time, since parsed points are bulky."""
+def _read_text(path: PurePath, text: str) -> Iterator[Result]:
+    for number, entry in enumerate(_entries(text), 1):
+        if number == 1 and _is_a_point(entry.value):
+            yield Result(path.stem, points.road_of(json.loads(text)), campaign=path.parent.name)
+            return
+        if number == 1 and not _is_a_test(entry.value):
+            raise values.NotTests("it holds no test: a test is a JSON object with road_points")
+        default_id = path.stem if entry.is_whole_file else f"{path.name}#{number}"
+        default_campaign = path.parent.name if entry.is_whole_file else ""
+        try:
+            for test in _tests_in(_as_object(entry.value), default_id):
+                run = fields.result_of(
+                    _facts_of(test), _road_of(test), default_id, default_campaign
+                )
+                yield with_driving(run, test)
+        except (ValueError, OverflowError) as error:
+            line = text.count("\n", 0, entry.position) + 1
+            raise ValueError(f"test {number} (line {line}): {error}") from error
 
-    def after_blanks(position: int) -> int:
-        return _BLANKS.match(text, position).end()  # type: ignore[union-attr]
 
-    decoder, in_array = json.JSONDecoder(), False
-    position = first = after_blanks(0)
-    if position == len(text):
+def _entries(text: str) -> Iterator[_Entry]:
+    """Parses one entry at a time, since a whole file's points would take much memory as objects."""
+    decoder = json.JSONDecoder()
+    start = _skip_separators(text, 0)
+    if start == len(text):
         raise ValueError("it is empty")
+    position = start
+    in_array = False
     while position < len(text):
-        if text[position] == "[]"[in_array]:
-            in_array, position = not in_array, after_blanks(position + 1)
-        else:
-            value, end = decoder.raw_decode(text, position)
-            yield position, value, position == first and after_blanks(end) == len(text)
-            position = after_blanks(end)
+        next_bracket = "]" if in_array else "["
+        if text[position] == next_bracket:
+            in_array = not in_array
+            position = _skip_separators(text, position + 1)
+            continue
+        value, end = decoder.raw_decode(text, position)
+        next_position = _skip_separators(text, end)
+        yield _Entry(value, position, position == start and next_position == len(text))
+        position = next_position
     if in_array:
         raise json.JSONDecodeError("the array of tests is cut short", text, position)
 
 
-def _is_a_point(value: Any) -> bool:
-    if isinstance(value, dict):
-        return {"x", "y"} <= _fields(value).keys() <= {"x", "y", "z", "width", "sequencenumber"}
-    return (
-        isinstance(value, list)
-        and 2 <= len(value) <= 4
-        and all(isinstance(part, int | float) for part in value)
-    )
+def _skip_separators(text: str, position: int) -> int:
+    separators = _SEPARATORS.match(text, position)
+    assert separators is not None  # the pattern matches an empty text too
+    return separators.end()
 
 
-def _is_a_test(value: Any) -> bool:
-    """Reports on tests name them too, so an id counts only where there is nothing else."""
-    test = _fields(value) if isinstance(value, dict) else {}
-    return bool(test.keys() & _SIGNS_OF_A_TEST) or _is_a_log(test) or test.keys() == {"testid"}
-
-
-def _is_a_log(test: dict[str, Any]) -> bool:
-    return isinstance(test.get("road"), dict) and isinstance(test.get("records"), list)
-
-
-def _from_log(log: dict[str, Any]) -> dict[str, Any]:
-    """Its `success` only says that the simulator did not crash."""
-    states = [_fields(state) for state in log["records"]]
-    info, nodes = _fields(log.get("info") or {}), _fields(log["road"]).get("nodes")
-    test = {"id": info.get("id"), "timestamp": info.get("starttime"), "interpolatedpoints": nodes}
-    failed = any(values.flag(state.get("isoob"), "is_oob") for state in states)
-    return test | {"hasfailed": failed if states else None, "executiondata": states}
-
-
-def _record(test: dict[str, Any], default_id: str, folder: str) -> Result:
-    return with_driving(fields.record(_facts(test), _road(test), default_id, folder), test)
-
-
-def _facts(test: dict[str, Any]) -> dict[str, object]:
-    meta = _fields(test.get("metadata") or {})
-    inner = [_fields(meta.get(name) or {}) for name in ("testinfo", "runconfig")]
-    facts = fields.facts_in(test | meta | inner[0] | inner[1])
-    own_id = _fields(test["id"]).get("oid") if isinstance(test.get("id"), dict) else test.get("id")
-    if own_id not in (None, ""):
-        facts["id"] = own_id
-    if isinstance(states := test.get("executiondata"), list) and states:
-        last_s = (
-            states[-1][0]
-            if isinstance(states[-1], list) and states[-1]
-            else _fields(states[-1]).get("timer")
-        )
-        facts.setdefault("test_duration", last_s)
-    if isinstance(margin := test.get("distancetoboundary"), int | float):
-        facts.setdefault("has_failed", margin < 0)
-    if named := _SCISSOR_SET_UP.search(str(facts.get("id"))):
-        risk_factor, oob_tolerance, max_speed_kmh = (
-            number.replace("-", ".") for number in named.groups()
-        )
-        facts = dict(zip(SET_UP, (risk_factor, max_speed_kmh, oob_tolerance), strict=True)) | facts
-    return facts
-
-
-def _fields(value: Any) -> dict[str, Any]:
+def _as_object(value: Any) -> JsonObject:
     if not isinstance(value, dict):
         raise ValueError(f"expected a JSON object, not {str(value)[:40]!r}")
     return {values.plain(key): field for key, field in value.items()}
 
 
-def _road(test: dict[str, Any]) -> Points:
-    """The densest list of points. Where a simulator's file has only its control points, the spline through them."""
-    lists = {name: test[name] for name in _ROADS if isinstance(test.get(name), list)}
-    if not lists:
+def _is_a_point(value: Any) -> bool:
+    if isinstance(value, dict):
+        return {"x", "y"} <= _as_object(value).keys() <= _KEYS_OF_A_POINT
+    if isinstance(value, list):  # x and y, then perhaps the height and the road's width
+        return 2 <= len(value) <= 4 and all(isinstance(part, int | float) for part in value)
+    return False
+
+
+def _is_a_test(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    test = _as_object(value)
+    # Reports about tests have ids too, so an id marks a test only where there is nothing else.
+    return bool(test.keys() & _KEYS_OF_A_TEST) or _is_a_log(test) or test.keys() == {"testid"}
+
+
+def _is_a_log(entry: JsonObject) -> bool:
+    return isinstance(entry.get("road"), dict) and isinstance(entry.get("records"), list)
+
+
+def _tests_in(entry: JsonObject, default_id: str) -> list[JsonObject]:
+    if "m1" in entry:  # DeepJanus's pair of roads, on either side of the boundary of failure
+        members = [name for name in ("m1", "m2") if name in entry]
+        return [_as_object(entry[name]) | {"id": f"{default_id}/{name}"} for name in members]
+    if _is_a_log(entry):
+        return [_test_of_log(entry)]
+    return [entry]
+
+
+def _test_of_log(log: JsonObject) -> JsonObject:
+    """A log's `success` only says that the simulator did not crash, so the states decide."""
+    states = [_as_object(state) for state in log["records"]]
+    info = _as_object(log.get("info") or {})
+    left_lane = any(values.flag(state.get("isoob"), "is_oob") for state in states)
+    return {
+        "id": info.get("id"),
+        "timestamp": info.get("starttime"),
+        "interpolatedpoints": _as_object(log["road"]).get("nodes"),
+        "hasfailed": left_lane if states else None,
+        "executiondata": states,
+    }
+
+
+def _facts_of(test: JsonObject) -> dict[str, object]:
+    meta_data = _as_object(test.get("metadata") or {})
+    test_info = _as_object(meta_data.get("testinfo") or {})
+    run_config = _as_object(meta_data.get("runconfig") or {})
+    facts = fields.facts_in(test | meta_data | test_info | run_config)
+
+    test_id = test.get("id")
+    if isinstance(test_id, dict):  # MongoDB's export: "_id": {"$oid": ...}
+        test_id = _as_object(test_id).get("oid")
+    if test_id not in (None, ""):
+        facts["id"] = test_id
+
+    states = test.get("executiondata")
+    if isinstance(states, list) and states:
+        facts.setdefault("test_duration", _timer_of(states[-1]))
+
+    margin_m = test.get("distancetoboundary")
+    if isinstance(margin_m, int | float):
+        facts.setdefault("has_failed", margin_m < 0)
+
+    set_up = _SET_UP_IN_ID.search(str(facts.get("id")))
+    if set_up:
+        for name, number in set_up.groupdict().items():
+            facts.setdefault(name, number.replace("-", "."))
+    return facts
+
+
+def _timer_of(state: Any) -> object:
+    """The seconds since the run began, with which a state that is a list starts."""
+    if isinstance(state, list) and state:
+        return state[0]
+    return _as_object(state).get("timer")
+
+
+def _road_of(test: JsonObject) -> Points:
+    """The densest list of points, or the spline through it if it holds only control points."""
+    point_lists = [test[key] for key in _ROAD_KEYS if isinstance(test.get(key), list)]
+    if not point_lists:
         raise ValueError("there is no list of road_points")
-    road = points.road_of(densest := max(lists.values(), key=len))
-    is_the_road = (
-        "hasfailed" in test or "metadata" in test or test.keys() == {"testid", "roadpoints"}
-    )
-    is_the_road |= (
-        any(lists.get(name) for name in _ROADS[:-1]) or not densest or isinstance(densest[0], dict)
-    )
-    return road if is_the_road else points.splined(road)
+    densest = max(point_lists, key=len)
+    road = points.road_of(densest)
+    return points.splined(road) if _has_only_control_points(test, densest) else road
+
+
+def _has_only_control_points(test: JsonObject, densest: list[Any]) -> bool:
+    """True for a generator's or simulator's file that lacks its interpolated points.
+
+    In the competition's format, and in that with `has_failed`, `road_points` is the road itself.
+    """
+    if "hasfailed" in test or "metadata" in test or test.keys() == {"testid", "roadpoints"}:
+        return False
+    if any(isinstance(test.get(key), list) and test[key] for key in _INTERPOLATED_KEYS):
+        return False
+    return bool(densest) and not isinstance(densest[0], dict)

@@ -9,36 +9,48 @@ from roadrank.results import trajectories
 from roadrank.results.readers import values
 from roadrank.results.testset import Result
 
-_CPS_COLUMNS = {"pos": 1, "velkmh": 11, "oobdistance": 15}  # of a state that is a list
+# Where the CPS competition keeps each value, in a state that it has written as a list.
+_CPS_COLUMNS = {"pos": 1, "velkmh": 11, "oobdistance": 15}
+_KMH_PER_M_S = 3.6
+
+State = tuple[Any, ...]  # x and y in m, the speed in km/h, and the m left to the lane's edge
 
 
 def with_driving(run: Result, test: dict[str, Any]) -> Result:
-    """With its trajectory and margin. They only add to a result, so states of another form are passed over."""
+    """The run with its trajectory and margin.
+
+    Both are optional, so states in a form that we do not know are skipped without an error.
+    """
     with suppress(LookupError, TypeError, ValueError, AttributeError):
-        if states := test.get(
-            "simulationdata"
-        ):  # its first column is the wall clock, which gives no speed
-            rows = [
-                (*state[1:3], np.nan, np.nan) if isinstance(state, list) else _cps(state)
-                for state in states
-            ]
-        else:
-            rows = [_cps(state) for state in test["executiondata"]]
-        x_m, y_m, speed_kmh, margin_m = np.array(rows, float).T
+        x_m, y_m, speed_kmh, margin_m = np.array(_states_of(test), float).T
         if np.isnan(run.min_oob_distance_m):
-            run = run._replace(min_oob_distance_m=values.margin(np.fmin.reduce(margin_m)))
-        return run._replace(
-            trajectory=trajectories.packed(run.road, x_m + 1j * y_m, speed_kmh / 3.6)
-        )
+            least_margin_m = values.margin(np.fmin.reduce(margin_m))
+            run = run._replace(min_oob_distance_m=least_margin_m)
+        trajectory = trajectories.packed(run.road, x_m + 1j * y_m, speed_kmh / _KMH_PER_M_S)
+        run = run._replace(trajectory=trajectory)
     return run
 
 
-def _cps(state: Any) -> tuple[Any, ...]:
+def _states_of(test: dict[str, Any]) -> list[State]:
+    if test.get("simulationdata"):
+        return [_scissor_state(state) for state in test["simulationdata"]]
+    return [_cps_state(state) for state in test["executiondata"]]
+
+
+def _scissor_state(state: Any) -> State:
+    if not isinstance(state, list):
+        return _cps_state(state)
+    # The time is the wall clock's and not the simulation's, so no speed follows from it.
+    _time, x_m, y_m, *_ = state
+    return x_m, y_m, np.nan, np.nan
+
+
+def _cps_state(state: Any) -> State:
     if isinstance(state, list):
         named = {
             name: state[column] for name, column in _CPS_COLUMNS.items() if column < len(state)
         }
     else:
         named = {values.plain(name): value for name, value in state.items()}
-    position = named.get("pos") or named["position"]
-    return *position[:2], named.get("velkmh"), named.get("oobdistance")
+    x_m, y_m, *_ = named.get("pos") or named["position"]
+    return x_m, y_m, named.get("velkmh"), named.get("oobdistance")

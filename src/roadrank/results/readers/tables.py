@@ -9,23 +9,32 @@ from itertools import islice
 
 from roadrank.results.readers import values
 
-_LINES_BEFORE_HEADER = 50
+_DELIMITERS = ",;\t|"
+# Set by judgement: far more than the title and notes that a spreadsheet has above its header.
+_MOST_LINES_BEFORE_HEADER = 50
+# Under the csv module's default limit of 131,072 for a cell, beyond which it raises an error.
+_MOST_HEADER_CHARACTERS = 100_000
 
 
-class Table:
+class CsvTable:
+    """A CSV file whose header is the first line that passes `is_header`, whatever is above it.
+
+    `header` holds the header's cells as they are written, and `names` their plain names.
+    """
+
     def __init__(self, data: bytes, is_header: Callable[[list[str]], bool]) -> None:
-        """The header is the first line whose plain names pass the test, whatever stands above it."""
         lines = io.StringIO(data.decode("utf-8-sig"), newline="")
-        for self.line, line in enumerate(islice(lines, _LINES_BEFORE_HEADER), 1):
-            for self.delimiter in ",;\t|":
-                cells = csv.reader(
-                    [line[:100_000].rstrip("\r\n")], delimiter=self.delimiter, skipinitialspace=True
-                )
-                self.header: list[str] = next(cells, [])
-                self.names = [values.plain(cell) for cell in self.header]
-                if is_header(self.names):
-                    self._rows = csv.reader(
-                        lines, delimiter=self.delimiter, skipinitialspace=True, strict=True
+        for line_number, line in enumerate(islice(lines, _MOST_LINES_BEFORE_HEADER), 1):
+            for delimiter in _DELIMITERS:
+                header = _cells_of(line, delimiter)
+                names = [values.plain(cell) for cell in header]
+                if is_header(names):
+                    self.header = header
+                    self.names = names
+                    self.header_line = line_number
+                    self.delimiter = delimiter
+                    self._reader = csv.reader(
+                        lines, delimiter=delimiter, skipinitialspace=True, strict=True
                     )
                     return
         raise values.NotTests(
@@ -34,59 +43,79 @@ class Table:
 
     @contextmanager
     def rows(self) -> Iterator[Iterator[list[str]]]:
-        """Without empty rows, comments and totals. An error in the block gets its line's number."""
+        """The rows of data, each as wide as the header. An error in the block gets its line."""
         try:
             yield self._data_rows()
         except (ValueError, csv.Error) as error:
-            raise ValueError(f"line {self.line + self._rows.line_num}: {error}") from error
+            line_number = self.header_line + self._reader.line_num
+            raise ValueError(f"line {line_number}: {error}") from error
 
     def _data_rows(self) -> Iterator[list[str]]:
         width = len(self.header)
-        for row in self._rows:
-            if not "".join(row).strip().strip("- ") or row == self.header:
+        for row in self._reader:
+            is_empty = not "".join(row).strip().strip("- ")
+            if is_empty or row == self.header:
                 continue
-            if (row[0].startswith("#") and not "".join(row[1:])) or row[0].strip(": ").lower() in (
-                "total",
-                "totals",
-            ):
+            is_comment = row[0].startswith("#") and not "".join(row[1:])
+            is_total = row[0].strip(": ").lower() in ("total", "totals")
+            if is_comment or is_total:
                 continue
             if "".join(row[width:]).strip():
                 raise ValueError(f"it has {len(row)} cells, and the header {width}")
             yield row[:width] + [""] * (width - len(row))
 
 
-class Numbers:
-    """Reads a decimal point or a decimal comma, and holds a file to the one that it uses first."""
+class NumberParser:
+    """Reads numbers with a decimal point or comma, and holds a file to the mark it uses first."""
 
     def __init__(self, delimiter: str) -> None:
-        self._mark: str | None = None
-        self._delimiter, self._sure, self._whole, self._doubtful = delimiter, False, False, ""
+        self._delimiter = delimiter
+        self._decimal_mark: str | None = None
+        self._mark_is_certain = False  # it has been seen where it cannot separate thousands
+        self._last_with_mark = ""
+        self._saw_whole_coordinate = False
 
-    def __call__(self, text: str, name: str) -> float:
-        if self._sure and self._mark == ".":
-            try:
+    def parse(self, text: str, name: str) -> float:
+        if self._mark_is_certain and self._decimal_mark == ".":
+            try:  # nearly every number ends here, so this avoids the cost of `suppress`
                 return float(text)
             except ValueError:
                 pass
         digits = re.sub(r"[\s']", "", text).replace("\N{MINUS SIGN}", "-")
-        if marks := re.findall(r"[.,]", digits):
-            if (mark := self._mark or marks[-1]) != marks[-1]:
-                cause = f"earlier numbers have {mark!r} before their decimals, so the numbers are ambiguous"
-                raise ValueError(f"{name} is {text!r}, but {cause}")
-            could_be_thousands = (
-                re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", digits) and mark + self._delimiter != ".,"
-            )
-            self._sure, self._doubtful = self._sure or not could_be_thousands, text
-            self._mark, digits = mark, digits.replace(",."[mark == ","], "").replace(",", ".")
-        self._whole |= not marks and name in ("x", "y") and digits != "0"
+        if "." in digits or "," in digits:
+            digits = self._with_decimal_point(digits, text, name)
+        elif name in ("x", "y") and digits != "0":
+            self._saw_whole_coordinate = True
         try:
             return float(digits)
         except ValueError:
             raise ValueError(f"{name} is {text!r}, which is not a number") from None
 
-    def check(self) -> None:
-        """Among whole numbers, 1,030 is as likely a thousand as one."""
-        if self._mark and self._whole and not self._sure:
+    def check_unambiguous(self) -> None:
+        """Call it at the file's end. Among whole numbers, 1,030 may mean 1030 or 1.03."""
+        if self._decimal_mark and self._saw_whole_coordinate and not self._mark_is_certain:
             raise ValueError(
-                f"numbers such as {self._doubtful!r} are ambiguous; save them without a thousands separator"
+                f"numbers such as {self._last_with_mark!r} are ambiguous; "
+                "save them without a thousands separator"
             )
+
+    def _with_decimal_point(self, digits: str, text: str, name: str) -> str:
+        """The digits as `float` takes them. The last mark in a number is its decimal mark."""
+        mark = "." if digits.rfind(".") > digits.rfind(",") else ","
+        if self._decimal_mark not in (None, mark):
+            raise ValueError(
+                f"{name} is {text!r}, but earlier numbers have {self._decimal_mark!r} "
+                "before their decimals, so the numbers are ambiguous"
+            )
+        self._decimal_mark = mark
+        self._last_with_mark = text
+        is_standard_csv = mark == "." and self._delimiter == ","
+        if is_standard_csv or not re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", digits):
+            self._mark_is_certain = True
+        thousands_mark = "," if mark == "." else "."
+        return digits.replace(thousands_mark, "").replace(",", ".")
+
+
+def _cells_of(line: str, delimiter: str) -> list[str]:
+    text = line[:_MOST_HEADER_CHARACTERS].rstrip("\r\n")
+    return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
