@@ -19,21 +19,28 @@ def print_json(value: Any) -> None:
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)
 ) -> None:
-    """Columns are right-aligned but for those in `left`. Rich's tables take a millisecond a row, and cut long ids."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.ljust if column in left else str.rjust for column in range(len(header))]
-    first, *rest = (
-        "  ".join(pad(c, w) for pad, c, w in zip(pads, line, widths, strict=True)).rstrip()
-        for line in lines
-    )
+    """Columns are right-aligned, except for those whose numbers are in `left`.
+
+    Rich's tables are not used, because they take a millisecond a row and cut long ids.
+    """
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+
+    def aligned(row: list[str]) -> str:
+        padded = [
+            cell.ljust(widths[column]) if column in left else cell.rjust(widths[column])
+            for column, cell in enumerate(row)
+        ]
+        return "  ".join(padded).rstrip()
+
+    header_line, *lines = map(aligned, cells)
     if sys.stdout.isatty():
         from rich.console import Console
 
-        Console().out(first, style="bold", highlight=False)
+        Console().out(header_line, style="bold", highlight=False)
     else:
-        print(first)
-    sys.stdout.writelines(f"{line}\n" for line in rest)
+        print(header_line)
+    sys.stdout.writelines(f"{line}\n" for line in lines)
 
 
 def print_findings(findings: "Findings", tables: Sequence["Table"]) -> None:
@@ -47,17 +54,19 @@ def print_findings(findings: "Findings", tables: Sequence["Table"]) -> None:
 
 
 def print_fields(fields: dict[str, Any]) -> None:
-    def text(value: Any) -> str:
-        if isinstance(value, dict):
-            return ", ".join(f"{key} {text(inner)}" for key, inner in value.items())
-        if isinstance(value, list):
-            return ", ".join(map(text, value))
-        return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-    shown = {
-        name.replace("_", " "): text(value)
-        for name, value in fields.items()
-        if value not in (None, [], {})
-    }
+    """Prints a line for each field that has a value."""
+    shown = {name: value for name, value in fields.items() if value not in (None, [], {})}
+    width = max(map(len, shown), default=0)
     for name, value in shown.items():
-        print(f"{name.ljust(max(map(len, shown)))}  {printable(value)}")
+        label = name.replace("_", " ")
+        print(f"{label.ljust(width)}  {printable(_field_text(value))}")
+
+
+def _field_text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_field_text(inner)}" for key, inner in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_field_text, value))
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return str(value)

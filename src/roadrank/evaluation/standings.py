@@ -8,7 +8,7 @@ import numpy as np
 
 from roadrank.arrays import Floats, Ints
 from roadrank.evaluation import metrics
-from roadrank.evaluation.significance import Comparison, Gain, gain, holm, over_seeds
+from roadrank.evaluation.significance import Comparison, Gain, gain, holm, t_test_over_seeds
 from roadrank.results.testset import TestSet
 
 RANDOM, CEILING = "random order", "ceiling"
@@ -33,7 +33,7 @@ class Standing:
     @property
     def margin(self) -> float:
         """Of a 95% interval on the metric that is tested."""
-        return over_seeds(self.gain, self.by_seed)[0] if self.gain else np.nan
+        return t_test_over_seeds(self.gain, self.by_seed)[0] if self.gain else np.nan
 
     @property
     def half_found(self) -> float:
@@ -104,7 +104,7 @@ class Judge:
         ):
             by_seed, margin, p_value = first.by_seed - second.by_seed, np.nan, np.nan
             if first.gain and second.gain:
-                margin, p_value = over_seeds(first.gain.over(second.gain), by_seed)
+                margin, p_value = t_test_over_seeds(first.gain.over(second.gain), by_seed)
             values, difference = (
                 (first.figures[self.metric], second.figures[self.metric]),
                 float(by_seed.mean()),

@@ -4,20 +4,26 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
 
 def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """NaN and None become empty cells, and text never becomes a formula."""
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(header)
-    writer.writerows([_cell(value) for value in row] for row in rows)
+    for row in rows:
+        writer.writerow([_cell(value) for value in row])
 
 
 def _cell(value: object) -> object:
     if isinstance(value, str):
-        value = value.replace("\r", "\n")  # the writer quotes only the line end that it uses itself
-        # A leading apostrophe keeps text from being run as a formula.
-        return (
-            f"'{value}"
-            if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith("\t")
-            else value
-        )
-    return "" if value != value else value  # NaN
+        return _text_cell(value)
+    is_nan = value != value
+    return "" if is_nan else value
+
+
+def _text_cell(text: str) -> str:
+    text = text.replace("\r", "\n")  # the writer quotes only the line end that it uses itself
+    if text.startswith("\t") or text.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{text}"  # a spreadsheet reads what follows an apostrophe as text
+    return text
