@@ -92,7 +92,7 @@ def test_kill_9_before_any_write_leaves_a_registry_that_serves(name, results_fil
         int(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
         >= 8
     )
-    assert ledger.current(Registry(name)).standing == "forced"
+    assert ledger.current(Registry(name)).status == "forced"
 
 
 def test_first_runs_at_once_share_one_sound_store():
@@ -113,7 +113,7 @@ def test_a_moved_or_copied_project_uses_its_own_files(transfer, monkeypatch):
     shutil.rmtree("old", ignore_errors=True)
     assert roadrank.load().model.label == "models:/roadrank/1"
     with closing(sqlite3.connect("new place é/mlflow/mlflow.db")) as store:
-        # This fails if MLflow comes to keep a path in a column that `_follow_move` does not know.
+        # This fails if MLflow comes to keep a path in a column that migration.py does not know.
         assert not [line for line in store.iterdump() if "/old/mlflow" in line]
     assert mlflow.onnx.load_model(
         Registry().client.get_model_version_download_uri("roadrank", "1")

@@ -1,8 +1,6 @@
+"""The commands of the registry: promote, rollback, models and ui."""
+
 import logging
-import os
-import socket
-import subprocess
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,21 +17,21 @@ from roadrank.text.escaping import printable
 
 if TYPE_CHECKING:
     from roadrank.gate.verdict import Verdict
-    from roadrank.registry.ledger import State
-    from roadrank.registry.versions import Version
+    from roadrank.ranking.model import Model
 
 log = logging.getLogger(__name__)
 
 app = typer.Typer(help="List, show and export registered models.")
 
-Which = Annotated[
+VersionArgument = Annotated[
     str,
     typer.Argument(metavar="VERSION", help="A number, an alias such as challenger, or models:/..."),
 ]
 
 
 def promote(
-    version: Which,
+    version: VersionArgument,
+    # Typer gives an option one value, so the rest of `--data a b c` arrives as arguments.
     more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     data: Annotated[
         list[str] | None,
@@ -67,10 +65,13 @@ def promote(
     if force is not None and (not force.strip() or force.startswith("-")):
         raise UserError("--force needs a reason, which is recorded on the version")
     registry, challenger = refs.version_of(version, model_name)
-    results = roadrank.read(*data, *(more_data or ())).results() if data else None
-    verdict = promotion.promote(
-        registry, challenger, read_thresholds(gate), results, dry_run, force
-    )
+    thresholds = read_thresholds(gate)
+    results = None
+    if data:
+        sources = data + (more_data or [])
+        results = roadrank.read(*sources).results()
+
+    verdict = promotion.promote(registry, challenger, thresholds, results, dry_run, force)
     if as_json:
         print_json(verdict.to_json())
     else:
@@ -80,25 +81,11 @@ def promote(
 
 
 def print_verdict(verdict: "Verdict") -> None:
-    outcome = (
-        verdict.outcome
-        if verdict.outcome != "judged"
-        else "would pass"
-        if verdict.passed
-        else "would be refused"
-    )
-    print(f"{verdict.challenger}: {outcome}")
-    if verdict.basis:
-        print(
-            printable(
-                f"Judged on {verdict.basis}. Earlier verdicts on these roads: {verdict.judged_before}."
-            )
-        )
-    print_table(
-        ["check", "", ""],
-        ([c.name, "ok" if c.passed else "FAILED", c.detail] for c in verdict.checks),
-        (0, 1, 2),
-    )
+    from roadrank.reports.verdict import checks_table, summary_lines
+
+    _print_lines(summary_lines(verdict))
+    table = checks_table(verdict)
+    print_table(table.header, table.rows, table.left)
 
 
 def rollback(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = False) -> None:
@@ -110,37 +97,41 @@ def rollback(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json
     from roadrank.registry.versions import Registry
 
     change = ledger.roll_back(Registry(model_name))
-    before, after = (
-        f"models:/{model_name}/{n}" if n else "shipped" for n in (change.before, change.after)
-    )
-    (print_json if as_json else print_fields)({"champion": after, "in_place_of": before})
+    fields = {
+        "champion": refs.version_label(model_name, change.after),
+        "in_place_of": refs.version_label(model_name, change.before),
+    }
+    if as_json:
+        print_json(fields)
+    else:
+        print_fields(fields)
 
 
 @app.command("list")
 def list_(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = False) -> None:
     """List the versions, with their aliases and metrics."""
-    versions, others = [], []
+    versions: list[dict[str, Any]] = []
+    other_names: list[str] = []
     if location.exists():
         from roadrank.registry import ledger
         from roadrank.registry.versions import Registry
+        from roadrank.reports.versions import version_json, versions_table
 
         registry = Registry(model_name, read_only=True)
-        state, aliases, others = (
-            ledger.current(registry),
-            registry.aliases(),
-            registry.other_names(),
-        )
-        versions = [_fields(version, aliases, state) for version in registry.versions()]
+        state = ledger.current(registry)
+        aliases = registry.aliases()
+        versions = [version_json(version, aliases, state) for version in registry.versions()]
+        other_names = registry.other_names()
+
     if as_json:
         print_json(versions)
     elif versions:
-        about = ["version", "aliases", "experiment", "network", "seed", "data", "results"]
-        header = [*about, "validation AUC", "CV AUC", "test AUC", "created (UTC)"]
-        print_table(header, map(_row, versions), left=(1, 2, 3, 5, 6, 10))
+        table = versions_table(versions)
+        print_table(table.header, table.rows, table.left)
     if not any(CHAMPION in version["aliases"] for version in versions):
         log.info("%s has no champion, so the shipped model is served", model_name)
-    if others:
-        log.info("Other names for --model-name: %s", ", ".join(others))
+    if other_names:
+        log.info("Other names for --model-name: %s", ", ".join(other_names))
 
 
 @app.command()
@@ -150,45 +141,23 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show a model's metrics, lineage and the decisions on it."""
-    fields: dict[str, Any] = {}
-    decisions, model = [], roadrank.load(version, model_name).model
-    if isinstance(refs.parse(version, model_name), refs.Registered):
-        from roadrank.registry import ledger
+    from roadrank.reports.verdict import decision_lines
 
-        registry, found = refs.version_of(model.label, read_only=True)
-        fields = _fields(found, registry.aliases(), ledger.current(registry))
-        decisions = [
-            {key: value for key, value in d.items() if key != "sample_roads"}
-            for d in found.decisions
-        ]
-    card = model.card
-    pre_training = roadrank.load(refs.PRETRAINED).model.seen.contains(card.seen_signatures)
-    fields = {
-        "model": model.label,
-        **fields,
-        "metrics": card.metrics,
-        "results_seen": int((~pre_training).sum()),
-    }
-    fields |= {"set_ups": [f"({driver.set_up})" for driver in card.heads]} | card.lineage
+    model = roadrank.load(version, model_name).model
+    fields: dict[str, Any] = {"model": model.label}
+    if isinstance(refs.parse(version, model_name), refs.Registered):
+        fields |= _registry_fields(model.label)
+    decisions = fields.pop("decisions", [])
+    fields |= _card_fields(model)
+
     if as_json:
         print_json(fields | {"decisions": decisions})
         return
     config = fields.pop("config")
     print_fields(fields | config)
     for decision in decisions:
-        about = [
-            decision["time"],
-            decision["outcome"],
-            decision.get("reason"),
-            decision.get("basis"),
-        ]
-        print("\n" + printable("; ".join(filter(None, about))))
-        for check in decision.get("checks", ()):
-            print(
-                printable(
-                    f"  {check['name']}: {'ok' if check['passed'] else 'FAILED'}, {check['detail']}"
-                )
-            )
+        print()
+        _print_lines(decision_lines(decision))
 
 
 @app.command()
@@ -217,67 +186,46 @@ def ui(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
     """Open MLflow's UI on this registry."""
-    if location.uri().startswith("http"):
+    if location.uri().startswith("http"):  # a server has its own UI
         print(location.without_passwords(location.uri()))
         return
     if not find_spec("flask"):
         raise UserError("MLflow's UI needs roadrank's `train` extra")
     from roadrank.registry.connection import connect, runs_page
+    from roadrank.registry.ui import choose_port, run_server
 
-    port = port or _free_port(host)
-    print(f"http://{host}:{port}/{runs_page(connect(create=True))}", flush=True)
-    arguments = [
-        "server",
-        "--host",
-        host,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-        "--no-serve-artifacts",
-    ]
-    settings = {
-        "MLFLOW_BACKEND_STORE_URI": location.uri(),
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    port = port or choose_port(host)
+    page = runs_page(connect(create=True))
+    print(f"http://{host}:{port}/{page}", flush=True)
+    run_server(host, port)
+
+
+def _registry_fields(ref: str) -> dict[str, Any]:
+    """What the registry says of a version, with the decisions on it."""
+    from roadrank.gate.verdict import without_sample
+    from roadrank.registry import ledger
+    from roadrank.reports.versions import version_json
+
+    registry, version = refs.version_of(ref, read_only=True)
+    state = ledger.current(registry)
+    fields = version_json(version, registry.aliases(), state)
+    fields["decisions"] = [without_sample(decision) for decision in version.decisions]
+    return fields
+
+
+def _card_fields(model: "Model") -> dict[str, Any]:
+    """What a model's file says of itself. The roads of pre-training do not count as results."""
+    card = model.card
+    pretrained = roadrank.load(refs.PRETRAINED).model
+    from_pretraining = pretrained.seen.contains(card.seen_signatures)
+    fields = {
+        "metrics": card.metrics,
+        "results_seen": int((~from_pretraining).sum()),
+        "set_ups": [f"({head.set_up})" for head in card.heads],
     }
-    command = [sys.executable, "-m", "mlflow", *arguments]
-    if sys.platform == "win32":  # where exec would start the server in the background and return
-        raise typer.Exit(subprocess.call(command, env=os.environ | settings))
-    os.execve(sys.executable, command, os.environ | settings)
+    return fields | card.lineage
 
 
-def _free_port(host: str) -> int:
-    """macOS listens on 5000 itself."""
-    with socket.socket() as probe:
-        if probe.connect_ex((host, 5000)):
-            return 5000
-    with socket.create_server((host, 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-def _fields(version: "Version", aliases: dict[str, int], state: "State") -> dict[str, Any]:
-    return {
-        "version": version.number,
-        "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
-        "standing": state.standing if state.champion == version.number else None,
-        "created": f"{version.created:%Y-%m-%d %H:%M}",
-        "run": version.run_id,
-        "metrics": version.metrics,
-    } | {
-        key: version.tags.get(key)
-        for key in ("experiment", "network", "seed", "origin", "data", "commit")
-    }
-
-
-def _row(version: dict[str, Any]) -> list[str]:
-    aliases = [
-        f"{alias} ({version['standing']})" if alias == CHAMPION else alias
-        for alias in version["aliases"]
-    ]
-    aucs = [
-        version["metrics"].get(f"{kind}_auc") for kind in ("validation", "cross_validated", "test")
-    ]
-    facts = version | {"data": (version["data"] or "")[:8]}
-    about = [str(version["version"]), ", ".join(aliases)]
-    about += [facts[key] or "" for key in ("experiment", "network", "seed", "data", "origin")]
-    return [*about, *("" if auc is None else f"{auc:.3f}" for auc in aucs), version["created"]]
+def _print_lines(lines: list[str]) -> None:
+    for line in lines:
+        print(printable(line))

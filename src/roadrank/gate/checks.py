@@ -1,6 +1,6 @@
 """Step 3: hold the evidence against the thresholds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from roadrank.arrays import Bools
 from roadrank.evaluation.significance import (
@@ -12,16 +12,10 @@ from roadrank.evaluation.significance import (
 from roadrank.gate.evidence import Rankings, Serving
 from roadrank.gate.roads import JudgingRoads
 from roadrank.gate.thresholds import Thresholds
+from roadrank.gate.verdict import Check
 
 _FEWEST_CLUSTERS = 3
 _CAMPAIGN_ROADS = 5
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    passed: bool
-    detail: str
 
 
 def check_roads(failed: Bools, roads: JudgingRoads, thresholds: Thresholds) -> Check:

@@ -22,15 +22,19 @@ class Thresholds:
     ample_roads_of_each_outcome: int
 
 
-def read_thresholds(which: str = "default") -> Thresholds:
-    """From a name in conf/gate/ or a YAML file, whose values replace the defaults."""
-    path = Path(which) if Path(which).is_file() else CONF_DIR / "gate" / f"{which}.yaml"
+def read_thresholds(name_or_file: str = "default") -> Thresholds:
+    """The defaults, overridden by a YAML file or by the file of this name in conf/gate/."""
+    path = Path(name_or_file)
+    if not path.is_file():
+        path = CONF_DIR / "gate" / f"{name_or_file}.yaml"
+    defaults = yaml.safe_load((CONF_DIR / "gate" / "default.yaml").read_bytes())
     try:
-        values = yaml.safe_load((CONF_DIR / "gate" / "default.yaml").read_bytes()) | (
-            yaml.safe_load(path.read_bytes()) or {}
-        )
-    except (OSError, TypeError, yaml.YAMLError) as error:
+        overrides = yaml.safe_load(path.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        cause = " ".join(str(error).split())  # YAML's errors take several lines
         raise UserError(
-            f"the gate's thresholds in {which} cannot be read: {' '.join(str(error).split())}"
+            f"the gate's thresholds in {name_or_file} cannot be read: {cause}"
         ) from error
-    return validated(Thresholds, values, "gate.")
+    if not isinstance(overrides, dict):
+        raise UserError(f"{name_or_file} must hold lines such as `significance: 0.01`")
+    return validated(Thresholds, defaults | overrides, "gate.")

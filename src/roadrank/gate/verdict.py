@@ -1,31 +1,41 @@
-"""What the gate found, and what became of the challenger."""
+"""The result of each check, and what became of the challenger."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from roadrank.gate.checks import Check
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The fields' names are the keys of `promote --json`, and of the decisions in the registry."""
+
     challenger: str
     incumbent: str
     checks: list[Check]
-    basis: str = ""  # which roads judged, and against what
-    origin: str = ""
-    data: str = ""
-    judged_before: int = 0
-    sample_roads: list[list[float]] = field(
-        default_factory=list
-    )  # signatures, to recognise these roads in later data
-    outcome: str = "judged"  # or promoted, forced, refused
-    reason: str | None = None  # for forcing
+    basis: str = ""  # the tests and the model that the challenger was compared on, in words
+    origin: str = ""  # whether those tests' results are real or simulated
+    data: str = ""  # the fingerprint of the data set
+    judged_before: int = 0  # how many earlier verdicts used the same roads
+    # The signatures of a few of those roads, by which later verdicts recognise them.
+    sample_roads: list[list[float]] = field(default_factory=list)
+    outcome: str = "judged"  # "promoted", "forced" or "refused"; a dry run leaves it "judged"
+    reason: str | None = None  # given with --force
 
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "sample_roads"} | {
-            "passed": self.passed
-        }
+        return without_sample(asdict(self)) | {"passed": self.passed}
+
+
+def without_sample(decision: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored decision as users see it. Its sample of roads is only for the gate."""
+    return {key: value for key, value in decision.items() if key != "sample_roads"}

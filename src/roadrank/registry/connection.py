@@ -1,11 +1,11 @@
-"""An MLflow client on the team's server, or on a local SQLite store that sets itself up."""
+"""An MLflow client for the team's server or the local store, and MLflow's errors as ours."""
 
 import os
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,23 +16,24 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from roadrank.errors import UserError
-from roadrank.registry import location
-from roadrank.registry.migration import in_this_schema
+from roadrank.registry import location, migration
 from roadrank.system.places import home, replacing
 
 EXPERIMENT = "roadrank"
-ALREADY_EXISTS, DOES_NOT_EXIST = "RESOURCE_ALREADY_EXISTS", "RESOURCE_DOES_NOT_EXIST"
-DENIED = "PERMISSION_DENIED"
 
-_TAGS = {
-    "mlflow.experimentKind": "custom_model_development"
-}  # or MLflow's UI opens on its tracing page
-_PATH_COLUMNS = [
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-]
+# MLflow's error codes.
+ALREADY_EXISTS = "RESOURCE_ALREADY_EXISTS"
+DOES_NOT_EXIST = "RESOURCE_DOES_NOT_EXIST"
+DENIED = "PERMISSION_DENIED"
+BAD_REQUEST = "BAD_REQUEST"
+
+# Without this tag, MLflow's UI opens the experiment on its tracing page.
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+
+# Both are set by judgement, and affect only the wording of an error. A database error can quote
+# a whole statement, and SQLite may report a full disk as a mere I/O error.
+_MAX_CAUSE_LENGTH = 400
+_FULL_DISK_FREE_BYTES = 2**20
 
 
 class Denied(UserError):
@@ -41,7 +42,7 @@ class Denied(UserError):
 
 @contextmanager
 def registry_errors() -> Iterator[None]:
-    """Turns the many ways in which a registry can be down, full or damaged into one line that names it."""
+    """Turns the errors of a registry that is down, full or damaged into a one-line UserError."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -49,66 +50,24 @@ def registry_errors() -> Iterator[None]:
             f"the registry's database or artifact store needs the Python package {error.name}"
         ) from error
     except (MlflowException, SQLAlchemyError, sqlite3.Error, RequestException) as error:
-        cause = str(error).strip().partition("\n")[0][:400]
-        if isinstance(error, MlflowException) and error.error_code == DENIED:
-            where = location.without_passwords(location.uri())
-            raise Denied(
-                f"the registry at {where} does not give this user the permission for that"
-            ) from error
-        if not location.team_uri() and home().exists() and shutil.disk_usage(home()).free < 2**20:
-            cause = "its disk is full"
-        raise UserError(
-            location.without_passwords(f"the registry at {location.uri()} failed: {cause}")
-        ) from error
+        raise as_user_error(error) from error
 
 
-@registry_errors()
-def connect(create: bool = False, read_only: bool = False) -> MlflowClient:
-    uri = location.uri()
-    if os.environ.get("MLFLOW_REGISTRY_URI", uri) not in (uri, ""):
-        raise UserError(
-            "roadrank keeps runs and models on one server; set MLFLOW_TRACKING_URI to it, and unset MLFLOW_REGISTRY_URI"
-        )
-    if create and not location.team_uri():
-        _create_local(location.local_database())
-    # MLflow would answer for a missing file by making an empty registry.
-    if (
-        not create
-        and uri.startswith("sqlite:///")
-        and not Path(make_url(uri).database or "").exists()
-    ):
-        raise UserError(
-            f"there is no registry at {uri}; `roadrank run` or `roadrank train` starts one"
-        )
-    if not location.team_uri():
-        uri = location.sqlite_url(in_this_schema(location.local_database(), read_only))
-        _follow_move(location.local_database())
-    return MlflowClient(uri, uri)
-
-
-@registry_errors()
-def experiment_id(client: MlflowClient, name: str = EXPERIMENT) -> str:
-    if client.get_experiment_by_name(name) is None:
-        with ignoring(ALREADY_EXISTS):
-            client.create_experiment(
-                name, None if location.team_uri() else location.local_artifacts().as_uri(), _TAGS
-            )
-    experiment = client.get_experiment_by_name(name)
-    assert experiment is not None
-    return str(experiment.experiment_id)
-
-
-@registry_errors()
-def runs_page(client: MlflowClient) -> str:
-    """Where MLflow's UI lists the training runs, after its address."""
-    for key, value in _TAGS.items():
-        client.set_experiment_tag(experiment_id(client), key, value)
-    return f"#/experiments/{experiment_id(client)}/runs?workflowType=machine_learning"
+def as_user_error(error: Exception) -> UserError:
+    """One line that names the registry and the cause, without any password."""
+    registry = f"the registry at {location.without_passwords(location.uri())}"
+    if isinstance(error, MlflowException) and error.error_code == DENIED:
+        return Denied(f"{registry} does not give this user the permission for that")
+    if _local_disk_is_full():
+        return UserError(f"{registry} failed: its disk is full")
+    first_line = str(error).strip().partition("\n")[0]
+    cause = location.without_passwords(first_line)[:_MAX_CAUSE_LENGTH]
+    return UserError(f"{registry} failed: {cause}")
 
 
 @contextmanager
 def ignoring(error_code: str) -> Iterator[None]:
-    """Passes over one kind of MLflow error."""
+    """Like contextlib.suppress, for one of MLflow's error codes."""
     try:
         yield
     except MlflowException as error:
@@ -116,45 +75,78 @@ def ignoring(error_code: str) -> Iterator[None]:
             raise
 
 
-def _create_local(database: Path) -> None:
-    """Builds the store aside and moves it in whole: two creators at once, or a killed one, would ruin it."""
+@registry_errors()
+def connect(create: bool = False, read_only: bool = False) -> MlflowClient:
+    """`create` makes the local store if there is none. `read_only` leaves its schema as it is."""
+    uri = location.uri()
+    if os.environ.get("MLFLOW_REGISTRY_URI", "") not in ("", uri):
+        raise UserError(
+            "roadrank keeps runs and models on one server; "
+            "set MLFLOW_TRACKING_URI to it, and unset MLFLOW_REGISTRY_URI"
+        )
+    if not create and _is_missing_file(uri):  # MLflow would make an empty registry there
+        raise UserError(
+            f"there is no registry at {uri}; `roadrank run` or `roadrank train` starts one"
+        )
+    if location.team_uri():
+        return _client(uri)
+
+    database = location.local_database()
+    if create:
+        _create_local_store(database)
+    up_to_date = migration.with_current_schema(database, read_only)
+    migration.update_artifact_paths(database, EXPERIMENT)
+    return _client(location.sqlite_url(up_to_date))
+
+
+@registry_errors()
+def experiment_id(client: MlflowClient, name: str = EXPERIMENT) -> str:
+    """Creates the experiment if it does not exist."""
+    if client.get_experiment_by_name(name) is None:
+        artifacts = None if location.team_uri() else location.local_artifacts().as_uri()
+        with ignoring(ALREADY_EXISTS):  # another process may have created it meanwhile
+            client.create_experiment(name, artifact_location=artifacts, tags=_EXPERIMENT_TAGS)
+    experiment = client.get_experiment_by_name(name)
+    assert experiment is not None
+    return str(experiment.experiment_id)
+
+
+@registry_errors()
+def runs_page(client: MlflowClient) -> str:
+    """The page of MLflow's UI that lists the training runs, relative to the UI's address."""
+    experiment = experiment_id(client)
+    for key, value in _EXPERIMENT_TAGS.items():  # an older registry lacks them
+        client.set_experiment_tag(experiment, key, value)
+    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+
+
+def _client(uri: str) -> MlflowClient:
+    return MlflowClient(tracking_uri=uri, registry_uri=uri)
+
+
+def _is_missing_file(uri: str) -> bool:
+    return uri.startswith("sqlite:///") and not Path(make_url(uri).database or "").exists()
+
+
+def _local_disk_is_full() -> bool:
+    if location.team_uri() or not home().exists():
+        return False
+    return shutil.disk_usage(home()).free < _FULL_DISK_FREE_BYTES
+
+
+def _create_local_store(database: Path) -> None:
+    """Builds the store in a temporary folder, and moves it into place when it is complete.
+
+    Built in place, it would be ruined by two processes at once, or by one that is killed.
+    """
     database.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(database.with_suffix(".lock")):
         if database.exists():
             return
-        with (
-            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-            replacing(database) as draft,
-        ):
-            built = Path(folder) / database.name
-            client = MlflowClient(location.sqlite_url(built), location.sqlite_url(built))
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            new_store = Path(folder) / database.name
+            client = _client(location.sqlite_url(new_store))
             experiment_id(client)
-            client.search_registered_models()  # creates the registry's own tables
-            shutil.copyfile(built, draft)
-
-
-def _follow_move(database: Path) -> None:
-    """MLflow stores absolute paths. After the folder is moved or copied, points them at its own artifacts.
-
-    MLflow has no call that changes them, so a test holds this list of columns against its schema.
-    """
-    root = location.local_artifacts().as_uri()
-    with closing(sqlite3.connect(database, timeout=30)) as store:
-        row = store.execute(
-            "SELECT artifact_location FROM experiments WHERE name = ?", [EXPERIMENT]
-        ).fetchone()
-        if not row or row[0] == root:
-            return
-        try:
-            with store:
-                for table, column in _PATH_COLUMNS:
-                    store.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
-                        {"old": row[0], "new": root},
-                    )
-        except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith(
-                ("SQLITE_READONLY", "SQLITE_CANTOPEN")
-            ):  # reading needs no paths
-                raise
+            client.search_registered_models()  # creates the model registry's tables
+            with replacing(database) as draft:
+                shutil.copyfile(new_store, draft)

@@ -1,4 +1,4 @@
-"""A version's recipe and verdict in words, for MLflow's UI."""
+"""The description of a model version in MLflow's UI: its recipe, metrics and latest decisions."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,40 +6,56 @@ from typing import Any
 
 from roadrank.text.escaping import markdown_text
 
-_METRICS = {
+# MLflow's description column holds 5,000 characters. Three decisions of this length leave room
+# for the two short paragraphs before them.
+_DECISIONS_SHOWN = 3
+_MAX_PARAGRAPH_LENGTH = 1500
+
+_AUC_NAMES = {
     "cross_validated_auc": "cross-validated",
     "validation_auc": "validation",
     "test_auc": "test",
 }
-_OUTCOMES = {
-    "judged": "Judged in a dry run",
+_OUTCOME_PHRASES = {
+    "judged": "Evaluated in a dry run",
     "forced": "Promoted by force",
     "restored": "Restored by a rollback",
 }
 
 
 def describe(tags: Mapping[str, str], decisions: Sequence[Mapping[str, Any]]) -> str:
-    recipe = f"the {tags['experiment']} recipe" if "experiment" in tags else "its recipe"
-    seed = f" with seed {tags['seed']}" if "seed" in tags else ""
-    results = " ".join(tags[key] for key in ("results", "origin") if key in tags)
-    sentences = [
-        f"{tags.get('network', 'A network')}, trained by {recipe}{seed} on {results} results."
-    ]
+    """Markdown, in which users' text, such as a reason or a campaign's name, is escaped."""
+    paragraphs = [_describe_training(tags)]
     metrics = json.loads(tags.get("metrics", "{}"))
-    if aucs := [f"{metrics[key]:.3f} ({name})" for key, name in _METRICS.items() if key in metrics]:
-        sentences.append(f"AUC {', '.join(aucs)}.")
-    sentences += [_decision(decision) for decision in decisions[-3:]] or [
-        "The gate has not judged it yet."
-    ]
-    # The UI shows this as Markdown, and a reason or a campaign's name must stay text.
-    return "\n\n".join(markdown_text(text)[:1500] for text in sentences)
+    aucs = [f"{metrics[key]:.3f} ({name})" for key, name in _AUC_NAMES.items() if key in metrics]
+    if aucs:
+        paragraphs.append(f"AUC {', '.join(aucs)}.")
+    if decisions:
+        paragraphs += [_describe_decision(decision) for decision in decisions[-_DECISIONS_SHOWN:]]
+    else:
+        paragraphs.append("The gate has not evaluated it yet.")
+    return "\n\n".join(markdown_text(text)[:_MAX_PARAGRAPH_LENGTH] for text in paragraphs)
 
 
-def _decision(decision: Mapping[str, Any]) -> str:
-    text = f"{_OUTCOMES.get(decision['outcome'], decision['outcome'].capitalize())} on {decision['time'][:10]}"
-    text += f", judged on {decision['basis']}." if decision.get("basis") else "."
-    text += f" The reason given: {decision['reason']}." if decision.get("reason") else ""
+def _describe_training(tags: Mapping[str, str]) -> str:
+    network = tags.get("network", "A network")
+    recipe = f"the {tags['experiment']} recipe" if "experiment" in tags else "its recipe"
+    if "seed" in tags:
+        recipe += f" with seed {tags['seed']}"
+    count_and_origin = " ".join(tags[key] for key in ("results", "origin") if key in tags)
+    return f"{network}, trained by {recipe} on {count_and_origin} results."
+
+
+def _describe_decision(decision: Mapping[str, Any]) -> str:
+    outcome = _OUTCOME_PHRASES.get(decision["outcome"], decision["outcome"].capitalize())
+    date = decision["time"].partition("T")[0]
+    sentences = [f"{outcome} on {date}."]
+    if decision.get("basis"):
+        sentences.append(f"It was compared on {decision['basis']}.")
+    if decision.get("reason"):
+        sentences.append(f"The reason given: {decision['reason']}.")
     for check in decision.get("checks", ()):
-        if not check["passed"] or check["name"] == "gain":
-            text += f" The check of {check['name']} {'passed' if check['passed'] else 'failed'}: {check['detail']}."
-    return text
+        if check["name"] == "gain" or not check["passed"]:
+            result = "passed" if check["passed"] else "failed"
+            sentences.append(f"The {check['name']} check {result}: {check['detail']}.")
+    return " ".join(sentences)

@@ -1,4 +1,7 @@
-"""Where the registry is. Free of MLflow, which takes a second to import and which the shipped model never needs."""
+"""Where the registry is.
+
+This module does not import MLflow, which takes a second and which the shipped model never needs.
+"""
 
 import os
 import re
@@ -7,10 +10,14 @@ from pathlib import Path
 from roadrank.system.places import home
 
 DEFAULT_NAME = "roadrank"
-CHAMPION, CHALLENGER = "champion", "challenger"
+
+# The aliases of the version that is served, and of the newest one.
+CHAMPION = "champion"
+CHALLENGER = "challenger"
 
 
 def team_uri() -> str | None:
+    """The MLflow server or database that the user has named, if any."""
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
@@ -27,17 +34,24 @@ def uri() -> str:
 
 
 def sqlite_url(database: Path) -> str:
-    from sqlalchemy import (
-        URL,  # it escapes what this version of SQLAlchemy would read as part of a URL
-    )
+    """The URL of a database file, with characters such as ? and % escaped."""
+    from sqlalchemy import URL
 
     return URL.create("sqlite", database=database.as_posix()).render_as_string()
 
 
+def version_uri(model_name: str, number: int) -> str:
+    return f"models:/{model_name}/{number}"
+
+
 def exists() -> bool:
-    """Whether there is a registry to ask. One that the user named counts, so that its absence is an error."""
+    """Whether there is a registry to ask.
+
+    One that the user has named always counts, so that it is an error if it cannot be reached.
+    """
     return team_uri() is not None or local_database().exists()
 
 
 def without_passwords(text: str) -> str:
+    """Removes the `user:password@` part of each URL in the text."""
     return re.sub(r"(?<=://)[^/\s]*@", "", text)

@@ -1,4 +1,7 @@
-"""The one parser of model references, and the model file that a reference stands for."""
+"""The one parser of model references, and the model file that a reference stands for.
+
+MLflow is slow to import and a file does not need it, so `Registry` is imported where it is used.
+"""
 
 import logging
 import re
@@ -25,6 +28,10 @@ FORMS = (
 )
 _BUNDLED = {SHIPPED: SHIPPED_MODEL, PRETRAINED: SHIPPED_MODEL.with_name("pretrained.onnx")}
 
+_NUMBER = r"[0-9]{1,9}"  # any nine digits fit the 32-bit column of MLflow's database
+_ALIAS = r"[\w-]+"
+_MODELS_URI = rf"models:/(?P<name>[^/@]+)(?:@(?P<alias>{_ALIAS})|/(?P<number>{_NUMBER}))"
+
 
 class UnknownName(UserError):
     """A model name under which nothing is registered or recorded."""
@@ -32,47 +39,49 @@ class UnknownName(UserError):
 
 @dataclass(frozen=True)
 class Registered:
+    """A reference to a version in the registry."""
+
     name: str
-    which: int | str  # a version number or an alias
+    number_or_alias: int | str
 
 
 @dataclass(frozen=True)
 class Source:
-    """A model that a reference stood for at one moment. A label can come to mean another file, but a digest cannot."""
+    """The model file that a reference stood for at one moment."""
 
     label: str
     read: Callable[[], bytes] = field(compare=False)
-    digest: str = ""  # of a registered version
+    digest: str = ""  # of a registered version, whose label can come to mean another file
 
 
 def parse(ref: str | Path, model_name: str = DEFAULT_NAME) -> Path | Registered:
-    if isinstance(ref, str):
-        if ref in _BUNDLED:
-            return _BUNDLED[ref]
-        if match := re.fullmatch(r"models:/([^/@]+)(?:@([\w-]+)|/([0-9]{1,9}))", ref):
-            return Registered(match[1], match[2] or int(match[3]))
-        if ref.startswith("models:"):
-            raise UserError(f"{ref!r} is neither models:/NAME@ALIAS nor models:/NAME/VERSION")
-        if re.fullmatch(r"[0-9]{1,9}", ref):
-            return Registered(model_name, int(ref))
-        if re.fullmatch(r"@?[\w-]+", ref) and not Path(ref).is_file():
-            return Registered(model_name, ref.removeprefix("@"))
-    if not (path := Path(ref).expanduser()).is_file():
-        raise UserError(f"there is no model file {ref}; give {FORMS}")
-    return path
+    """A bare number or alias is taken to be of `model_name`."""
+    if isinstance(ref, Path):
+        return _existing_file(ref)
+    if ref in _BUNDLED:
+        return _BUNDLED[ref]
+    if ref.startswith("models:"):
+        return _parse_models_uri(ref)
+    if re.fullmatch(_NUMBER, ref):
+        return Registered(model_name, int(ref))
+    if re.fullmatch(f"@?{_ALIAS}", ref) and not Path(ref).is_file():
+        return Registered(model_name, ref.removeprefix("@"))
+    return _existing_file(ref)
 
 
 def resolve(ref: str | Path | None = None, model_name: str = DEFAULT_NAME) -> Source:
-    """With no reference, the incumbent: the registry's champion, else the shipped model."""
+    """With no reference, the incumbent: the registry's champion, or else the shipped model."""
     if ref is None:
         return _incumbent(model_name)
-    if isinstance(parsed := parse(ref, model_name), Path):
+    parsed = parse(ref, model_name)
+    if isinstance(parsed, Path):
         return Source(str(ref), parsed.read_bytes)
-    return _source(*version_of(ref, model_name, read_only=True))
+    registry, version = version_of(ref, model_name, read_only=True)
+    return _registered_source(registry, version)
 
 
 def resolve_or_start(ref: str | Path | None, model_name: str) -> Source:
-    """For the commands that can be the first to use a model name."""
+    """Like `resolve`, for the commands that can be the first to use a model name."""
     try:
         return resolve(ref, model_name)
     except UnknownName as error:
@@ -86,34 +95,54 @@ def resolve_or_start(ref: str | Path | None, model_name: str) -> Source:
 def version_of(
     ref: str | Path, model_name: str = DEFAULT_NAME, read_only: bool = False
 ) -> "tuple[Registry, Version]":
-    from roadrank.registry.versions import (
-        Registry,  # MLflow is slow to import, and a file does not need it
-    )
+    """The registered version that a reference stands for, with its registry."""
+    from roadrank.registry.versions import Registry
 
-    if isinstance(parsed := parse(ref, model_name), Path):
+    parsed = parse(ref, model_name)
+    if isinstance(parsed, Path):
         raise UserError(f"{ref} is a file and not a registered version; see `roadrank models list`")
     registry = Registry(parsed.name, read_only=read_only)
-    return registry, registry.get(parsed.which)
+    return registry, registry.get(parsed.number_or_alias)
+
+
+def version_label(model_name: str, number: int | None) -> str:
+    """The reference to a version, where None stands for the shipped model."""
+    return SHIPPED if number is None else location.version_uri(model_name, number)
+
+
+def _parse_models_uri(ref: str) -> Registered:
+    match = re.fullmatch(_MODELS_URI, ref)
+    if match is None:
+        raise UserError(f"{ref!r} is neither models:/NAME@ALIAS nor models:/NAME/VERSION")
+    return Registered(match["name"], match["alias"] or int(match["number"]))
+
+
+def _existing_file(ref: str | Path) -> Path:
+    path = Path(ref).expanduser()
+    if not path.is_file():
+        raise UserError(f"there is no model file {ref}; give {FORMS}")
+    return path
 
 
 def _incumbent(name: str) -> Source:
-    others: list[str] = []
-    known = name == DEFAULT_NAME or recorded_file(name).exists()
+    """A name that nothing uses is an error, so that a typo does not serve the shipped model."""
+    name_is_used = name == DEFAULT_NAME or recorded_file(name).exists()
+    message = f"no model is named {name!r}"
     if location.exists():
         from roadrank.registry.versions import Registry
 
         registry = Registry(name, read_only=True)
-        if number := registry.aliases().get(CHAMPION):
-            return _source(registry, registry.get(number))
-        if known or registry.has_versions():
-            return resolve(SHIPPED)
-        others = registry.other_names()
-    if known:
-        return resolve(SHIPPED)
-    raise UnknownName(
-        f"no model is named {name!r}" + (f"; there are {', '.join(others)}" if others else "")
-    )
+        champion = registry.aliases().get(CHAMPION)
+        if champion is not None:
+            return _registered_source(registry, registry.get(champion))
+        name_is_used = name_is_used or registry.has_versions()
+        other_names = [] if name_is_used else registry.other_names()
+        if other_names:
+            message += f"; there are {', '.join(other_names)}"
+    if not name_is_used:
+        raise UnknownName(message)
+    return resolve(SHIPPED)
 
 
-def _source(registry: "Registry", version: "Version") -> Source:
+def _registered_source(registry: "Registry", version: "Version") -> Source:
     return Source(version.ref, partial(registry.model_bytes, version), version.digest)

@@ -1,4 +1,4 @@
-"""MLflow runs, without MLflow's global state."""
+"""MLflow runs through a client object, so that no global "active run" is needed."""
 
 import contextlib
 import getpass
@@ -27,33 +27,36 @@ from roadrank.registry.connection import (
 if TYPE_CHECKING:
     from roadrank.results.testset import TestSet
 
+# MLflow's limit on the value of a parameter.
+_MAX_PARAM_LENGTH = 6000
+# Set by judgement, well within the 500 characters that MLflow allows for a data set's name.
+_MAX_DATASET_NAME_LENGTH = 200
+
 
 @dataclass(frozen=True)
 class Run:
+    """One MLflow run. Every method reports a failing registry as a UserError."""
+
     client: MlflowClient
     id: str
 
     @classmethod
-    @registry_errors()
     def start(cls, client: MlflowClient, name: str, parent: str | None = None) -> "Run":
+        """`parent` is the id of the run to nest this one under."""
         tags = {"mlflow.parentRunId": parent} if parent else {}
-        shared = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
-        # On a server with logins, an experiment takes runs only from its maker and those whom they allow.
-        with contextlib.suppress(Denied), registry_errors():
-            return cls(
-                client,
-                client.create_run(
-                    experiment_id(client, shared), tags=tags, run_name=name
-                ).info.run_id,
-            )
-        own = experiment_id(
-            client, f"{shared}/{os.environ.get('MLFLOW_TRACKING_USERNAME') or getpass.getuser()}"
-        )
-        return cls(client, client.create_run(own, tags=tags, run_name=name).info.run_id)
+        try:
+            run_id = _create_run(client, _shared_experiment(), name, tags)
+        except Denied:
+            # On a server with logins, an experiment takes runs only from users whom its owner
+            # allows. Anyone else gets an experiment of their own.
+            user = os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
+            run_id = _create_run(client, f"{_shared_experiment()}/{user}", name, tags)
+        return cls(client, run_id)
 
     @classmethod
     @registry_errors()
     def find(cls, client: MlflowClient, run_id: str | None) -> "Run | None":
+        """None if the run does not exist or was deleted."""
         with ignoring(DOES_NOT_EXIST):
             if run_id and client.get_run(run_id).info.lifecycle_stage == "active":
                 return cls(client, run_id)
@@ -63,15 +66,16 @@ class Run:
     @registry_errors()
     def named(cls, client: MlflowClient, name: str) -> "Run | None":
         """The latest run of this name, which must hold no quotation mark."""
-        experiment = experiment_id(client, os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT)
-        found = client.search_runs([experiment], f"run_name = '{name}'", max_results=1)
-        return cls(client, found[0].info.run_id) if found else None
+        experiment = experiment_id(client, _shared_experiment())
+        matches = client.search_runs([experiment], f"run_name = '{name}'", max_results=1)
+        return cls(client, matches[0].info.run_id) if matches else None
 
     @registry_errors()
     def set_status(self, status: str) -> None:
-        (self.client.update_run if status == "RUNNING" else self.client.set_terminated)(
-            self.id, status
-        )
+        if status == "RUNNING":
+            self.client.update_run(self.id, status)
+        else:
+            self.client.set_terminated(self.id, status)
 
     @registry_errors()
     def params(self) -> dict[str, str]:
@@ -79,42 +83,38 @@ class Run:
 
     @registry_errors()
     def log_data(self, results: "TestSet", context: str) -> None:
-        """As the run's data set, named after the file or folder that it was read from."""
-        places = {PurePath(source) for source in set(results.source) if source}
-        while len(places) > 1 and places != (parents := {place.parent for place in places}):
-            places = parents
-        name = (
-            "+".join(sorted(place.name for place in places if place.name))[:200] or results.origin
+        """Logs the results as the run's data set. `context` is their use, such as "training"."""
+        profile = {
+            "results": len(results),
+            "failures": int(results.failed.sum()),
+            "origin": results.origin,
+        }
+        dataset = Dataset(
+            name=_dataset_name(results),
+            digest=results.fingerprint,
+            source_type="local",
+            source=json.dumps({"uri": f"data/{results.fingerprint}.parquet"}),
+            profile=json.dumps(profile),
         )
-        profile = json.dumps(
-            {
-                "results": len(results),
-                "failures": int(results.failed.sum()),
-                "origin": results.origin,
-            }
-        )
-        source = json.dumps({"uri": f"data/{results.fingerprint}.parquet"})
-        data = Dataset(name, results.fingerprint, "local", source, profile=profile)
-        self.client.log_inputs(
-            self.id, [DatasetInput(data, [InputTag("mlflow.data.context", context)])]
-        )
+        context_tag = InputTag("mlflow.data.context", context)
+        self.client.log_inputs(self.id, [DatasetInput(dataset, [context_tag])])
         self.set_tags({"data": results.fingerprint, "origin": results.origin})
 
     @registry_errors()
     def log_final_metrics(self, metrics: Mapping[str, float]) -> None:
-        """After every step of the same metrics, since MLflow shows the latest."""
-        steps = [
+        """Logs them one step after their last logged values, since MLflow shows the latest step."""
+        logged_steps = [
             metric.step
             for key in metrics
             for metric in self.client.get_metric_history(self.id, key)
         ]
-        self.log_metrics({max(steps, default=-1) + 1: metrics})
+        next_step = max(logged_steps, default=-1) + 1
+        self.log_metrics({next_step: metrics})
 
     @registry_errors()
     def log_params(self, params: Mapping[str, object]) -> None:
-        self.client.log_batch(
-            self.id, params=[Param(key, str(value)[:6000]) for key, value in params.items()]
-        )
+        batch = [Param(key, str(value)[:_MAX_PARAM_LENGTH]) for key, value in params.items()]
+        self.client.log_batch(self.id, params=batch)
 
     @registry_errors()
     def set_tags(self, tags: Mapping[str, str]) -> None:
@@ -122,15 +122,15 @@ class Run:
 
     @registry_errors()
     def log_metrics(self, by_step: Mapping[int, Mapping[str, float]]) -> None:
+        """Leaves out values that are not finite."""
         now_ms = int(time.time() * 1000)
-        values = [
-            (key, value, step)
+        batch = [
+            Metric(key, value, now_ms, step)
             for step, metrics in by_step.items()
             for key, value in metrics.items()
+            if math.isfinite(value)
         ]
-        self.client.log_batch(
-            self.id, [Metric(key, v, now_ms, step) for key, v, step in values if math.isfinite(v)]
-        )
+        self.client.log_batch(self.id, metrics=batch)
 
     @registry_errors()
     def log_yaml(self, name: str, content: dict[str, Any]) -> None:
@@ -146,7 +146,7 @@ class Run:
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Run"]:
-        """Ends the run with the status that the block earns."""
+        """Ends the run as FINISHED, as FAILED after an exception, or as KILLED after Ctrl+C."""
         try:
             self.set_status("RUNNING")
             yield self
@@ -155,3 +155,25 @@ class Run:
                 self.set_status("FAILED" if isinstance(error, Exception) else "KILLED")
             raise
         self.set_status("FINISHED")
+
+
+def _shared_experiment() -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+
+
+@registry_errors()
+def _create_run(client: MlflowClient, experiment: str, name: str, tags: dict[str, str]) -> str:
+    run = client.create_run(experiment_id(client, experiment), tags=tags, run_name=name)
+    return str(run.info.run_id)
+
+
+def _dataset_name(results: "TestSet") -> str:
+    """The name of the file that the results were read from, or of the folder that holds all."""
+    paths = {PurePath(source) for source in set(results.source) if source}
+    while len(paths) > 1:
+        parents = {path.parent for path in paths}
+        if parents == paths:  # different roots have no folder in common
+            break
+        paths = parents
+    names = sorted(path.name for path in paths if path.name)
+    return "+".join(names)[:_MAX_DATASET_NAME_LENGTH] or results.origin

@@ -1,4 +1,4 @@
-"""The versions of one registered model."""
+"""The versions of one registered model, with their files, tags and aliases."""
 
 import hashlib
 import json
@@ -17,8 +17,10 @@ from roadrank.errors import UserError
 from roadrank.registry import location
 from roadrank.registry.connection import (
     ALREADY_EXISTS,
+    BAD_REQUEST,
     DOES_NOT_EXIST,
     Denied,
+    as_user_error,
     connect,
     ignoring,
     registry_errors,
@@ -27,37 +29,46 @@ from roadrank.registry.description import describe
 from roadrank.registry.location import CHALLENGER, DEFAULT_NAME
 from roadrank.system.places import check_name
 
-MODEL_FILE = "model/model.onnx"
-_OUT_OF_FOLD = "out-of-fold.json"
-_TAGGED = (
-    "experiment",
-    "recipe",
-    "network",
-    "seed",
-    "data",
-    "results",
-    "origin",
-    "split_by",
-    "commit",
-)
-_DECISION = "decision."
+# Paths among the artifacts of a version's run.
+MODEL_FOLDER = "model"
+MODEL_FILE = f"{MODEL_FOLDER}/model.onnx"
+_OUT_OF_FOLD_FILE = "out-of-fold.json"
+
+# The parts of a model's lineage that become tags of its version.
+_LINEAGE_TAGS = ("experiment", "recipe", "data", "results", "origin", "split_by", "commit")
+_DECISION_TAG_PREFIX = "decision."
 
 
 @dataclass(frozen=True)
 class Version:
+    """One version of a registered model, as it was when it was read."""
+
     name: str
     number: int
     run_id: str
     created: datetime
     tags: dict[str, str]
 
+    @classmethod
+    def from_mlflow(cls, stored: ModelVersion) -> "Version":
+        return cls(
+            name=stored.name,
+            number=int(stored.version),  # a string over HTTP
+            run_id=stored.run_id or "",
+            created=datetime.fromtimestamp(stored.creation_timestamp / 1000, UTC),
+            tags=dict(stored.tags),
+        )
+
     @property
     def ref(self) -> str:
-        return f"models:/{self.name}/{self.number}"
+        return location.version_uri(self.name, self.number)
 
     @property
     def digest(self) -> str:
-        """What tells it from a later version of the same number. One that was registered by hand has only its run."""
+        """Tells this version from one of the same number after the model is deleted and remade.
+
+        It is the file's SHA-256, or the run's id for a version that was registered by hand.
+        """
         return self.tags.get("sha256", self.run_id)
 
     @property
@@ -67,14 +78,13 @@ class Version:
     @property
     def decisions(self) -> list[dict[str, Any]]:
         """What the gate and rollbacks have recorded on this version, oldest first."""
-        return [
-            json.loads(value)
-            for key, value in sorted(self.tags.items())
-            if key.startswith(_DECISION)
-        ]
+        keys = sorted(key for key in self.tags if key.startswith(_DECISION_TAG_PREFIX))
+        return [json.loads(self.tags[key]) for key in keys]
 
 
 class Registry:
+    """The registered model of one name. `connect` explains `create` and `read_only`."""
+
     def __init__(
         self, name: str = DEFAULT_NAME, create: bool = False, read_only: bool = False
     ) -> None:
@@ -88,36 +98,41 @@ class Registry:
         return None
 
     def aliases(self) -> dict[str, int]:
+        """The version number of each alias."""
         model = self.registered_model()
-        return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
+        if model is None:
+            return {}
+        return {alias: int(number) for alias, number in model.aliases.items()}
 
     @registry_errors()
     def has_versions(self) -> bool:
         return bool(self.client.search_model_versions(f"name = '{self.name}'", max_results=1))
 
     def check_writable(self) -> None:
-        """So that a user without the permission hears of it before the work, and leaves nothing behind."""
+        """Tries a harmless write, so that a user who lacks the permission is told before work."""
+        if not location.team_uri():
+            return
         try:
-            # Where two users add the tag at once, the database refuses one, after the server has allowed both.
-            with registry_errors(), ignoring("BAD_REQUEST"):
-                if location.team_uri() and self.registered_model():
+            # If two users add the tag at once, the server allows both and the database then
+            # refuses one as a bad request.
+            with registry_errors(), ignoring(BAD_REQUEST):
+                if self.registered_model():
                     self.client.set_registered_model_tag(self.name, "tool", "roadrank")
         except Denied as error:
             raise Denied(
-                f"this user may not change the model {self.name!r}; ask its owner for the EDIT permission, "
-                "or train under a --model-name of your own"
+                f"this user may not change the model {self.name!r}; ask its owner for the EDIT "
+                "permission, or train under a --model-name of your own"
             ) from error
 
     @registry_errors()
     def other_names(self) -> list[str]:
-        return [
-            model.name
-            for model in self.client.search_registered_models()
-            if model.name != self.name
-        ]
+        """The names of the other registered models."""
+        names = [model.name for model in self.client.search_registered_models()]
+        return [name for name in names if name != self.name]
 
     @registry_errors()
     def set_alias(self, alias: str, number: int | None) -> None:
+        """None removes the alias."""
         if number is None:
             self.client.delete_registered_model_alias(self.name, alias)
         else:
@@ -126,100 +141,114 @@ class Registry:
     @registry_errors()
     def find(self, number: int) -> Version | None:
         with ignoring(DOES_NOT_EXIST):
-            return _version(self.client.get_model_version(self.name, str(number)))
+            return Version.from_mlflow(self.client.get_model_version(self.name, str(number)))
         return None
 
-    def get(self, which: int | str) -> Version:
-        """A version by its number or its alias."""
-        number = which if isinstance(which, int) else self.aliases().get(which)
-        if number is None or (version := self.find(number)) is None:
+    def get(self, number_or_alias: int | str) -> Version:
+        """Like `find`, but it also takes an alias, and a missing version is an error."""
+        if isinstance(number_or_alias, int):
+            number: int | None = number_or_alias
+        else:
+            number = self.aliases().get(number_or_alias)
+        version = None if number is None else self.find(number)
+        if version is None:
             raise UserError(
-                f"{self.name} has no version or alias '{which}'; see `roadrank models list`"
+                f"{self.name} has no version or alias '{number_or_alias}'; "
+                "see `roadrank models list`"
             )
         return version
 
     @registry_errors()
     def versions(self) -> list[Version]:
-        found: list[ModelVersion] = []
-        token = None
+        """Oldest first."""
+        versions: list[Version] = []
+        page_token = None
         while True:
-            page = self.client.search_model_versions(
-                f"name = '{self.name}'", max_results=1000, page_token=token
-            )
-            found += page
-            if not (token := page.token):
-                return sorted(map(_version, found), key=lambda version: version.number)
+            page = self.client.search_model_versions(f"name = '{self.name}'", page_token=page_token)
+            versions += [Version.from_mlflow(stored) for stored in page]
+            page_token = page.token
+            if not page_token:
+                return sorted(versions, key=lambda version: version.number)
 
     @registry_errors()
     def register(
         self, run_id: str, model: bytes, lineage: dict[str, Any], metrics: dict[str, float]
     ) -> Version:
-        """Makes the run's model, already logged at MODEL_FILE, the next version and the challenger."""
-        config = lineage["config"]
-        facts = lineage | {
-            "network": config["model"]["_target_"].rpartition(".")[2],
-            "seed": config["seed"],
-        }
-        tags = {key: str(facts[key]) for key in _TAGGED if facts.get(key) is not None} | {
-            "metrics": json.dumps(metrics)
-        }
+        """Makes the model that the run has logged the next version, and the challenger."""
         with ignoring(ALREADY_EXISTS):
             self.client.create_registered_model(self.name)
-        source = f"{self.client.get_run(run_id).info.artifact_uri}/{Path(MODEL_FILE).parent}"
-        tags["sha256"] = hashlib.sha256(model).hexdigest()
-        version = _version(
-            self.client.create_model_version(
-                self.name, source, run_id, tags, None, describe(tags, [])
-            )
+        tags = _version_tags(model, lineage, metrics)
+        artifact_uri = self.client.get_run(run_id).info.artifact_uri
+        stored = self.client.create_model_version(
+            self.name,
+            source=f"{artifact_uri}/{MODEL_FOLDER}",
+            run_id=run_id,
+            tags=tags,
+            description=describe(tags, decisions=[]),
         )
+        version = Version.from_mlflow(stored)
         self.set_alias(CHALLENGER, version.number)
         return version
 
     def model_bytes(self, version: Version) -> bytes:
-        model = self._artifact(version, MODEL_FILE)
-        digest = hashlib.sha256(model).hexdigest()
-        if version.tags.get("sha256", digest) != digest:
+        """The version's ONNX file, checked against the SHA-256 that it was registered with."""
+        model = self._read_artifact(version, MODEL_FILE)
+        registered_sha256 = version.tags.get("sha256")
+        if registered_sha256 is not None and registered_sha256 != _sha256(model):
             raise UserError(
                 f"the file of {version.ref} is corrupt: it is not the one that was registered"
             )
         return model
 
     def out_of_fold_logit(self, version: Version) -> Floats:
-        """For a version with the tag `folds`, which holds a file of model format 1."""
-        return np.array(json.loads(self._artifact(version, _OUT_OF_FOLD))["logit"], float)
+        """One for each result of the version's data set.
 
-    def _artifact(self, version: Version, path: str) -> bytes:
-        # A read-only registry that was moved still names the place where it was.
-        local = location.local_artifacts() / version.run_id / "artifacts" / path
-        if not location.team_uri() and local.is_file():
-            return local.read_bytes()
-        try:
-            with tempfile.TemporaryDirectory() as folder:
-                return Path(
-                    self.client.download_artifacts(version.run_id, path, folder)
-                ).read_bytes()
-        except (MlflowException, OSError) as error:
-            with registry_errors():
-                raise MlflowException(
-                    f"{path} of {version.ref} cannot be fetched: {error}"
-                ) from error
+        Only a version with the tag `folds` has them. Its file is of model format 1, and later
+        formats hold these scores in the file itself.
+        """
+        stored = json.loads(self._read_artifact(version, _OUT_OF_FOLD_FILE))
+        return np.array(stored["logit"], float)
 
     @registry_errors()
     def record(self, number: int, decision: dict[str, Any], key: str | None = None) -> str:
-        """Returns the decision's key, under which it can be corrected."""
-        time = datetime.now(UTC)
-        key = key or f"{_DECISION}{time:%Y%m%dT%H%M%S.%f}"
-        value = json.dumps({"time": time.isoformat(timespec="seconds")} | decision)
-        self.client.set_model_version_tag(self.name, str(number), key, value)
+        """Stores a decision as a tag of the version, and updates the version's description.
+
+        Returns the tag's key. Pass that as `key` to replace the decision.
+        """
+        now = datetime.now(UTC)
+        key = key or f"{_DECISION_TAG_PREFIX}{now:%Y%m%dT%H%M%S.%f}"
+        dated_decision = {"time": now.isoformat(timespec="seconds")} | decision
+        self.client.set_model_version_tag(self.name, str(number), key, json.dumps(dated_decision))
         version = self.get(number)
-        self.client.update_model_version(
-            self.name, str(number), describe(version.tags, version.decisions)
-        )
+        description = describe(version.tags, version.decisions)
+        self.client.update_model_version(self.name, str(number), description)
         return key
 
+    def _read_artifact(self, version: Version, path: str) -> bytes:
+        # MLflow would look for the files of a moved, read-only store where it used to be.
+        local_file = location.local_artifacts() / version.run_id / "artifacts" / path
+        if not location.team_uri() and local_file.is_file():
+            return local_file.read_bytes()
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                downloaded = self.client.download_artifacts(version.run_id, path, folder)
+                return Path(downloaded).read_bytes()
+        except (MlflowException, OSError) as error:
+            cause = OSError(f"{path} of {version.ref} cannot be fetched: {error}")
+            raise as_user_error(cause) from error
 
-def _version(stored: ModelVersion) -> Version:
-    created = datetime.fromtimestamp(stored.creation_timestamp / 1000, UTC)
-    return Version(
-        stored.name, int(stored.version), stored.run_id or "", created, dict(stored.tags)
-    )
+
+def _version_tags(
+    model: bytes, lineage: dict[str, Any], metrics: dict[str, float]
+) -> dict[str, str]:
+    config = lineage["config"]
+    values = {key: lineage.get(key) for key in _LINEAGE_TAGS}
+    values["network"] = config["model"]["_target_"].rpartition(".")[-1]  # the class's name
+    values["seed"] = config["seed"]
+    values["metrics"] = json.dumps(metrics)
+    values["sha256"] = _sha256(model)
+    return {key: str(value) for key, value in values.items() if value is not None}
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

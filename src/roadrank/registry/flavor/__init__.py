@@ -1,1 +1,1 @@
-"""A registered model as an MLflow model, which `mlflow.pyfunc` loads and `mlflow models serve` serves."""
+"""A registered model as an MLflow model, for `mlflow.pyfunc` and `mlflow models serve`."""

@@ -1,4 +1,9 @@
-"""MLflow's loader. It is copied into each model's folder, beside a copy of roadrank for where none is installed."""
+"""The loader that MLflow's pyfunc flavour calls.
+
+A copy of this file is stored with each version, beside a zipped copy of roadrank. The zipped copy
+is used only where roadrank is not installed. So stored loaders call later releases, and the names
+that this file imports from roadrank must keep working.
+"""
 
 import json
 import os
@@ -8,30 +13,34 @@ from typing import Any
 
 
 class RiskModel:
-    def __init__(self, path: Path) -> None:
-        code = path.parent / "code"
-        sys.path.append(str(code / "roadrank.zip"))
-        if (code / "plugins").is_dir():
-            os.environ.setdefault("ROADRANK_PLUGINS", str(code / "plugins"))
+    """Predicts each test's risk under the model's default set-up, without a history."""
+
+    def __init__(self, model_file: Path) -> None:
+        code_folder = model_file.parent / "code"
+        sys.path.append(str(code_folder / "roadrank.zip"))
+        if (code_folder / "plugins").is_dir():
+            os.environ.setdefault("ROADRANK_PLUGINS", str(code_folder / "plugins"))
         from roadrank.ranking.model import Model
         from roadrank.ranking.ranker import Ranker
 
-        self._ranker = Ranker.of(Model(path.read_bytes(), path.name))
+        self._ranker = Ranker.of(Model(model_file.read_bytes(), model_file.name))
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        """From a table of `test_id` and `road_points` to one of `test_id` and `risk`, in the same order."""
+        """Takes a table of `test_id` and `road_points`, and gives one of `test_id` and `risk`."""
         from roadrank.roads.geometry import Roads
 
-        roads = Roads.from_xy([_pairs(points) for points in model_input["road_points"]])
-        return model_input[["test_id"]].assign(
-            risk=self._ranker.predict(self._ranker.model.score(roads))[0]
-        )
+        roads = Roads.from_xy([_xy_pairs(points) for points in model_input["road_points"]])
+        forecast = self._ranker.predict(self._ranker.model.score(roads))
+        return model_input[["test_id"]].assign(risk=forecast.risk)
 
 
-def _pairs(points: Any) -> list[Any]:
-    points = json.loads(points) if isinstance(points, str) else points
+def _xy_pairs(points: Any) -> list[Any]:
+    """A point is a dict of x and y, or a sequence that starts with them. A road may be JSON."""
+    if isinstance(points, str):
+        points = json.loads(points)
     return [(point["x"], point["y"]) if isinstance(point, dict) else point[:2] for point in points]
 
 
 def _load_pyfunc(path: str) -> RiskModel:
+    """MLflow looks for a function of this name."""
     return RiskModel(Path(path))

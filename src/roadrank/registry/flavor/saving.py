@@ -21,56 +21,72 @@ from roadrank.registry.versions import MODEL_FILE
 from roadrank.system import plugins
 from roadrank.system.places import PACKAGE
 
-# MLflow would refuse a list of whole numbers as doubles, and users have points both as pairs and as {"x", "y"}.
+# The points have no fixed type, because MLflow would refuse whole numbers as doubles, and because
+# users have points both as pairs and as {"x", "y"}.
 _SIGNATURE = ModelSignature(
-    Schema([ColSpec("string", "test_id"), ColSpec(AnyType(), "road_points")]),
-    Schema([ColSpec("string", "test_id"), ColSpec("double", "risk")]),
+    inputs=Schema([ColSpec("string", "test_id"), ColSpec(AnyType(), "road_points")]),
+    outputs=Schema([ColSpec("string", "test_id"), ColSpec("double", "risk")]),
 )
-_EXAMPLE = {
+_INPUT_EXAMPLE = {
     "test_id": ["straight", "bend"],
     "road_points": [[[0, 0], [200, 0]], [[0, 0], [120, 0], [130, 4], [134, 14], [134, 60]]],
 }
-_PACKAGES = (".", "features", "ranking", "registry", "results", "roads", "system", "text")
+
+# What the loader needs of roadrank, and of other libraries. Listing the libraries saves MLflow
+# from inferring them, which is slow.
+_BUNDLED_PACKAGES = (".", "features", "ranking", "registry", "results", "roads", "system", "text")
+_REQUIREMENTS = ("numpy", "onnxruntime", "pandas", "scipy")
 
 
 def log_model(run: Run, model: Model) -> None:
-    """The ONNX file is byte for byte the one that was checked."""
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch) / MODEL_FILE
-        mlflow.onnx.save_model(
-            onnx.load_from_string(model.onnx_bytes),
-            file.parent,
-            signature=_SIGNATURE,
-            input_example=pandas.DataFrame(_EXAMPLE),
-            pip_requirements=[
-                f"{name}=={version(name)}" for name in ("numpy", "onnxruntime", "pandas", "scipy")
-            ],
-            save_as_external_data=False,
-        )
-        file.write_bytes(model.onnx_bytes)
-        _copy_code(file.parent / "code", model)
-        described = MlflowModel.load(file.parent)
-        environment = described.flavors[mlflow.pyfunc.FLAVOR_NAME]["env"]
-        mlflow.pyfunc.add_to_model(
-            described,
-            "roadrank_pyfunc",
-            file.name,
-            "code",
-            environment["conda"],
-            environment["virtualenv"],
-        )
-        described.save(file.parent / "MLmodel")
-        run.log_folder(Path(scratch))
+    """Logs the model among the run's artifacts, with its ONNX file at MODEL_FILE."""
+    with tempfile.TemporaryDirectory() as artifacts:
+        model_file = Path(artifacts) / MODEL_FILE
+        _save_onnx_flavor(model, model_file)
+        _copy_code(model, model_file.parent / "code")
+        _use_our_loader(model_file)
+        run.log_folder(Path(artifacts))
 
 
-def _copy_code(folder: Path, model: Model) -> None:
+def _save_onnx_flavor(model: Model, model_file: Path) -> None:
+    mlflow.onnx.save_model(
+        onnx.load_from_string(model.onnx_bytes),
+        model_file.parent,
+        signature=_SIGNATURE,
+        input_example=pandas.DataFrame(_INPUT_EXAMPLE),
+        pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+        save_as_external_data=False,
+    )
+    # MLflow serializes the model again, but its SHA-256 is that of the original bytes.
+    model_file.write_bytes(model.onnx_bytes)
+
+
+def _copy_code(model: Model, folder: Path) -> None:
+    """Copies the loader, roadrank itself, and the plug-in that makes the features, if any."""
     folder.mkdir()
     shutil.copy(roadrank_pyfunc.__file__, folder)
+
+    modules = [path for name in _BUNDLED_PACKAGES for path in (PACKAGE / name).glob("*.py")]
     with zipfile.ZipFile(folder / "roadrank.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in sorted(
-            path for package in _PACKAGES for path in (PACKAGE / package).glob("*.py")
-        ):
+        for path in sorted(modules):
             archive.writestr(path.relative_to(PACKAGE.parent).as_posix(), path.read_bytes())
-    if module := plugins.module_file(model.card.features["_target_"]):
+
+    plugin_file = plugins.module_file(model.card.features["_target_"])
+    if plugin_file:
         (folder / "plugins").mkdir()
-        shutil.copy(module, folder / "plugins")
+        shutil.copy(plugin_file, folder / "plugins")
+
+
+def _use_our_loader(model_file: Path) -> None:
+    """Replaces the pyfunc flavour that takes the network's tensors with one that takes roads."""
+    mlflow_model = MlflowModel.load(model_file.parent)
+    environment_files = mlflow_model.flavors[mlflow.pyfunc.FLAVOR_NAME]["env"]
+    mlflow.pyfunc.add_to_model(
+        mlflow_model,
+        loader_module="roadrank_pyfunc",
+        data=model_file.name,
+        code="code",
+        conda_env=environment_files["conda"],
+        python_env=environment_files["virtualenv"],
+    )
+    mlflow_model.save(model_file.parent / "MLmodel")
