@@ -63,7 +63,9 @@ def results(count):
     tests = tests.take(np.arange(count) % len(tests))
     stretch = np.random.default_rng(0).uniform(0.97, 1.03, count).repeat(tests.roads.counts)
     ids = np.array([f"test-{number}" for number in range(count)], object)
-    return replace(tests, ids=ids, roads=Roads(tests.roads.points * stretch, tests.roads.offsets))
+    return replace(tests, ids=ids).with_roads(
+        Roads(tests.roads.points * stretch, tests.roads.offsets)
+    )
 
 
 def start(_scale):

@@ -40,11 +40,14 @@ def load(ref: str | int | Path | None = None, model_name: str = "roadrank") -> "
     return Ranker.of(Model.load(resolve(str(ref) if isinstance(ref, int) else ref, model_name)))
 
 
-def read(*sources: str | Path) -> "TestSet":
-    """The tests in files, folders, globs or `results:/NAME`."""
+def read(*sources: str | Path, trajectories: bool = True) -> "TestSet":
+    """The tests in files, folders, globs or `results:/NAME`.
+
+    Only training needs the `trajectories` of recorded runs, and a long record is quicker without.
+    """
     from roadrank.results.files import read_tests
 
-    return read_tests(sources)
+    return read_tests(sources, trajectories=trajectories)
 
 
 def compare(results: "TestSet", **settings: Any) -> "Findings":

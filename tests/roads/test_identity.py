@@ -17,9 +17,7 @@ RESAVED = {
 
 
 def with_points(tests, change):
-    return replace(
-        tests, roads=Roads(change(tests.roads.points).astype(complex), tests.roads.offsets)
-    )
+    return tests.with_roads(Roads(change(tests.roads.points).astype(complex), tests.roads.offsets))
 
 
 @pytest.mark.parametrize("change", RESAVED.values(), ids=RESAVED)

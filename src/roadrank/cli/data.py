@@ -43,20 +43,24 @@ def import_(
     out: Out = None,
     where: options.Where = None,
     software: options.Software = "",
+    branch: options.Branch = "",
     at: options.At = None,
+    set_up_name: options.SetUpName = None,
     risk_factor: options.RiskFactor = None,
     max_speed: options.MaxSpeed = None,
     oob_tolerance: options.OobTolerance = None,
+    params: options.Params = None,
     skip_broken: SkipBroken = False,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Store results as one Parquet file, and print its path."""
-    from roadrank.results.conditions import SetUp
     from roadrank.results.files import read_tests
 
-    set_up = SetUp(risk_factor, max_speed, oob_tolerance)
-    tests = read_tests(data, skip_broken, software, options.run_at(at), set_up, parallel=True)
+    set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
+    tests = read_tests(
+        data, skip_broken, software, options.run_at(at), set_up, parallel=True, branch=branch
+    )
     _store(tests.where(options.wanted_values(where)).results(), out, overwrite, as_json)
 
 

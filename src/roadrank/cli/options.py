@@ -4,13 +4,23 @@ import math
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from roadrank.errors import UserError
 from roadrank.registry.refs import FORMS
 from roadrank.text.times import moment
+
+if TYPE_CHECKING:
+    from roadrank.results.conditions import SetUp
+    from roadrank.results.conditions import Software as NamedSoftware
+
+
+class KnownSetUp(StrEnum):
+    sensodat = "sensodat"
+    scissor = "scissor"
+    cps = "cps"
 
 
 class Objective(StrEnum):
@@ -59,6 +69,36 @@ Where = Annotated[
         help="Keep results by campaign, software, run_at or set-up; also != < <= > >=.",
     ),
 ]
+SetUpName = Annotated[
+    KnownSetUp | None,
+    typer.Option(
+        "--set-up",
+        case_sensitive=False,
+        help="A known set-up, whose values the next three options can override.",
+    ),
+]
+Params = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--param",
+        metavar="KEY=VALUE",
+        help="Your own part of the set-up, such as weather=fog. Repeatable.",
+    ),
+]
+Branch = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME", help="The branch of the software. main and master are the default branch."
+    ),
+]
+CurrentSoftware = Annotated[
+    str,
+    typer.Option(
+        "--software",
+        metavar="VERSION",
+        help="The version under test. By default, that of the latest run.",
+    ),
+]
 RiskFactor = Annotated[
     float | None, typer.Option(min=0, max=10, help="The driver's risk factor, such as 0.7 or 1.5.")
 ]
@@ -96,6 +136,33 @@ Reports = Annotated[
         metavar="FOLDER", file_okay=False, help="Write the reports here, and not in ROADRANK_HOME."
     ),
 ]
+
+
+def set_up(
+    name: str | None,
+    risk_factor: float | None,
+    max_speed: float | None,
+    oob_tolerance: float | None,
+    params: list[str] | None,
+) -> "SetUp":
+    """What the set-up options state."""
+    from roadrank.results.conditions import requested_set_up
+
+    values: dict[str, str] = {}
+    for param in params or ():
+        key, _, value = map(str.strip, param.partition("="))
+        if not (key and value):
+            raise UserError(f"--param takes KEY=VALUE, such as weather=fog, not {param!r}")
+        if values.setdefault(key, value) != value:
+            raise UserError(f"--param gives {key} two values")
+    return requested_set_up(risk_factor, max_speed, oob_tolerance, name, values)
+
+
+def current_software(version: str, branch: str) -> "NamedSoftware | None":
+    """What --software and --branch state. None stands for the software of the latest run."""
+    from roadrank.results import conditions
+
+    return conditions.Software(version, branch) if version or branch else None
 
 
 def wanted_values(conditions: list[str] | None) -> dict[str, list[str]]:

@@ -1,119 +1,153 @@
-"""How tests are run: the driver's risk factor and top speed, and how far out of its lane a car may be."""
+"""The condition of a result: the set-up under which its test was run, and the software tested."""
 
-import math
-from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
+from roadrank.errors import UserError, require
 
-from roadrank.arrays import Ints
-from roadrank.errors import require
-from roadrank.results.testset import SET_UP, TestSet
+Params = tuple[tuple[str, str], ...]  # sorted by key
 
-_SCALES = (0.4, 25.0, 0.25)  # differences that matter alike
-_LIMITS = (10, 1000, 1)
-_WORDS = ("risk factor {:g}", "{:g} km/h", "out-of-bounds tolerance {:g}")
-_FEWEST_RESULTS, _FEWEST_OF_EACH, _MOST_DRIVERS = (
-    50,
-    5,
-    8,
-)  # for a set-up to be learned apart from the others
+SET_UP_NUMBERS = ("risk_factor", "max_speed_kmh", "oob_tolerance")
+DEFAULT_BRANCHES = ("", "main", "master")
+
+# Far above what any simulator takes, so that only a mistake is refused.
+_LARGEST = {"risk_factor": 10, "max_speed_kmh": 1000, "oob_tolerance": 1}
+# Differences that count alike in `SetUp.nearest`. By judgement, each is about half of the gap
+# between SensoDat's set-up and the CPS competition's.
+_DISTANCE_UNIT = {"risk_factor": 0.4, "max_speed_kmh": 25.0, "oob_tolerance": 0.25}
+_WORDS = {
+    "risk_factor": "risk factor {:g}",
+    "max_speed_kmh": "{:g} km/h",
+    "oob_tolerance": "out-of-bounds tolerance {:g}",
+}
 
 
 class SetUp(NamedTuple):
-    """None for what is not known."""
+    """How tests are run. A number that is not stated is None."""
 
     risk_factor: float | None = None
     max_speed_kmh: float | None = None
     oob_tolerance: float | None = None
+    params: Params = ()  # the user's own part, such as the weather
+
+    @classmethod
+    def from_stated(cls, stated: Mapping[str, Any]) -> "SetUp":
+        numbers = {name: stated.get(name) for name in SET_UP_NUMBERS}
+        return cls(**numbers, params=params_of(stated.get("params", {})))
 
     def __str__(self) -> str:
-        said = [
-            words.format(value)
-            for words, value in zip(_WORDS, self, strict=True)
-            if value is not None
-        ]
-        return ", ".join(said) or "an unstated set-up"
+        parts = [_WORDS[name].format(value) for name, value in self.numbers.items()]
+        parts += [f"{key}={value}" for key, value in self.params]
+        return ", ".join(parts) or "an unstated set-up"
 
     @property
-    def stated(self) -> dict[str, float]:
-        return {name: value for name, value in self._asdict().items() if value is not None}
+    def numbers(self) -> dict[str, float]:
+        """Those that are stated."""
+        values = {name: getattr(self, name) for name in SET_UP_NUMBERS}
+        return {name: value for name, value in values.items() if value is not None}
 
-    def checked(self) -> "SetUp":
-        for name, value, limit in zip(self._fields, self, _LIMITS, strict=True):
-            require(
-                value is None or 0 <= value <= limit,
-                f"{name} is {value}; it must be from 0 to {limit}",
-            )
-        return self
+    @property
+    def stated(self) -> dict[str, Any]:
+        """All that is stated, fit for JSON. It is empty if nothing is."""
+        params = {"params": dict(self.params)} if self.params else {}
+        return self.numbers | params
 
-    def filled(self, *others: "SetUp") -> "SetUp":
-        """With what it lacks from the first of the others that has it."""
-        return SetUp(
-            *(
-                next((v for v in values if v is not None), None)
-                for values in zip(self, *others, strict=True)
-            )
-        )
+    def completed(self) -> "SetUp":
+        """With SensoDat's numbers where it lacks some. An unstated set-up stays unstated."""
+        if not self.stated:
+            return self
+        return SetUp.from_stated(SENSODAT.stated | self.stated)
 
     def nearest(self, known: Sequence["SetUp"]) -> int:
-        """By what this one states. Of equals, the first."""
+        """The place of the known set-up that is nearest in what this one states; else the first."""
+        distances = [self._distance_to(other) for other in known]
+        return distances.index(min(distances))
 
-        def distance(other: SetUp) -> float:
-            pairs = zip(self, other, _SCALES, strict=True)
-            return sum(
-                1 if b is None else ((a - b) / scale) ** 2 for a, b, scale in pairs if a is not None
-            )
+    def _distance_to(self, other: "SetUp") -> float:
+        """A number that the other does not state is one unit away, and so is a differing param."""
+        distance = float(len(set(self.params) ^ set(other.params)))
+        for name, value in self.numbers.items():
+            if name in other.numbers:
+                distance += ((value - other.numbers[name]) / _DISTANCE_UNIT[name]) ** 2
+            else:
+                distance += 1
+        return distance
 
-        return min(range(len(known)), key=lambda number: distance(known[number]))
+    def checked(self) -> "SetUp":
+        return requested_set_up(*self[:3], params=dict(self.params))
 
-
-UNKNOWN, SENSODAT, CPS = SetUp(), SetUp(1.5, 120, 0.5), SetUp(0.7, 70, 0.95)
-
-
-def set_ups_of(tests: TestSet) -> list[SetUp]:
-    rows = list(
-        zip(
-            *(np.nan_to_num(getattr(tests, name), nan=-math.inf).tolist() for name in SET_UP),
-            strict=True,
-        )
-    )
-    distinct = {row: SetUp(*(value if value >= 0 else None for value in row)) for row in set(rows)}
-    return [distinct[row] for row in rows]
+    def filled(self, other: "SetUp") -> "SetUp":
+        return SetUp.from_stated(other.stated | self.stated)
 
 
-def usual_set_up(tests: TestSet) -> SetUp:
-    """The commonest that is stated."""
-    return next(
-        (set_up for set_up, _ in Counter(set_ups_of(tests)).most_common() if set_up.stated), UNKNOWN
-    )
+UNKNOWN = SetUp()
+SENSODAT = SetUp(1.5, 120, 0.5)
+SCISSOR = SetUp(1.5, 50, 0.3)  # SDC-Scissor's defaults
+CPS = SetUp(0.7, 70, 0.95)  # the defaults of the CPS competition's pipeline
+NAMED_SET_UPS = {"sensodat": SENSODAT, "scissor": SCISSOR, "cps": CPS}
 
 
-def heads_of(results: TestSet) -> tuple[list[SetUp], Ints]:
-    """The set-ups that have enough results to be told apart, the default first; and each result's nearest.
+class Software(NamedTuple):
+    """The version under test, with its branch. Either can be without a name."""
 
-    The default is that of results which state none, or else the nearest to SensoDat's. Beside a single stated set-up,
-    such results are taken to share it.
-    """
-    own = set_ups_of(results)
-    counts, failures = (
-        Counter(own),
-        Counter(set_up for set_up, failed in zip(own, results.failed, strict=True) if failed),
-    )
-    known = [
-        set_up
-        for set_up, count in counts.most_common(_MOST_DRIVERS)
-        if count >= _FEWEST_RESULTS
-        and min(failures[set_up], count - failures[set_up]) >= _FEWEST_OF_EACH
-    ]
-    if len([set_up for set_up in known if set_up.stated]) < 2:
-        return [usual_set_up(results)], np.zeros(len(own), np.int64)
-    known.insert(
-        0, known.pop(known.index(UNKNOWN) if UNKNOWN in known else SENSODAT.nearest(known))
-    )
-    numbers = {
-        set_up: known.index(set_up) if set_up in known else set_up.nearest(known)
-        for set_up in counts
-    }
-    return known, np.array([numbers[set_up] for set_up in own])
+    version: str = ""
+    branch: str = ""
+
+    def __str__(self) -> str:
+        version = self.version or "an unnamed version"
+        return version if self.on_default_branch else f"{version} on {self.branch}"
+
+    @property
+    def on_default_branch(self) -> bool:
+        return self.branch in DEFAULT_BRANCHES
+
+
+class Condition(NamedTuple):
+    set_up: SetUp = UNKNOWN
+    software: Software | None = None  # None stands for the software of the latest run
+
+
+def requested_set_up(
+    risk_factor: float | None = None,
+    max_speed_kmh: float | None = None,
+    oob_tolerance: float | None = None,
+    name: str | None = None,
+    params: Mapping[str, object] | None = None,
+) -> SetUp:
+    """The set-up that a user's options state. A single number overrides the named set-up's."""
+    if name is not None and name.lower() not in NAMED_SET_UPS:
+        raise UserError(f"the set-up is one of {', '.join(NAMED_SET_UPS)}, not {name!r}")
+    named = NAMED_SET_UPS[name.lower()] if name else UNKNOWN
+    given = SetUp(risk_factor, max_speed_kmh, oob_tolerance, params_of(params or {}))
+    for number, value in given.numbers.items():
+        largest = _LARGEST[number]
+        require(0 <= value <= largest, f"{number} is {value}; it must be from 0 to {largest}")
+    return SetUp.from_stated(named.stated | given.stated)
+
+
+def params_of(values: Mapping[str, object]) -> Params:
+    return tuple(sorted((str(key), str(value)) for key, value in values.items()))
+
+
+def params_text(params: Params) -> str:
+    """The form in which a result holds them: a JSON object, or nothing."""
+    return json.dumps(dict(params)) if params else ""
+
+
+def params_in(text: str) -> Params:
+    return params_of(json.loads(text)) if text else ()
+
+
+def set_ups_of(tests: Any) -> list[SetUp]:
+    return [tests.set_ups[index] for index in tests.set_up_index.tolist()]
+
+
+def usual_set_up(tests: Any) -> SetUp:
+    return tests.usual_set_up
+
+
+def heads_of(results: Any) -> Any:
+    import importlib
+
+    return importlib.import_module("roadrank.results.heads").heads_of(results)

@@ -8,33 +8,32 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from roadrank.arrays import Bools
 from roadrank.errors import UserError
 from roadrank.results import copies, recorded
-from roadrank.results.conditions import UNKNOWN, SetUp
+from roadrank.results.conditions import UNKNOWN, SetUp, params_text
 from roadrank.results.readers import csv_points, csv_tests, json_tests, opendrive
 from roadrank.results.readers.values import NotTests
 from roadrank.results.sources import File, expand, files_in
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.testset import Result, TestSet, is_unstated
 from roadrank.system import progress
 from roadrank.system.places import recorded_file
 from roadrank.system.processes import Pools, cores
 
 log = logging.getLogger(__name__)
 
-_PARALLEL_FROM_BYTES = 200 * 2**20  # below this, starting the processes takes longer than they save
-_MOST_PROCESSES = 8  # more would wait for this one, which gathers what they read
-
-
-def _parquet(path: PurePath, data: bytes) -> Iterable[Result]:
-    from roadrank.results import store  # pyarrow is slow to import, and no other format needs it
-
-    return store.records(io.BytesIO(data), Path(path).resolve().parent)
-
+# Below these, starting the processes takes longer than they save (benchmarks/commands.py).
+_PARALLEL_FROM_BYTES = 200 * 2**20
+_PARALLEL_FROM_FILES = 100
+_MOST_PROCESSES = 8  # by judgement: more would wait for this one, which gathers what they read
+_MOST_FILES_IN_A_TASK = 128
+_PROGRESS_FROM_FILES = 200
 
 _READERS: dict[str, Callable[[PurePath, bytes], Iterable[Result]]] = {
     ".json": json_tests.read,
@@ -44,13 +43,26 @@ _READERS: dict[str, Callable[[PurePath, bytes], Iterable[Result]]] = {
     ".xodrz": opendrive.read,
     ".csv": csv_points.read,
     ".tsv": csv_points.read,
-    ".parquet": _parquet,
 }
+_DATA_SET_SUFFIX = ".parquet"
+_SUFFIXES = (*_READERS, _DATA_SET_SUFFIX)
+_READING_ERRORS = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    zlib.error,
+    zipfile.BadZipFile,
+    csv.Error,
+)
 
 
 class _Unread(NamedTuple):
     cause: str
     broken: bool  # and not just a sound file of something else
+
+
+Contents = list[Result] | TestSet  # of a user's file, or of a stored data set or the record
 
 
 def read_tests(
@@ -60,151 +72,184 @@ def read_tests(
     run_at: float = math.nan,
     set_up: SetUp = UNKNOWN,
     parallel: bool = False,
+    branch: str = "",
+    trajectories: bool = True,
 ) -> TestSet:
     """Reads files, folders, globs, zip archives and `results:/NAME`, which alone may hold no test.
 
-    `software`, `run_at` and `set_up` are for the runs whose files do not say. Beside new files, a stored data set is
-    the past, and takes none of them. `parallel` starts processes for a large job, which import the main module again.
+    `software`, `branch`, `run_at` and `set_up` are for the runs whose files do not say. Beside new
+    files, a stored data set is the past, and takes none of them. `parallel` starts processes for a
+    large job, which import the main module again. Without `trajectories`, the record's are not
+    read, which saves most of a long record's time and memory.
     """
-    sources, runs, counts = list(sources), list[Result](), []
-    names = dict.fromkeys(name for source in sources if (name := recorded.name_in(source)))
-    given = [source for source in sources if not recorded.name_in(source)]
-    with ExitStack() as stack:
-        paths = {path.resolve(): (path, named) for path, named in _expanded(given)}
-        files = [File(PurePath(f"results:/{name}"), "", 0, bytes, True, name) for name in names]
-        files += [
-            own
-            for real, (path, named) in paths.items()
-            for own in files_in(path, real, named, _READERS, stack)
-        ]
-        set_ups = _set_ups(files)
-        files = [file for file in files if file.path.name != csv_tests.SET_UP_FILE]
-        stated = {"software": software, "run_at": run_at} | set_up.stated
-        label_stored = (software or not math.isnan(run_at) or set_up.stated) and all(
-            map(_is_stored, files)
-        )
-        with progress.task("reading", len(files), shown=len(files) > 200) as advance:
-            for file, read in zip(files, _read_all(files, parallel, stack), strict=True):
-                own = _runs_of(file, read, skip_broken)
-                if _is_stored(file):
-                    runs += (_completed(run, stated) for run in own) if label_stored else own
-                else:
-                    known = stated | set_ups.get(file.path.parent, {}) | {"source": file.source}
-                    runs += (_completed(run, known) for run in own)
-                counts.append(len(own))
-                if file.recorded and not own:
-                    log.info("Nothing is recorded for %s yet", file.recorded)
-                advance()
-    if not runs and (given or not names):
-        raise UserError(
-            f"there is no test in {', '.join(map(str, given)) or 'an empty list of files'}"
-        )
-    paths_read, stored = (
-        [file.path for file in files],
-        np.array([_is_stored(file) for file in files]),
-    )
-    return copies.merged(
-        runs, paths_read, np.arange(len(files)).repeat(counts), stored.repeat(counts)
-    )
+    record_names, paths = _record_names_and_paths(sources)
+    contents: dict[PurePath, Contents] = {}
+    for name in record_names:
+        contents[PurePath(f"results:/{name}")] = _read_record(name, trajectories)
+    contents |= _read_files(paths, skip_broken, parallel)
+
+    counts = np.array([len(runs) for runs in contents.values()], np.int64)
+    if not counts.sum() and (paths or not record_names):
+        named = ", ".join(map(str, paths)) or "an empty list of files"
+        raise UserError(f"there is no test in {named}")
+
+    stored = np.array([isinstance(runs, TestSet) for runs in contents.values()])
+    provenance = copies.Provenance(np.arange(len(counts)).repeat(counts), stored.repeat(counts))
+    tests = _joined(contents.values())
+
+    given = {"software": software, "branch": branch, "run_at": run_at} | set_up.numbers
+    given["params"] = params_text(set_up.params)
+    tests = _with_defaults(tests, given, ~provenance.stored | stored.all())
+    return copies.without_copies(tests, provenance, list(contents))
 
 
 def find_files(sources: Iterable[str | Path]) -> list[Path]:
     """The files that `read_tests` would open."""
-    paths = (
-        recorded_file(name) if (name := recorded.name_in(source)) else Path(source)
-        for source in sources
-    )
-    return [found for found, _ in _expanded(paths)]
+    record_names, paths = _record_names_and_paths(sources)
+    return [path for path, _ in _expanded([*map(recorded_file, record_names), *paths])]
 
 
-def _expanded(sources: Iterable[str | Path]) -> list[tuple[Path, bool]]:
-    return [found for source in sources for found in expand(Path(source).expanduser(), _READERS)]
+def _record_names_and_paths(sources: Iterable[str | Path]) -> tuple[list[str], list[str | Path]]:
+    names = []
+    paths = []
+    for source in sources:
+        name = recorded.name_in(source)
+        if name is None:
+            paths.append(source)
+        elif name not in names:
+            names.append(name)
+    return names, paths
 
 
-def _is_stored(file: File) -> bool:
-    return bool(file.recorded) or file.suffix == ".parquet"
+def _expanded(paths: Iterable[str | Path]) -> list[tuple[Path, bool]]:
+    """Each file behind the paths, and whether the user named it."""
+    return [file for path in paths for file in expand(Path(path).expanduser(), _SUFFIXES)]
 
 
-def _set_ups(files: list[File]) -> dict[PurePath, dict[str, Any]]:
+def _read_record(name: str, trajectories: bool) -> TestSet:
+    runs = recorded.read(name, trajectories=trajectories)
+    if not len(runs):
+        log.info("Nothing is recorded for %s yet", name)
+    return runs
+
+
+def _read_files(
+    paths: list[str | Path], skip_broken: bool, parallel: bool
+) -> dict[PurePath, Contents]:
+    by_real_path = {path.resolve(): (path, named) for path, named in _expanded(paths)}
+    contents: dict[PurePath, Contents] = {}
+    with ExitStack() as stack:
+        files: list[File] = []
+        for real_path, (path, named) in by_real_path.items():
+            files += files_in(path, real_path, named, _SUFFIXES, stack)
+        folder_set_ups = _folder_set_ups(files)
+        files = [file for file in files if file.path.name != csv_tests.SET_UP_FILE]
+
+        shown = len(files) > _PROGRESS_FROM_FILES
+        advance = stack.enter_context(progress.task("reading", len(files), shown))
+        for file, runs in zip(files, _read_each(files, parallel, stack), strict=True):
+            if isinstance(runs, _Unread):
+                _refuse_or_skip(file, runs, skip_broken)
+            elif isinstance(runs, TestSet):
+                contents[file.path] = runs
+            else:
+                known = folder_set_ups.get(file.path.parent, {}) | {"source": file.source}
+                contents[file.path] = [_completed(run, known) for run in runs]
+            advance()
+    return contents
+
+
+def _folder_set_ups(files: list[File]) -> dict[PurePath, dict[str, Any]]:
     """For each folder that describes how its tests were run, even if only some of them are read."""
-    beside = {
-        Path(folder, csv_tests.SET_UP_FILE) for folder in {file.path.parent for file in files}
-    }
-    readers: dict[PurePath, Callable[[], bytes]] = {
-        path: path.read_bytes for path in beside if path.is_file()
-    }
-    readers |= {
-        file.path: file.read_bytes for file in files if file.path.name == csv_tests.SET_UP_FILE
-    }
+    readers: dict[PurePath, Callable[[], bytes]] = {}
+    for folder in {file.path.parent for file in files}:
+        description = Path(folder, csv_tests.SET_UP_FILE)
+        if description.is_file():
+            readers[description] = description.read_bytes
+    for file in files:  # those in an archive
+        if file.path.name == csv_tests.SET_UP_FILE:
+            readers[file.path] = file.read_bytes
+
     set_ups: dict[PurePath, dict[str, Any]] = {}
-    for path, read in readers.items():
+    for path, read_bytes in readers.items():
         try:
-            set_ups[path.parent] = csv_tests.set_up(read())
+            set_ups[path.parent] = csv_tests.set_up(read_bytes())
+        except NotTests:
+            log.warning("Skipped %s: it gives no set-up", path)
         except ValueError as error:
-            log.warning(
-                "Skipped %s: %s",
-                path,
-                "it gives no set-up" if isinstance(error, NotTests) else error,
-            )
+            log.warning("Skipped %s: %s", path, error)
     return set_ups
 
 
-def _completed(run: Result, known: dict[str, Any]) -> Result:
-    """With what its file does not say, and with text that can be stored: JSON and file names allow lone surrogates."""
-    facts = run._asdict()
-    facts |= {
-        name: value
-        for name, value in known.items()
-        if facts[name] == "" or facts[name] != facts[name]
-    }
-    for name in ("id", "campaign", "source", "software"):
-        facts[name] = facts[name].encode("utf-8", "backslashreplace").decode()
-    return Result(**facts)
-
-
-def _read_all(
-    files: list[File], parallel: bool, stack: ExitStack
-) -> Iterator[list[Result] | _Unread]:
-    count = min(cores(), _MOST_PROCESSES)
-    if (
-        not parallel
-        or count == 1
-        or len(files) < 100
-        or sum(file.size for file in files) < _PARALLEL_FROM_BYTES
-    ):
+def _read_each(files: list[File], parallel: bool, stack: ExitStack) -> Iterator[Contents | _Unread]:
+    processes = min(cores(), _MOST_PROCESSES)
+    size = sum(file.size for file in files)
+    is_large = len(files) >= _PARALLEL_FROM_FILES and size >= _PARALLEL_FROM_BYTES
+    if not (parallel and is_large and processes > 1):
         return map(_read, files)
-    pool = stack.enter_context(closing(Pools())).new(count)
-    return pool.map(_read, files, chunksize=min(len(files) // (4 * count), 128))
+    pool = stack.enter_context(closing(Pools())).new(processes)
+    files_in_a_task = min(len(files) // (4 * processes), _MOST_FILES_IN_A_TASK)
+    return pool.map(_read, files, chunksize=files_in_a_task)
 
 
-def _read(file: File) -> list[Result] | _Unread:
-    if file.recorded:
-        return recorded.results(file.recorded)
+def _read(file: File) -> Contents | _Unread:
+    suffix = file.suffix or ".json"  # a pipe, such as /dev/stdin, has none
+    if suffix not in _SUFFIXES:
+        endings = f"{', '.join(_SUFFIXES)}, .gz after one of those, or .zip"
+        return _Unread(f"its name must end in {endings}", broken=True)
     try:
-        # A pipe, such as /dev/stdin, has no suffix.
-        if (reader := _READERS.get(file.suffix or ".json")) is None:
-            raise ValueError(
-                f"its name must end in {', '.join(_READERS)}, .gz after one of those, or .zip"
-            )
-        return list(reader(file.path, file.contents()))
+        if suffix == _DATA_SET_SUFFIX:
+            from roadrank.results import store  # pyarrow is slow to import, and only this needs it
+
+            return store.read(Path(file.path), io.BytesIO(file.contents()))
+        return list(_READERS[suffix](file.path, file.contents()))
     except UnicodeDecodeError as error:
         return _Unread(f"not UTF-8 text (at byte {error.start}); save it as UTF-8", broken=True)
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        RuntimeError,
-        zlib.error,
-        zipfile.BadZipFile,
-        csv.Error,
-    ) as error:
+    except _READING_ERRORS as error:
         return _Unread(str(error), broken=not isinstance(error, NotTests))
 
 
-def _runs_of(file: File, read: list[Result] | _Unread, skip_broken: bool) -> list[Result]:
-    if isinstance(read, list):
-        return read
-    if not skip_broken if read.broken else file.named:
-        raise UserError(f"{file.path}: {read.cause}")
-    log.warning("Skipped %s: %s", file.path, read.cause)
-    return []
+def _refuse_or_skip(file: File, unread: _Unread, skip_broken: bool) -> None:
+    """A sound file of something else is skipped only if the user did not name it."""
+    may_skip = skip_broken if unread.broken else not file.named
+    if not may_skip:
+        raise UserError(f"{file.path}: {unread.cause}")
+    log.warning("Skipped %s: %s", file.path, unread.cause)
+
+
+def _completed(run: Result, known: dict[str, Any]) -> Result:
+    """With the known facts that its file does not state."""
+    facts = run._asdict()
+    for name, value in known.items():
+        if is_unstated(facts[name]):
+            facts[name] = value
+    for name in ("id", "campaign", "source", "software", "branch"):
+        facts[name] = _storable(facts[name])
+    return Result(**facts)
+
+
+def _with_defaults(tests: TestSet, given: dict[str, Any], rows: Bools) -> TestSet:
+    """With the given facts in those of these rows that do not state them."""
+    columns = {}
+    for name, value in given.items():
+        if not is_unstated(value):
+            columns[name] = getattr(tests, name).copy()
+            lacking = rows & is_unstated(columns[name])
+            columns[name][lacking] = _storable(value) if isinstance(value, str) else value
+    return replace(tests, **columns)
+
+
+def _storable(text: str) -> str:
+    """JSON and file names allow lone surrogates, which Parquet and SQLite do not."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def _joined(contents: Iterable[Contents]) -> TestSet:
+    """In their order. A set for each of thousands of small files would be slow."""
+    parts: list[Contents] = []
+    for runs in contents:
+        if isinstance(runs, list) and parts and isinstance(parts[-1], list):
+            parts[-1] += runs
+        elif len(runs):
+            parts.append(runs)
+    return TestSet.join([TestSet.of(part) if isinstance(part, list) else part for part in parts])

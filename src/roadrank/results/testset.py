@@ -3,36 +3,47 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from roadrank.arrays import Bools, Floats, Ints, Points, Texts
+from roadrank.arrays import Bools, Floats, Ints, Points, Texts, factorize, group_numbers
 from roadrank.errors import UserError
+from roadrank.results.conditions import (
+    SET_UP_NUMBERS,
+    UNKNOWN,
+    Condition,
+    SetUp,
+    params_in,
+    params_text,
+)
 from roadrank.results.filters import matching
-from roadrank.roads.geometry import UNUSABLE, Roads, lengths_m
-from roadrank.roads.identity import signatures_of
+from roadrank.roads.geometry import UNUSABLE, Roads, distinct_roads, lengths_m
+from roadrank.roads.identity import SIGNATURE_SIZE, road_numbers, signatures_of
 from roadrank.text.times import moment_text
 
 log = logging.getLogger(__name__)
 
-PASSED, FAILED, NO_RESULT = 0, 1, -1
-COPY = -2  # a test that is still to be ordered, but whose run is counted under another id
-SET_UP = (
-    "risk_factor",
-    "max_speed_kmh",
-    "oob_tolerance",
-)  # how a test was run, NaN where its file does not say
+PASSED = 0
+FAILED = 1
+NO_RESULT = -1  # the test was never run, or its run ended in an error
+COPY = -2  # the test is still to be ordered, but its run is counted under another id
+
+SET_UP = SET_UP_NUMBERS
 MARGINS = ("min_oob_distance_m", "max_oob_share")
 DRIVING = (*MARGINS, "trajectory")  # how the car drove
-GROUPINGS = ("campaign", "software", *SET_UP)
+GROUPINGS = ("campaign", "software", "branch", *SET_UP_NUMBERS)  # columns to filter and split by
+
+_FILTER_ALIASES = {"version": "software", "time": "run_at"}
+_VALUES_IN_A_MESSAGE = 20
 
 
 class Result(NamedTuple):
-    """One test, as a reader or the simulator gives it."""
+    """One test and its run, as a reader or a runner gives it. What is unknown is NaN or empty."""
 
     id: str
     road: Points
@@ -47,31 +58,42 @@ class Result(NamedTuple):
     source: str = ""  # the file that it was first read from
     run_at: float = np.nan  # seconds since 1970, UTC
     software: str = ""  # the version under test
-    min_oob_distance_m: float = (
-        np.nan
-    )  # the least that was left to the lane's edge; negative beyond it
+    min_oob_distance_m: float = np.nan  # the least left to the lane's edge; negative beyond it
     max_oob_share: float = np.nan  # the most of the car that was outside the lane
-    trajectory: bytes = b""  # see roads/trajectories.py
+    trajectory: bytes = b""  # see results/trajectories.py
+    params: str = ""  # the user's own part of the set-up; see `conditions.params_text`
+    branch: str = ""  # of the software
+    sorted_at: float = np.nan  # `run_at` as far as the record's order allows it; see recorded.py
 
     def without_result(self) -> "Result":
-        return self._replace(
-            **{name: self._field_defaults[name] for name in ("outcome", "duration_s", *DRIVING)}
-        )
+        measured = ("outcome", "duration_s", "run_at", "sorted_at", *DRIVING)
+        return self._replace(**{name: self._field_defaults[name] for name in measured})
+
+    def under(self, condition: Condition) -> "Result":
+        """With the condition's set-up and software, in place of any that it had."""
+        numbers = condition.set_up.numbers
+        facts: dict[str, Any] = {name: numbers.get(name, np.nan) for name in SET_UP_NUMBERS}
+        facts["params"] = params_text(condition.set_up.params)
+        if condition.software is not None:
+            facts["software"] = condition.software.version
+            facts["branch"] = condition.software.branch
+        return self._replace(**facts)
 
 
-_COLUMNS: dict[str, type] = {name: Result.__annotations__[name] for name in Result._fields[2:]} | {
-    "outcome": np.int8
-}
+_DTYPES: dict[type, type] = {int: np.int8, float: float, bool: bool, str: object, bytes: object}
+# The NumPy type of each field of a result, apart from its id and its road.
+COLUMNS = {name: _DTYPES[Result.__annotations__[name]] for name in Result._field_defaults}
 
 
 @dataclass(frozen=True)
 class TestSet:
-    """The fields of `Result` as columns."""
+    """The fields of `Result` as columns. Each road is held once, however often it was run."""
 
     __test__ = False  # not a class for pytest to collect
 
     ids: Texts
-    roads: Roads
+    distinct_roads: Roads
+    road_index: Ints  # for each row, its road in `distinct_roads`
     outcome: Ints
     duration_s: Floats
     campaign: Texts
@@ -86,73 +108,75 @@ class TestSet:
     min_oob_distance_m: Floats
     max_oob_share: Floats
     trajectory: Texts
+    params: Texts
+    branch: Texts
+    sorted_at: Floats
 
     @classmethod
-    def of(cls, records: Sequence[Result]) -> "TestSet":
+    def of(cls, results: Sequence[Result]) -> "TestSet":
+        ids = np.array([result.id for result in results], object)
+        roads, road_index = distinct_roads([result.road for result in results])
         columns: dict[str, Any] = {
-            name: np.array(
-                [getattr(r, name) for r in records], object if kind in (str, bytes) else kind
-            )
-            for name, kind in _COLUMNS.items()
+            name: np.array([getattr(result, name) for result in results], dtype)
+            for name, dtype in COLUMNS.items()
         }
-        return cls(
-            np.array([r.id for r in records], object),
-            Roads.of([r.road for r in records]),
-            **columns,
-        )
+        return cls(ids, roads, road_index, **columns)
 
     @classmethod
     def join(cls, parts: Sequence["TestSet"]) -> "TestSet":
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of([])
+        roads, new_index = distinct_roads([road for part in parts for road in part.distinct_roads])
+        starts = np.cumsum([0, *(len(part.distinct_roads) for part in parts)])
+        old_index = [part.road_index + start for part, start in zip(parts, starts, strict=False)]
         columns = {
             name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("ids", *_COLUMNS)
+            for name in ("ids", *COLUMNS)
         }
-        return cls(roads=Roads.join([part.roads for part in parts]), **columns)
+        return cls(distinct_roads=roads, road_index=new_index[np.concatenate(old_index)], **columns)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def records(self) -> list[Result]:
-        columns = (getattr(self, name) for name in _COLUMNS)
-        roads = (self.roads[row] for row in range(len(self)))
-        return list(map(Result, self.ids, roads, *(column.tolist() for column in columns)))
+        roads = [self.distinct_roads[index] for index in self.road_index.tolist()]
+        columns = [getattr(self, name).tolist() for name in COLUMNS]
+        return list(map(Result, self.ids, roads, *columns))
 
     def take(self, rows: Ints | Bools) -> "TestSet":
         if rows.dtype == bool and rows.all():
             return self
-        columns = {f.name: getattr(self, f.name)[rows] for f in fields(self) if f.name != "roads"}
-        return TestSet(roads=self.roads.take(rows), **columns)
+        kept_roads, road_index = factorize(self.road_index[rows].tolist())
+        roads = self.distinct_roads.take(np.array(kept_roads, np.int64))
+        columns = {name: getattr(self, name)[rows] for name in ("ids", *COLUMNS)}
+        return TestSet(distinct_roads=roads, road_index=road_index, **columns)
 
-    def where(self, wanted: Mapping[str, Any]) -> "TestSet":
-        """The tests whose columns meet these conditions, or lists of them: see `filters.matching`."""
-        kept = np.ones(len(self), bool)
-        for key, choices in wanted.items():
-            if (name := {"version": "software", "time": "run_at"}.get(key, key)) not in (
-                *GROUPINGS,
-                "run_at",
-            ):
-                raise UserError(
-                    f"tests can be filtered by {', '.join(GROUPINGS)} and run_at, not by {name!r}"
-                )
-            column = getattr(self, name)
-            kept &= matching(
-                name,
-                column,
-                [str(choice) for choice in (choices if isinstance(choices, list) else [choices])],
+    def with_roads(self, roads: Roads) -> "TestSet":
+        """The same rows on other roads, one for each."""
+        return replace(self, distinct_roads=roads, road_index=np.arange(len(roads)))
+
+    def results(self) -> "TestSet":
+        """The tests to learn from and evaluate on: those that passed or failed on a usable road."""
+        if not len(self):
+            raise UserError(
+                "no result is recorded yet; "
+                "`roadrank execute` and `roadrank results add` record them"
             )
-            if len(self) and not kept.any():
-                shown = {
-                    moment_text(v, "%Y-%m-%d")
-                    if name == "run_at"
-                    else f"{v:g}"
-                    if name in SET_UP
-                    else v
-                    for v in column
-                }
-                raise UserError(
-                    f"no test is left with {name} {choices!r}; there are {', '.join(sorted(shown)[:20])}"
-                )
+        kept = self.has_result & self.usable
+        if not kept.any():
+            raise UserError(
+                f"none of the {len(self):,} tests has both a PASS or FAIL outcome and a usable road"
+            )
+        never_run = self.outcome == NO_RESULT
+        if never_run.any():
+            log.warning("Left out %d tests that are invalid or were never run", never_run.sum())
+        unusable = self.ids[self.has_result & ~self.usable]
+        if len(unusable):
+            message = "Left out %d tests, such as %r, because %s"
+            log.warning(message, len(unusable), unusable[0], UNUSABLE)
         return self.take(kept)
+
+    # Outcomes
 
     @property
     def failed(self) -> Bools:
@@ -169,54 +193,173 @@ class TestSet:
     @property
     def origin(self) -> str:
         """The word that reports use for these results."""
-        return (
-            "real"
-            if not self.simulated.any()
-            else "simulated"
-            if self.simulated.all()
-            else "partly simulated"
-        )
+        if not self.simulated.any():
+            return "real"
+        return "simulated" if self.simulated.all() else "partly simulated"
+
+    # Roads. Each of these has an entry for every row, and is computed once for each road.
+
+    @cached_property
+    def roads(self) -> Roads:
+        """A road for each row. This copies the points of every rerun, unlike `distinct_roads`."""
+        if np.array_equal(self.road_index, np.arange(len(self.distinct_roads))):
+            return self.distinct_roads
+        return self.distinct_roads.take(self.road_index)
+
+    @property
+    def length_m(self) -> Floats:
+        """NaN for an unusable road."""
+        return self._distinct_lengths_m[self.road_index]
+
+    @property
+    def usable(self) -> Bools:
+        return np.isfinite(self.length_m)
 
     @cached_property
     def signatures(self) -> Floats:
-        """One for each test, in a set that came from `results`."""
-        return signatures_of(self.roads)
+        """[rows, 6], by which a road is recognised in other data. NaN for an unusable road."""
+        return self._distinct_signatures[self.road_index]
+
+    @cached_property
+    def road_number(self) -> Ints:
+        """A number that is shared by the roads of one shape, wherever they lie on the map."""
+        usable = np.isfinite(self._distinct_lengths_m)
+        numbers = np.empty(len(usable), np.int64)
+        numbers[usable] = road_numbers(self._distinct_signatures[usable])
+        numbers[~usable] = np.arange(usable.sum(), len(usable))
+        return numbers[self.road_index]
+
+    @cached_property
+    def _distinct_lengths_m(self) -> Floats:
+        return lengths_m(self.distinct_roads)
+
+    @cached_property
+    def _distinct_signatures(self) -> Floats:
+        signatures = np.full((len(self.distinct_roads), SIGNATURE_SIZE), np.nan, np.float32)
+        signatures[np.isfinite(self._distinct_lengths_m)] = signatures_of(self.distinct_roads)
+        return signatures
+
+    # Conditions and time
+
+    @property
+    def set_ups(self) -> list[SetUp]:
+        """The distinct set-ups of the rows, each completed, or else UNKNOWN."""
+        return self._factorized_set_ups[0]
+
+    @property
+    def set_up_index(self) -> Ints:
+        """For each row, its set-up in `set_ups`."""
+        return self._factorized_set_ups[1]
+
+    @property
+    def usual_set_up(self) -> SetUp:
+        """The commonest that is stated, or else UNKNOWN."""
+        commonest_first = np.argsort(-np.bincount(self.set_up_index), kind="stable")
+        set_ups = [self.set_ups[index] for index in commonest_first]
+        return next((set_up for set_up in set_ups if set_up.stated), UNKNOWN)
+
+    @cached_property
+    def _factorized_set_ups(self) -> tuple[list[SetUp], Ints]:
+        columns = [getattr(self, name) for name in (*SET_UP_NUMBERS, "params")]
+        _, group = factorize(group_numbers(*columns).tolist())
+        first_rows = np.unique(group, return_index=True)[1]
+        set_ups, index_of_group = factorize(self._set_up_at(row) for row in first_rows.tolist())
+        return set_ups, index_of_group[group]
+
+    def _set_up_at(self, row: int) -> SetUp:
+        numbers = {name: float(getattr(self, name)[row]) for name in SET_UP_NUMBERS}
+        stated = {name: value for name, value in numbers.items() if not np.isnan(value)}
+        return SetUp(**stated, params=params_in(self.params[row])).completed()
+
+    @cached_property
+    def chronological(self) -> Ints:
+        """The rows, oldest run first, with undated runs before all others.
+
+        Where files give the same time or none, the versions' names decide, so v10 follows v9.
+        """
+        from_record = np.isfinite(self.sorted_at)
+        time = np.nan_to_num(np.where(from_record, self.sorted_at, self.run_at), nan=-np.inf)
+        versions, version_index = factorize(self.software.tolist())
+        padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) for name in versions]
+        name_rank = np.argsort(np.argsort(np.array(padded, object)))[version_index]
+        return np.lexsort((np.where(from_record, 0, name_rank), time))
+
+    # Filters and identity
+
+    def labels(self, column: str) -> list[str]:
+        """Each row's value in a column to split by, as text."""
+        if column not in GROUPINGS:
+            raise UserError(
+                f"data.split_by is geometry or one of {', '.join(GROUPINGS)}, not {column!r}"
+            )
+        return [str(value) for value in getattr(self, column).tolist()]
+
+    def where(self, wanted: Mapping[str, Any]) -> "TestSet":
+        """The tests whose columns meet these criteria, or lists of them: see `filters.matching`."""
+        kept = np.ones(len(self), bool)
+        for key, choices in wanted.items():
+            name = _FILTER_ALIASES.get(key, key)
+            column = self._filter_column(name)
+            criteria = choices if isinstance(choices, list) else [choices]
+            kept &= matching(name, column, [str(criterion) for criterion in criteria])
+            if len(self) and not kept.any():
+                values = _describe_values(name, column)
+                raise UserError(f"no test is left with {name} {choices!r}; there are {values}")
+        return self.take(kept)
+
+    def _filter_column(self, name: str) -> Any:
+        """A column, or the values of one of the user's own params."""
+        if name in (*GROUPINGS, "run_at"):
+            return getattr(self, name)
+        values = [dict(set_up.params).get(name) for set_up in self.set_ups]
+        if all(value is None for value in values):
+            raise UserError(
+                f"tests can be filtered by {', '.join(GROUPINGS)}, run_at "
+                f"and the keys of --param, not by {name!r}"
+            )
+        return np.array([value or "" for value in values], object)[self.set_up_index]
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same wherever the files lie. Without the facts that a later format added, it is what the earlier gave."""
-        digest = hashlib.sha256(json.dumps([self.ids.tolist(), self.campaign.tolist()]).encode())
-        amounts = [np.nan_to_num(getattr(self, name), nan=-1) for name in ("duration_s", *SET_UP)]
-        for column in (
-            self.roads.points,
-            self.roads.offsets,
-            self.outcome,
-            self.simulated,
-            *amounts,
-        ):
+        """A hash of the content, which is the same wherever the files lie.
+
+        Registered models find their data by it. So a column that a later format added is hashed
+        only if it holds something.
+        """
+        digest = hashlib.sha256()
+
+        def add_as_json(*columns: Any) -> None:
+            digest.update(json.dumps([column.tolist() for column in columns]).encode())
+
+        add_as_json(self.ids, self.campaign)
+        for index in self.road_index.tolist():
+            digest.update(np.ascontiguousarray(self.distinct_roads[index]).data)
+        offsets = np.append(0, self.distinct_roads.counts[self.road_index].cumsum())
+        amounts = [getattr(self, name) for name in ("duration_s", *SET_UP_NUMBERS)]
+        for column in (offsets, self.outcome, self.simulated, *np.nan_to_num(amounts, nan=-1)):
             digest.update(np.ascontiguousarray(column).data)
+
         if any(self.software) or np.isfinite(self.run_at).any():
-            digest.update(json.dumps([self.software.tolist(), self.run_at.tolist()]).encode())
-        if any(self.trajectory) or any(np.isfinite(getattr(self, name)).any() for name in MARGINS):
-            digest.update(json.dumps([getattr(self, name).tolist() for name in MARGINS]).encode())
+            add_as_json(self.software, self.run_at)
+        margins = [getattr(self, name) for name in MARGINS]
+        if any(self.trajectory) or np.isfinite(margins).any():
+            add_as_json(*margins)
             for trajectory in self.trajectory:
                 digest.update(trajectory)
+        if any(self.params) or any(self.branch):
+            add_as_json(self.params, self.branch)
         return digest.hexdigest()[:16]
 
-    def results(self) -> "TestSet":
-        """The tests that can be learned from and judged on: those that passed or failed, on a usable road."""
-        has_result, usable = self.has_result, np.isfinite(lengths_m(self.roads))
-        kept = has_result & usable
-        if not len(self):
-            raise UserError(
-                "no result is recorded yet; `roadrank execute` and `roadrank results add` record them"
-            )
-        if not kept.any():
-            raise UserError(
-                f"none of the {len(self):,} tests has both a PASS or FAIL outcome and a usable road"
-            )
-        if never_run := (self.outcome == NO_RESULT).sum():
-            log.warning("Left out %d tests that are invalid or were never run", never_run)
-        if len(odd := self.ids[has_result & ~usable]):
-            log.warning("Left out %d tests, such as %r, because %s", len(odd), odd[0], UNUSABLE)
-        return self.take(kept)
+
+def is_unstated(value: Any) -> Any:
+    """Whether a fact is empty or NaN, for one value or for each in a column."""
+    return (value == "") | (value != value)
+
+
+def _describe_values(name: str, column: Any) -> str:
+    values = set(column.tolist())
+    if name == "run_at":
+        values = {moment_text(value, "%Y-%m-%d") for value in values}
+    elif name in SET_UP_NUMBERS:
+        values = {f"{value:g}" for value in values}
+    return ", ".join(sorted(values)[:_VALUES_IN_A_MESSAGE])

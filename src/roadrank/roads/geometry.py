@@ -1,12 +1,13 @@
 """Many roads in one array, and places along them by distance."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roadrank.arrays import Bools, Floats, Ints, Points, offsets_of, ranges
+from roadrank.arrays import Bools, Floats, Ints, Points, factorize, offsets_of, ranges
 from roadrank.errors import UserError
 
 ROAD_WIDTH_M = 10.0  # in the simulators: two lanes
@@ -54,6 +55,9 @@ class Roads:
     def __getitem__(self, row: int) -> Points:
         return self.points[self.offsets[row] : self.offsets[row + 1]]
 
+    def __iter__(self) -> Iterator[Points]:
+        return (self[row] for row in range(len(self)))
+
     @property
     def counts(self) -> Ints:
         return self.offsets[1:] - self.offsets[:-1]
@@ -67,6 +71,13 @@ class Roads:
         for start in range(0, max(len(self), 1), size):
             offsets = self.offsets[start : start + size + 1]
             yield Roads(self.points[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+def distinct_roads(roads: Sequence[Points]) -> tuple[Roads, Ints]:
+    """The roads whose points differ, in their first order, and each given road's place there."""
+    _, places = factorize(hashlib.sha256(road.tobytes()).digest() for road in roads)
+    first_rows = np.unique(places, return_index=True)[1]
+    return Roads.of([roads[row] for row in first_rows.tolist()]), places
 
 
 @dataclass(frozen=True)
