@@ -1,4 +1,11 @@
-"""A sweep's search space, and a trial's parameters as Hydra overrides."""
+"""A sweep's search space, and a trial's parameters as Hydra overrides.
+
+A space maps a setting to one of three kinds of entry:
+
+    {low: 1, high: 4}                a range, perhaps with `log` or `step`
+    {choices: [bce, focal]}          values of the setting
+    {overrides: [a=1 b=2, a=3]}      sets of overrides, for which the key is only a name
+"""
 
 import json
 from collections.abc import Sequence
@@ -8,42 +15,54 @@ import optuna
 
 from roadrank.config.composing import Values
 from roadrank.config.overrides import key_of
-from roadrank.errors import UserError, require
+from roadrank.errors import UserError
 from roadrank.text.escaping import split_words
 
 
-def searched(space: Values, overrides: Sequence[str]) -> Values:
-    """The space without what the user has fixed on the command line, and without entries set to null."""
+def space_to_search(space: Values, overrides: Sequence[str]) -> Values:
+    """The space without the settings that the overrides fix, and without entries set to null."""
     fixed = {key_of(override) for override in overrides}
-    kept = {key: entry for key, entry in space.items() if key not in fixed and entry is not None}
-    require(
-        bool(kept), "the overrides fix every setting of sweep.space, so there is nothing to search"
-    )
-    return kept
+    searched = {
+        key: entry for key, entry in space.items() if key not in fixed and entry is not None
+    }
+    if not searched:
+        raise UserError(
+            "the overrides fix every setting of sweep.space, so there is nothing to search"
+        )
+    return searched
 
 
 def suggest(trial: optuna.Trial, space: Values) -> Values:
-    """A trial keeps the parameters that it has already."""
-    return {key: _suggest(trial, key, entry) for key, entry in space.items()}
+    """The trial's parameters. An interrupted trial keeps those that it has already."""
+    params = {}
+    for key, entry in space.items():
+        try:
+            params[key] = _suggest_one(trial, key, entry)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise UserError(
+                f"sweep.space: {key} needs low and high (and log), choices, or overrides: {error}"
+            ) from error
+    return params
 
 
 def as_overrides(space: Values, params: Values) -> list[str]:
     overrides = []
-    for key, value in ((key, params[key]) for key in space):
+    for key, entry in space.items():
+        value = params[key]
         text = value if isinstance(value, str) else json.dumps(value)
-        overrides += split_words(text) if "overrides" in space[key] else [f"{key}={text}"]
+        if "overrides" in entry:
+            overrides += split_words(text)
+        else:
+            overrides.append(f"{key}={text}")
     return overrides
 
 
-def _suggest(trial: optuna.Trial, key: str, entry: Any) -> Any:
-    try:
-        if choices := entry.get("choices") or entry.get("overrides"):
-            return trial.suggest_categorical(
-                key, [json.dumps(c) if isinstance(c, list) else c for c in choices]
-            )
-        whole = isinstance(entry["low"], int) and isinstance(entry["high"], int)
-        return trial.suggest_int(key, **entry) if whole else trial.suggest_float(key, **entry)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            f"sweep.space: {key} needs low and high (and log), choices, or overrides: {error}"
-        ) from error
+def _suggest_one(trial: optuna.Trial, key: str, entry: Any) -> Any:
+    choices = entry.get("choices") or entry.get("overrides")
+    if choices:
+        # Optuna stores only scalars, so a list becomes text, which Hydra reads as a list again.
+        scalars = [json.dumps(choice) if isinstance(choice, list) else choice for choice in choices]
+        return trial.suggest_categorical(key, scalars)
+    if isinstance(entry["low"], int) and isinstance(entry["high"], int):
+        return trial.suggest_int(key, **entry)
+    return trial.suggest_float(key, **entry)

@@ -1,4 +1,4 @@
-"""Opening a sweep's Optuna study: its storage, its sampler, and a lock for one command at a time."""
+"""Opening a sweep's Optuna study: its storage, sampler and pruner, and its lock."""
 
 import re
 import tempfile
@@ -20,9 +20,28 @@ from roadrank.system.places import home, replacing
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
 warnings.filterwarnings("ignore", module=r"optuna\.importance")
-warnings.filterwarnings(
-    "ignore", "The reported value is ignored"
-)  # a trial that runs again repeats its epochs
+# An interrupted trial that runs again reports its first epochs a second time.
+warnings.filterwarnings("ignore", "The reported value is ignored")
+
+# These three are set by judgement, and not measured. Optuna's defaults are 10 random trials before
+# TPE takes over, and 5 trials before pruning. With those, the 6 trials of `roadrank run` would
+# never reach TPE, and only the last could be pruned.
+_RANDOM_TRIALS = 5
+_TRIALS_BEFORE_PRUNING = 4
+_EPOCHS_BEFORE_PRUNING = 3  # the learning rate is still rising in the first epochs
+
+# Any large prime would do. It keeps the seed of a resumed study apart from those of its neighbours.
+_SEED_STEP_PER_TRIAL = 7919
+# By judgement. SQLite has one writer at a time, and Python waits only 5 s for it by default.
+_SQLITE_TIMEOUT_S = 60
+# By judgement: long enough for the system to release the lock of a command that was just killed.
+_LOCK_TIMEOUT_S = 2
+
+_STORAGE_ERRORS = (
+    sqlalchemy.exc.SQLAlchemyError,
+    optuna.exceptions.StorageInternalError,
+    ImportError,  # of the database's library
+)
 
 
 def folder(name: str) -> Path:
@@ -30,78 +49,98 @@ def folder(name: str) -> Path:
 
 
 def storage_url(name: str, storage: str | None) -> str:
+    """The SQLAlchemy URL for the setting `sweep.storage`."""
     if storage is None:
         return sqlite_url(folder(name) / "study.db")
     return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", storage)
 
 
-@lru_cache
-def storage_at(url: str) -> optuna.storages.RDBStorage:
-    return optuna.storages.RDBStorage(
-        url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None
-    )
-
-
-def trial_of(study: optuna.Study, url: str, number: int) -> optuna.Trial:
-    """A trial that another process asked for."""
-    storage = storage_at(url)
-    study_id = storage.get_study_id_from_name(study.study_name)
-    return optuna.Trial(study, storage.get_trial_id_from_study_id_trial_number(study_id, number))
-
-
-def pruner() -> optuna.pruners.BasePruner:
-    return optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=3)
-
-
 @contextmanager
-def opened(name: str, storage: str | None, objectives: int, seed: int) -> Iterator[optuna.Study]:
-    """While this holds, a trial that is RUNNING and not with one of our workers was left by a command that died."""
+def open_study(
+    name: str, storage: str | None, inference_time: bool, seed: int
+) -> Iterator[optuna.Study]:
+    """Creates or loads the study, and locks it against other commands.
+
+    So a trial that is RUNNING when the study opens was left behind by a command that died.
+    """
     url = storage_url(name, storage)
+    directions = [StudyDirection.MAXIMIZE]  # the validation AUC
+    if inference_time:
+        directions.append(StudyDirection.MINIMIZE)
     folder(name).mkdir(parents=True, exist_ok=True)
     try:
         with _locked(name, url):
             if storage is None:
-                _create_whole(folder(name) / "study.db")
-            directions = [StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE][:objectives]
+                _create_database(folder(name) / "study.db")
             study = optuna.create_study(
-                storage=storage_at(url), study_name=name, directions=directions, load_if_exists=True
+                storage=_storage(url), study_name=name, directions=directions, load_if_exists=True
             )
-            # With the first seed again, a resumed study would repeat its start-up trials.
-            trial_seed = (seed + 7919 * len(study.trials)) % 2**31
-            study.sampler = optuna.samplers.TPESampler(
-                seed=trial_seed, n_startup_trials=5, constant_liar=True
-            )
+            study.sampler = _sampler(seed, len(study.trials))
             yield study
     except Timeout as error:
         raise UserError(f"the study {name} is being run by another command") from error
-    except (
-        sqlalchemy.exc.SQLAlchemyError,
-        optuna.exceptions.StorageInternalError,
-        ImportError,
-    ) as error:
+    except _STORAGE_ERRORS as error:
         cause = str(error.__cause__ or error).splitlines()[0]
         raise UserError(without_passwords(f"the study storage at {url} failed: {cause}")) from error
 
 
+def load_for_worker(name: str, url: str) -> optuna.Study:
+    """The study with its pruner. A worker only reports epochs, so it takes no lock."""
+    pruner = optuna.pruners.MedianPruner(
+        n_startup_trials=_TRIALS_BEFORE_PRUNING, n_warmup_steps=_EPOCHS_BEFORE_PRUNING
+    )
+    return optuna.load_study(study_name=name, storage=_storage(url), pruner=pruner)
+
+
+def running_trial(study: optuna.Study, url: str, number: int) -> optuna.Trial:
+    """A trial that another process asked the study for."""
+    storage = _storage(url)
+    study_id = storage.get_study_id_from_name(study.study_name)
+    trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, number)
+    return optuna.Trial(study, trial_id)
+
+
+@lru_cache
+def _storage(url: str) -> optuna.storages.RDBStorage:
+    if url.startswith("sqlite"):
+        return optuna.storages.RDBStorage(url, {"connect_args": {"timeout": _SQLITE_TIMEOUT_S}})
+    return optuna.storages.RDBStorage(url)
+
+
+def _sampler(seed: int, trials_so_far: int) -> optuna.samplers.BaseSampler:
+    # With its first seed again, a resumed study would repeat its random trials.
+    resumed_seed = (seed + _SEED_STEP_PER_TRIAL * trials_so_far) % 2**31
+    # The constant liar keeps trials that run at the same time from trying the same parameters.
+    return optuna.samplers.TPESampler(
+        seed=resumed_seed, n_startup_trials=_RANDOM_TRIALS, constant_liar=True
+    )
+
+
 @contextmanager
 def _locked(name: str, url: str) -> Iterator[None]:
-    """Both locks end with the process that holds them, however it dies."""
-    with FileLock(folder(name) / "study.lock", timeout=2):
+    """Takes a file lock, and on PostgreSQL a lock that other machines see too.
+
+    Both end with the process that holds them, however it dies.
+    """
+    with FileLock(folder(name) / "study.lock", timeout=_LOCK_TIMEOUT_S):
         if not url.startswith("postgresql"):
             yield
             return
-        with sqlalchemy.create_engine(
+        engine = sqlalchemy.create_engine(
             url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
-        ).connect() as link:
-            if not link.scalar(
-                sqlalchemy.text("SELECT pg_try_advisory_lock(hashtext(:name))"), {"name": name}
-            ):
+        )
+        try_lock = sqlalchemy.text("SELECT pg_try_advisory_lock(hashtext(:name))")
+        with engine.connect() as connection:
+            if not connection.scalar(try_lock, {"name": name}):
                 raise Timeout(name)
             yield
 
 
-def _create_whole(database: Path) -> None:
-    if not database.exists():
-        with tempfile.TemporaryDirectory() as scratch, replacing(database) as draft:
-            optuna.storages.RDBStorage(sqlite_url(Path(scratch, "study.db"))).engine.dispose()
-            draft.write_bytes(Path(scratch, "study.db").read_bytes())
+def _create_database(path: Path) -> None:
+    """Creates Optuna's tables elsewhere first, so that a kill cannot leave only some of them."""
+    if path.exists():
+        return
+    with tempfile.TemporaryDirectory() as scratch, replacing(path) as draft:
+        empty_database = Path(scratch, "study.db")
+        optuna.storages.RDBStorage(sqlite_url(empty_database)).engine.dispose()
+        draft.write_bytes(empty_database.read_bytes())
