@@ -1,4 +1,4 @@
-"""Where roadrank keeps its state, and where the files that come with it lie."""
+"""Where roadrank keeps its state, and where to find the files that come with it."""
 
 import os
 import re
@@ -14,7 +14,8 @@ BUNDLE = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.pare
 
 CONF_DIR = BUNDLE / "conf"
 SHIPPED_MODEL = BUNDLE / "models" / "champion.onnx"
-_DRAFT_LOCK = ".roadrank-lock"
+
+_DRAFT_LOCK_SUFFIX = ".roadrank-lock"
 
 
 def home() -> Path:
@@ -23,6 +24,7 @@ def home() -> Path:
 
 
 def check_name(name: str) -> str:
+    """Returns a model's name, if it is safe as part of a file name and of a URL."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise UserError(
             f"{name!r} cannot name a model: use up to 100 letters, digits, '_', '.' and '-'"
@@ -31,26 +33,19 @@ def check_name(name: str) -> str:
 
 
 def recorded_file(name: str) -> Path:
-    """Of the recorded results that `results:/NAME` stands for."""
+    """The SQLite file of the recorded results that `results:/NAME` refers to."""
     return home() / "results" / f"{check_name(name)}.db"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` only once it is whole.
-
-    A draft's lock ends with its process, so the drafts of killed commands are known, and removed.
-    """
-    from filelock import FileLock
+    """Writes a file atomically: yields a draft, which replaces `path` if the block succeeds."""
+    from filelock import FileLock  # here, so that a command that only reads starts sooner
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    for lock in path.parent.glob(f".*{_DRAFT_LOCK}"):
-        with suppress(OSError):  # which filelock's Timeout is, too
-            with FileLock(lock, timeout=0):
-                lock.with_suffix("").unlink(missing_ok=True)
-            lock.unlink()
+    _remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    lock = draft.with_name(draft.name + _DRAFT_LOCK)
+    lock = draft.with_name(draft.name + _DRAFT_LOCK_SUFFIX)
     try:
         with FileLock(lock):
             yield draft
@@ -58,3 +53,15 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         draft.unlink(missing_ok=True)
         lock.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A lock ends with its process, so a draft whose lock is free was left by a killed command."""
+    from filelock import FileLock
+
+    for lock in folder.glob(f".*{_DRAFT_LOCK_SUFFIX}"):
+        draft = lock.with_suffix("")
+        with suppress(OSError):  # which includes filelock's Timeout, for a draft that is in use
+            with FileLock(lock, timeout=0):
+                draft.unlink(missing_ok=True)
+            lock.unlink()

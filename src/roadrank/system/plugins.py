@@ -15,83 +15,103 @@ from roadrank.system.places import PACKAGE
 
 T = TypeVar("T")
 
+# package_digest covers roadrank. The other two are too large to read for every recipe.
+_PACKAGES_NOT_SEARCHED = {"roadrank", "torch", "lightning"}
+# What a model file may name: MODULE.CLASS in the plug-in folder, or one of our own.
+_ALLOWED_TARGET = r"(roadrank\.(features|networks)\.)?\w+\.\w+"
+
 
 def folder() -> Path:
+    """The user's plug-in folder. It need not exist."""
     return Path(os.environ.get("ROADRANK_PLUGINS") or "plugins").expanduser().resolve()
 
 
 def add_to_path() -> None:
-    if folder().is_dir():
-        if str(folder()) not in sys.path:
-            sys.path.append(str(folder()))  # last, so that a plug-in never hides a library
-        importlib.invalidate_caches()
+    """Makes the modules in the plug-in folder importable."""
+    plugin_folder = folder()
+    if not plugin_folder.is_dir():
+        return
+    if str(plugin_folder) not in sys.path:
+        sys.path.append(str(plugin_folder))  # last, so that a plug-in never hides a library
+    importlib.invalidate_caches()
 
 
 def targets(settings: object) -> list[str]:
-    """Every class that a config names."""
-    if isinstance(settings, dict):
-        return [str(settings[key]) for key in settings.keys() & {"_target_"}] + targets(
-            list(settings.values())
-        )
-    return (
-        [target for inner in settings for target in targets(inner)]
-        if isinstance(settings, list)
-        else []
-    )
+    """Every class that a config names with `_target_`, at any depth."""
+    if isinstance(settings, list):
+        return [target for item in settings for target in targets(item)]
+    if not isinstance(settings, dict):
+        return []
+    nested = targets(list(settings.values()))
+    if "_target_" in settings:
+        return [str(settings["_target_"]), *nested]
+    return nested
 
 
 @cache
 def package_digest() -> str:
+    """A digest of roadrank's own source."""
     return _digest(sorted(PACKAGE.rglob("*.py")))
 
 
 def code_digest(settings: object) -> str:
-    """Of roadrank, the plug-ins, and the other packages that the config names, apart from torch and Lightning."""
+    """A digest of roadrank, the plug-ins, and the other packages that the config names."""
     files = sorted(folder().rglob("*.py"))
-    for name in sorted(
-        {target.partition(".")[0] for target in targets(settings)}
-        - {"roadrank", "torch", "lightning"}
-    ):
-        if (
-            not (folder() / f"{name}.py").exists()
-            and name.isidentifier()
-            and (spec := find_spec(name))
-        ):
-            places = [Path(place) for place in spec.submodule_search_locations or ()]
-            files += sorted(file for place in places for file in place.rglob("*.py")) or [
-                Path(str(spec.origin))
-            ]
-    return _digest(files, package_digest())
-
-
-def _digest(files: list[Path], start: str = "") -> str:
-    contents = (hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file())
-    return hashlib.sha256("".join([start, *contents]).encode()).hexdigest()[:16]
+    packages = {target.partition(".")[0] for target in targets(settings)}
+    for package in sorted(packages - _PACKAGES_NOT_SEARCHED):
+        is_plugin = (folder() / f"{package}.py").exists()
+        if not is_plugin:
+            files += _installed_sources(package)
+    return _digest(files, prefix=package_digest())
 
 
 def module_file(target: str) -> Path | None:
-    """The user's file behind `module.Class`, or None for one of ours."""
-    return None if target.startswith("roadrank.") else folder() / f"{target.partition('.')[0]}.py"
+    """The plug-in file that should hold `MODULE.CLASS`, or None for a class of ours."""
+    if target.startswith("roadrank."):
+        return None
+    module = target.partition(".")[0]
+    return folder() / f"{module}.py"
 
 
 def find(target: str, base: type[T]) -> type[T]:
-    """The subclass of `base` that `target` names.
+    """Imports the subclass of `base` that a model file names.
 
-    A model file may come from anyone, so it can name only our modules and those that the user put in the folder.
+    A model file may come from anyone. So it can name only our own modules, and those that the user
+    has put in the plug-in folder.
     """
-    if not re.fullmatch(r"(roadrank\.(features|networks)\.)?\w+\.\w+", target):
+    if not re.fullmatch(_ALLOWED_TARGET, target):
         raise UserError(f"{target!r} must be MODULE.CLASS, with MODULE.py in {folder()}")
-    module, _, name = target.rpartition(".")
-    if path := module_file(target):
-        if not path.is_file():
+    plugin = module_file(target)
+    if plugin is not None:
+        if not plugin.is_file():
             raise UserError(
-                f"{target} needs the plug-in {path}; ROADRANK_PLUGINS names another folder"
+                f"{target} needs the plug-in {plugin}; ROADRANK_PLUGINS names another folder"
             )
         add_to_path()
+    module_name, _, class_name = target.rpartition(".")
     try:
-        found = getattr(importlib.import_module(module), name, None)
+        module = importlib.import_module(module_name)
     except (ImportError, SyntaxError) as error:
         raise UserError(f"{target} cannot be imported: {error}") from error
-    if not (isinstance(found, type) and issubclass(found, base)):
+    candidate = getattr(module, class_name, None)
+    if not (isinstance(candidate, type) and issubclass(candidate, base)):
         raise UserError(f"{target} is not a subclass of {base.__module__}.{base.__name__}")
-    return found
+    return candidate
+
+
+def _installed_sources(name: str) -> list[Path]:
+    """The files of an installed package, or the one file of a module, without importing it."""
+    spec = find_spec(name) if name.isidentifier() else None
+    if spec is None:
+        return []
+    package_folders = spec.submodule_search_locations or []
+    files = sorted(file for place in package_folders for file in Path(place).rglob("*.py"))
+    return files or [Path(str(spec.origin))]
+
+
+def _digest(files: list[Path], prefix: str = "") -> str:
+    digest = hashlib.sha256(prefix.encode())
+    for file in files:
+        if file.is_file():
+            digest.update(hashlib.sha256(file.read_bytes()).hexdigest().encode())
+    return digest.hexdigest()[:16]

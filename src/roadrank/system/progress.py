@@ -1,41 +1,57 @@
 """Progress bars on stderr, shown only while the command line has turned them on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 enabled = False
+# Rich allows one live display, so nested tasks share that of the outermost.
 _display: "Progress | None" = None
 
 
+class Advance(Protocol):
+    def __call__(self, completed: float | None = None) -> None:
+        """Moves a bar on by one step, or to `completed`."""
+
+
 @contextmanager
-def task(
-    description: str, total: float | None = None, shown: bool = True
-) -> Iterator[Callable[..., None]]:
-    """Gives a function that advances the bar by one, or sets it with `completed=`. Tasks may nest."""
-    global _display
+def task(description: str, total: float | None = None, shown: bool = True) -> Iterator[Advance]:
+    """Shows a bar while the block runs, and yields the function that moves it. Tasks may nest."""
     if not (enabled and shown):
         yield lambda completed=None: None
         return
-    from rich.console import Console
     from rich.markup import escape
+
+    with _shared_display() as display:
+        bar = display.add_task(escape(description), total=total)
+
+        def advance(completed: float | None = None) -> None:
+            if completed is None:
+                display.advance(bar)
+            else:
+                display.update(bar, completed=completed)
+
+        try:
+            yield advance
+        finally:
+            display.remove_task(bar)
+
+
+@contextmanager
+def _shared_display() -> Iterator["Progress"]:
+    global _display
+    if _display is not None:
+        yield _display
+        return
+    from rich.console import Console
     from rich.progress import Progress
 
-    outermost = _display is None
-    display = _display = _display or Progress(
-        console=Console(stderr=True), transient=True, redirect_stdout=False
-    )
-    bar = display.add_task(escape(description), total=total)
-    display.start()
+    _display = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     try:
-        yield lambda completed=None: display.update(
-            bar, completed=completed, advance=int(completed is None)
-        )
+        with _display:
+            yield _display
     finally:
-        display.remove_task(bar)
-        if outermost:
-            display.stop()
-            _display = None
+        _display = None

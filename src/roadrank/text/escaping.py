@@ -1,5 +1,6 @@
-"""Users' text, kept as text on a terminal, in Markdown, LaTeX and JSON, and in a command."""
+"""Keeping users' text as text on a terminal, in Markdown, LaTeX and JSON, and in a command."""
 
+import math
 import re
 import shlex
 import sys
@@ -7,66 +8,93 @@ from typing import Any
 
 from roadrank.errors import UserError
 
+_MARKDOWN_SPECIAL = re.compile(
+    r"""
+      [\\`*\[\]<>|~&@$]     # code, emphasis, links, HTML, table cells, mentions and formulas
+    | \b_ | _\b             # an underscore inside a word is not emphasis
+    | ^[-+\#]               # the start of a list or a heading
+    | (?<=^\d) [.)] (?!\d)  # the start of a numbered list
+    | :(?=//)               # a bare URL
+    """,
+    re.VERBOSE,
+)
+
+_LATEX_COMMANDS = {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+_LATEX_AFTER_BACKSLASH = "#$%&_{}"
+# At the start of a row, [ and * would be options of the line break. The rest pair into ligatures.
+_LATEX_IN_BRACES = "[]*-'`"
+# The letters of Latin-1 that pdfLaTeX's default font encoding lacks.
+_LATEX_MISSING_LETTERS = "ÐÞðþ"
+
 
 def printable(text: str) -> str:
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    """The text with control characters written as Python's escapes, such as \\x1b."""
+    if text.isprintable():
+        return text
+    return "".join(
+        character if character.isprintable() else repr(character)[1:-1] for character in text
     )
 
 
 def markdown_text(text: str) -> str:
-    """With character references, since not every renderer takes a backslash before each of these."""
-    special = r"[\\`*\[\]<>|~&@$]|\b_|_\b|^[-+#]|(?<=^\d)[.)](?!\d)|:(?=//)"
-    return re.sub(special, lambda match: f"&#{ord(match[0])};", printable(" ".join(text.split())))
+    """Escapes with character references, since not every renderer honours a backslash."""
+    return _MARKDOWN_SPECIAL.sub(lambda match: f"&#{ord(match[0])};", printable(one_line(text)))
+
+
+def latex_text(text: str) -> str:
+    """Escapes for any engine, with no package. A letter unknown to pdfLaTeX becomes (U+XXXX)."""
+    return "".join(_latex_character(character) for character in printable(one_line(text)))
+
+
+def one_line(text: str) -> str:
+    """The text with each run of white space as one space."""
+    return " ".join(text.split())
 
 
 def split_words(text: str) -> list[str]:
-    """As a shell would, but that on Windows a backslash belongs to a path."""
-    words = shlex.shlex(text, posix=True)
-    words.whitespace_split, words.commenters = True, ""
+    """Splits as a POSIX shell does, except that on Windows a backslash is part of a path."""
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     if sys.platform == "win32":
-        words.escape = ""
+        lexer.escape = ""
     try:
-        return list(words)
+        return list(lexer)
     except ValueError as error:
         raise UserError(f"{text!r} cannot be split into words: {error}") from error
 
 
-def latex_text(text: str) -> str:
-    """For any engine, with no package. pdfLaTeX knows few letters beyond these, so another becomes its code point."""
-    named = dict(
-        zip(
-            "\\^~<>|",
-            ("backslash", "asciicircum", "asciitilde", "less", "greater", "bar"),
-            strict=True,
-        )
-    )
-
-    def escaped(character: str) -> str:
-        if character in named:
-            return rf"\text{named[character]}{{}}"
-        if character in "#$%&_{}":
-            return rf"\{character}"
-        if (
-            character in "[]*-'`"
-        ):  # a row's first character could be read as an option, and pairs as ligatures
-            return f"{{{character}}}"
-        known = character.isascii() or ("À" <= character <= "ÿ" and character not in "ÐÞðþ")
-        return character if known else f"(U+{ord(character):04X})"
-
-    return "".join(map(escaped, printable(" ".join(text.split()))))
-
-
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Such as "1 test" or "1,200 tests"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def without_nan(value: Any) -> Any:
-    """JSON has no NaN, so an unknown figure becomes null."""
+    """JSON has no NaN, so each one in nested dicts and lists becomes None."""
     if isinstance(value, dict):
-        return {key: without_nan(inner) for key, inner in value.items()}
+        return {key: without_nan(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(without_nan, value))
-    return None if isinstance(value, float) and value != value else value
+        return [without_nan(item) for item in value]
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return value
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX_COMMANDS:
+        return _LATEX_COMMANDS[character]
+    if character in _LATEX_AFTER_BACKSLASH:
+        return "\\" + character
+    if character in _LATEX_IN_BRACES:
+        return "{" + character + "}"
+    is_accented_letter = "À" <= character <= "ÿ" and character not in _LATEX_MISSING_LETTERS
+    if character.isascii() or is_accented_letter:
+        return character
+    return f"(U+{ord(character):04X})"
