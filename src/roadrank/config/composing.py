@@ -1,4 +1,4 @@
-"""Hydra overrides to a composed config."""
+"""Composing a config from conf/ and the user's overrides, with Hydra."""
 
 import difflib
 import json
@@ -13,112 +13,133 @@ from hydra.utils import instantiate
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from roadrank.config.overrides import key_of, literal, parse
+from roadrank.config.overrides import key_of, literal, parse, unquoted
 from roadrank.config.schema import Config
 from roadrank.errors import UserError
 from roadrank.system import plugins
 from roadrank.system.places import CONF_DIR
 from roadrank.system.schemas import validated
+from roadrank.text.escaping import one_line
 
+# A composed config, or a part of one, as plain nested dicts.
 Values = dict[str, Any]
 
-_SPACE = "sweep.space."
-_SPACE_FIELDS = ("low", "high", "log", "step", "choices", "overrides")
+_SPACE_PREFIX = "sweep.space."
+_SPACE_ENTRY_FIELDS = ("low", "high", "log", "step", "choices", "overrides")
 
 
 def compose_config(overrides: Sequence[str]) -> Values:
-    """The groups in the plug-in folder, and in `hydra.searchpath`, are found beside ours."""
-    parsed = [parse(override) for override in overrides]
-    if several := next((override for override in parsed if override.is_sweep_override()), None):
-        raise UserError(
-            f"{several.input_line} gives several values: add --multirun, or search them with `sweep`"
-        )
-    folders = [
-        folder for own in parsed if own.key_or_group == "hydra.searchpath" for folder in _value(own)
-    ]
-    folders += [f"file://{plugins.folder()}"] * plugins.folder().is_dir()
-    plain = [
-        str(own.input_line)
-        for own in parsed
-        if not own.key_or_group.startswith((_SPACE, "hydra.searchpath"))
-    ]
+    """Config groups are found in conf/, in `hydra.searchpath`, and in the plug-in folder."""
+    search_path = []
+    space_overrides = []
+    hydra_overrides = []
+    for override in map(parse, overrides):
+        if override.is_sweep_override():
+            raise UserError(
+                f"{override.input_line} gives several values: "
+                "add --multirun, or search them with `sweep`"
+            )
+        if override.key_or_group == "hydra.searchpath":
+            search_path += unquoted(override.value())
+        elif override.key_or_group.startswith(_SPACE_PREFIX):
+            space_overrides.append(override)
+        else:
+            hydra_overrides.append(str(override.input_line))
+    if plugins.folder().is_dir():
+        search_path.append(f"file://{plugins.folder()}")
+
     try:
         with initialize_config_dir(str(CONF_DIR), version_base="1.3"):
-            composed = compose("config", [f"hydra.searchpath={literal(folders)}", *plain])
-        values: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-    except MissingConfigException as error:
-        group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise UserError(
-            f"there is no {group} {name!r}; choose from {', '.join(error.options or ())}"
-        ) from error
+            config = compose(
+                "config", [f"hydra.searchpath={literal(search_path)}", *hydra_overrides]
+            )
+        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except (HydraException, OmegaConfBaseException) as error:
-        raise UserError(_explained(error, overrides)) from error
-    for override in parsed:
-        if override.key_or_group.startswith(_SPACE):
-            _override_space(values["sweep"]["space"], override)
+        raise UserError(_error_message(error, overrides)) from error
+    for override in space_overrides:
+        _override_space(values["sweep"]["space"], override)
     return dict(values)
 
 
 def checked(values: Values) -> Config:
+    """The config with named fields, once its types and ranges have been checked."""
     return validated(Config, values)
 
 
+def instantiated(settings: Any, key: str) -> Any:
+    """An instance of the installed class or plug-in that the settings under `key` name."""
+    plugins.add_to_path()
+    try:
+        return instantiate(settings, _convert_="all")
+    except HydraException as error:
+        cause = error.__cause__ or error
+        raise UserError(f"{key}: {one_line(str(cause))}") from error
+
+
 def leaves(values: Values, prefix: str = "") -> Values:
-    """Each setting under its dotted key."""
-    flat: Values = {}
+    """Each setting under its dotted key, such as `trainer.max_epochs`."""
+    settings: Values = {}
     for key, value in values.items():
-        flat |= (
-            leaves(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else {f"{prefix}{key}": value}
-        )
-    return flat
+        if isinstance(value, dict):
+            settings |= leaves(value, f"{prefix}{key}.")
+        else:
+            settings[f"{prefix}{key}"] = value
+    return settings
 
 
 def flattened(values: Values) -> dict[str, str]:
+    """Each setting as text under its dotted key, as MLflow takes parameters."""
     return {
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in leaves(values).items()
     }
 
 
-def _value(override: Override) -> Any:
-    value = override.value()
-    return getattr(value, "text", value)
-
-
 def _override_space(space: Values, override: Override) -> None:
-    """The keys of a search space hold dots, which Hydra would take for nesting."""
-    key = override.key_or_group.removeprefix(_SPACE)
-    setting, _, last = key.rpartition(".")
-    if last in _SPACE_FIELDS:
-        space[setting] = (space.get(setting) or {}) | {last: _value(override)}
+    """Applied by us, because a space's keys hold dots, which Hydra would take for nesting."""
+    key = override.key_or_group.removeprefix(_SPACE_PREFIX)
+    setting, _, field = key.rpartition(".")
+    if field in _SPACE_ENTRY_FIELDS:
+        entry = space.get(setting) or {}
+        space[setting] = entry | {field: unquoted(override.value())}
+    elif override.is_delete():
+        space[key] = None
     else:
-        space[key] = None if override.is_delete() else _value(override)
+        space[key] = unquoted(override.value())
 
 
-def _explained(error: Exception, overrides: Sequence[str]) -> str:
-    if unknown := re.match(r"Could not override '([^']+)'", str(error)):
-        others = [override for override in overrides if key_of(override) != unknown[1]]
-        values = compose_config(others) if len(others) < len(overrides) else {}
-        nearest = max(
-            [*values, *flattened(values), "experiment"], key=lambda key: _likeness(unknown[1], key)
+def _error_message(error: Exception, overrides: Sequence[str]) -> str:
+    """One line in place of Hydra's several."""
+    if isinstance(error, MissingConfigException):
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        return f"there is no {group} {name!r}; choose from {', '.join(error.options or ())}"
+    unknown_key = re.match(r"Could not override '([^']+)'", str(error))
+    if unknown_key:
+        key = unknown_key[1]
+        nearest = _nearest_setting(key, overrides)
+        return (
+            f"there is no setting {key!r}; the nearest is {nearest!r}, "
+            f"and +{key}=... adds a new one"
         )
-        return f"there is no setting {unknown[1]!r}; the nearest is {nearest!r}, and +{unknown[1]}=... adds a new one"
     cause = error.__cause__ or error
-    key = getattr(cause, "full_key", None)
-    return f"{key}: {str(cause).splitlines()[0]}" if key else " ".join(str(error).split())
+    full_key = getattr(cause, "full_key", None)
+    if full_key:
+        return f"{full_key}: {str(cause).splitlines()[0]}"
+    return one_line(str(error))
 
 
-def _likeness(typed: str, key: str) -> float:
-    pairs = ((typed, key), (typed.rpartition(".")[2], key.rpartition(".")[2]))
-    return max(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)
+def _nearest_setting(unknown_key: str, overrides: Sequence[str]) -> str:
+    """Among the settings that the other overrides give, since they choose the model, say."""
+    known_keys = []
+    others = [override for override in overrides if key_of(override) != unknown_key]
+    if len(others) < len(overrides):  # or else composing again would fail in the same way
+        values = compose_config(others)
+        known_keys = [*values, *leaves(values)]
+    return max([*known_keys, "experiment"], key=lambda key: _similarity(unknown_key, key))
 
 
-def instantiated(settings: Any, key: str) -> Any:
-    """Any installed class or plug-in that a config names."""
-    plugins.add_to_path()
-    try:
-        return instantiate(settings, _convert_="all")
-    except HydraException as error:
-        raise UserError(f"{key}: {' '.join(str(error.__cause__ or error).split())}") from error
+def _similarity(typed: str, key: str) -> float:
+    """From 0 to 1, of the whole keys or of their last parts, so that `epochs` finds its group."""
+    whole = difflib.SequenceMatcher(None, typed, key)
+    last_parts = difflib.SequenceMatcher(None, typed.rpartition(".")[2], key.rpartition(".")[2])
+    return max(whole.ratio(), last_parts.ratio())

@@ -1,4 +1,7 @@
-"""The structured config. Hydra holds keys and types against it, and pydantic the ranges. conf/ has the defaults."""
+"""The structured config. Hydra checks keys and types against it, and pydantic checks ranges.
+
+The files in conf/ hold the defaults, and say what each setting means.
+"""
 
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
@@ -15,26 +18,32 @@ from pydantic import (
 )
 from pydantic.dataclasses import dataclass
 
-from roadrank.errors import require
+from roadrank.errors import UserError
 from roadrank.gate.thresholds import Thresholds
 from roadrank.system.places import check_name
 from roadrank.system.schemas import STRICT
 
+# Measured on 32,580 results: batches of 64 took a quarter less time than 32, at the same AUC.
+# The size from which a data set counts as large is set by judgement.
+_DEFAULT_BATCH_SIZE = 32
+_LARGE_DATA_BATCH_SIZE = 64
+_LARGE_DATA_RESULTS = 10_000
+
 
 @dataclass(config=STRICT)
 class DataConfig:
-    path: Any
+    path: Any  # None, a path, or a list of paths: OmegaConf has no such union
     simulated_tests: PositiveInt
     split_by: str
     where: dict[str, Any]
 
     @property
     def paths(self) -> list[str]:
-        return (
-            []
-            if self.path is None
-            else list(map(str, self.path if isinstance(self.path, list) else [self.path]))
-        )
+        if self.path is None:
+            return []
+        if isinstance(self.path, list):
+            return [str(path) for path in self.path]
+        return [str(self.path)]
 
 
 @dataclass
@@ -58,19 +67,24 @@ class TrainerConfig:
 
     @model_validator(mode="after")
     def _check_folds(self) -> Self:
-        require(self.folds != 1, "trainer.folds is 0, or 2 or more")
-        require(
-            self.folds != 0 or not self.refit,
-            "trainer.refit leaves no held-out road, so it needs trainer.folds",
-        )
+        if self.folds == 1:
+            raise UserError("trainer.folds is 0, or 2 or more")
+        if self.refit and self.folds == 0:
+            raise UserError("trainer.refit leaves no held-out road, so it needs trainer.folds")
         return self
 
-    def batch_size_for(self, results: int) -> int:
-        return self.batch_size or (64 if results >= 10_000 else 32)
+    def batch_size_for(self, result_count: int) -> int:
+        if self.batch_size is not None:
+            return self.batch_size
+        if result_count >= _LARGE_DATA_RESULTS:
+            return _LARGE_DATA_BATCH_SIZE
+        return _DEFAULT_BATCH_SIZE
 
 
 @dataclass(config=STRICT)
 class TutorConfig:
+    """Pre-training on generated roads under the stand-in drivers."""
+
     roads: NonNegativeInt
     epochs: NonNegativeInt
     learning_rate: PositiveFloat
@@ -93,11 +107,9 @@ class SweepConfig:
 
     @model_validator(mode="after")
     def _check_storage(self) -> Self:
-        shared = self.storage is not None and not self.storage.startswith("sqlite")
-        require(
-            shared or not self.scheduler,
-            "a cluster has no shared disk, so it needs sweep.storage on PostgreSQL",
-        )
+        is_local_file = self.storage is None or self.storage.startswith("sqlite")
+        if self.scheduler and is_local_file:
+            raise UserError("a cluster has no shared disk, so it needs sweep.storage on PostgreSQL")
         return self
 
 
@@ -117,6 +129,7 @@ class Config:
     model_name: Annotated[str, AfterValidator(check_name)]
 
 
+# The keys of `trainer` that roadrank reads itself, and does not pass on to Lightning.
 OWN_TRAINER_KEYS = {field.name for field in fields(TrainerConfig)}
 
 ConfigStore.instance().store("roadrank_schema", Config)
