@@ -1,3 +1,5 @@
+"""The `init` command."""
+
 import logging
 from pathlib import Path
 from typing import Annotated

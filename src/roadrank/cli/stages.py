@@ -1,4 +1,4 @@
-"""The stages of dvc.yaml. They take their settings from params.yaml, and hand their results on as files."""
+"""The stages of dvc.yaml. Each reads params.yaml, and hands its results on as files in outputs/."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 import roadrank
-from roadrank.errors import require
+from roadrank.errors import UserError
 
 if TYPE_CHECKING:
     from roadrank.training.data import Dataset
@@ -17,12 +17,13 @@ log = logging.getLogger(__name__)
 
 app = typer.Typer(help="The stages of dvc.yaml.")
 
-_OUT = Path("outputs")
-_RESULTS, _MODEL = _OUT / "results.parquet", _OUT / "model.onnx"
+_OUTPUTS = Path("outputs")
+_RESULTS_FILE = _OUTPUTS / "results.parquet"
+_MODEL_FILE = _OUTPUTS / "model.onnx"
 
 
 @app.callback()
-def _in_project() -> None:
+def _before_each_stage() -> None:
     from roadrank.project import params
 
     params.use_project_folder()
@@ -30,14 +31,17 @@ def _in_project() -> None:
 
 @app.command()
 def resolve() -> None:
+    """Sum up the config, code and data that each other stage depends on."""
     from roadrank.project import params
+    from roadrank.project.inputs import stage_inputs
 
-    for stage, inputs in params.stage_inputs().items():
-        _write(f"inputs/{stage}.json", inputs)
+    for stage, inputs in stage_inputs(params.overrides()).items():
+        _write_json(f"inputs/{stage}.json", inputs)
 
 
 @app.command()
 def prepare() -> None:
+    """Read the results into one Parquet file."""
     from roadrank import workflow
     from roadrank.project import params
     from roadrank.results import store
@@ -45,89 +49,102 @@ def prepare() -> None:
     config = params.config()
     if not config.data.paths:
         log.warning("The data folder holds no results yet, so this pipeline runs on simulated ones")
-    store.write(workflow.prepare(config).results, _RESULTS)
+    dataset = workflow.prepare(config)
+    store.write(dataset.results, _RESULTS_FILE)
 
 
 @app.command()
 def sweep() -> None:
+    """Run or resume the hyperparameter search."""
     from roadrank import workflow
     from roadrank.project import params
 
-    swept = workflow.sweep(params.overrides(), _dataset())
-    _write("best.json", {"run": swept.run, "overrides": swept.best})
-    _write("sweep.json", {"validation_auc": swept.validation_auc, "trials": swept.trials})
+    swept = workflow.sweep(params.overrides(), _prepared_dataset())
+    _write_json("best.json", {"run": swept.run, "overrides": swept.best})
+    _write_json("sweep.json", {"validation_auc": swept.validation_auc, "trials": swept.trials})
 
 
 @app.command()
 def train() -> None:
+    """Train the sweep's best recipe, and register it as the challenger."""
     from roadrank import workflow
     from roadrank.project import params
     from roadrank.tuning.sweep import final_recipe
 
-    best = _read("best.json")
-    recipe, _ = final_recipe(params.overrides(), best["overrides"], len(best["overrides"]))
-    version = workflow.train(recipe, _dataset(), best["run"])
-    _MODEL.write_bytes(roadrank.load(version.ref).model.onnx_bytes)
-    _write("version.json", {"model": version.ref, "sha256": version.digest})
-    _write("train.json", {"origin": version.tags["origin"]} | version.metrics)
+    best = _read_json("best.json")
+    best_trials = best["overrides"]
+    recipe, _ = final_recipe(params.overrides(), best_trials, len(best_trials))
+    version = workflow.train(recipe, _prepared_dataset(), best["run"])
+    _MODEL_FILE.write_bytes(roadrank.load(version.ref).model.onnx_bytes)
+    _write_json("version.json", {"model": version.ref, "sha256": version.digest})
+    _write_json("train.json", {"origin": version.tags["origin"]} | version.metrics)
 
 
 @app.command()
 def evaluate() -> None:
+    """Run the competition's procedure on the test split."""
     from roadrank import workflow
     from roadrank.evaluation.metrics import CURVE
     from roadrank.ranking.model import Model
 
-    model = Model(_MODEL.read_bytes(), _read("version.json")["model"])
-    evaluation = workflow.evaluate([model], _dataset(), _OUT / "report")
+    model = Model(_MODEL_FILE.read_bytes(), _read_json("version.json")["model"])
+    evaluation = workflow.evaluate([model], _prepared_dataset(), _OUTPUTS / "report")
     summary = evaluation.summary
-    means = {name: figures["mean"] for name, figures in summary["tools"][0]["metrics"].items()}
-    _write(
-        "evaluate.json",
-        {"origin": summary["origin"], "trained_on": summary["tools"][0]["trained_on"]} | means,
-    )
-    columns = ("spent", "model", "random", "ceiling")
-    curves = zip(CURVE, *(standing.curve for standing in evaluation.findings.everyone), strict=True)
-    _write("failures_found.json", [dict(zip(columns, row, strict=True)) for row in curves])
+    (tool,) = summary["tools"]
+    about = {"origin": summary["origin"], "trained_on": tool["trained_on"]}
+    means = {name: figures["mean"] for name, figures in tool["metrics"].items()}
+    _write_json("evaluate.json", about | means)
+
+    model_order, random_order, best_order = evaluation.findings.everyone
+    points = [
+        {
+            "spent": share_of_time,
+            "model": model_order.curve[index],
+            "random": random_order.curve[index],
+            "ceiling": best_order.curve[index],
+        }
+        for index, share_of_time in enumerate(CURVE)
+    ]
+    _write_json("failures_found.json", points)
 
 
 @app.command()
 def promote() -> None:
-    """A refusal is a result of this stage, and not its failure."""
+    """Submit the challenger to the gate. A refusal is a result, and does not fail the stage."""
     from roadrank import workflow
     from roadrank.cli.models import print_verdict
     from roadrank.project import params
     from roadrank.registry.refs import version_of
 
-    trained = _read("version.json")
+    trained = _read_json("version.json")
     _, version = version_of(trained["model"])
-    same = version.digest == trained["sha256"]
-    require(
-        same,
-        f"{version.ref} is no longer the model that was trained here; run `dvc repro --force train`",
-    )
-    if (verdict := workflow.promote(version, params.config().gate)) is None:
-        _write("verdict.json", {"outcome": "champion already"})
+    if version.digest != trained["sha256"]:
+        raise UserError(
+            f"{version.ref} is no longer the model that was trained here; "
+            "run `dvc repro --force train`"
+        )
+    verdict = workflow.promote(version, params.config().gate)
+    if verdict is None:
+        _write_json("verdict.json", {"outcome": "champion already"})
         return
     print_verdict(verdict)
-    _write(
-        "verdict.json",
-        {"outcome": verdict.outcome} | {check.name: check.passed for check in verdict.checks},
-    )
+    checks = {check.name: check.passed for check in verdict.checks}
+    _write_json("verdict.json", {"outcome": verdict.outcome} | checks)
 
 
-def _dataset() -> "Dataset":
+def _prepared_dataset() -> "Dataset":
     from roadrank.project import params
     from roadrank.results import store
     from roadrank.training.data import Dataset
 
-    return Dataset(store.read(_RESULTS), params.config().data.split_by)
+    return Dataset(store.read(_RESULTS_FILE), params.config().data.split_by)
 
 
-def _write(name: str, value: Any) -> None:
-    (_OUT / name).parent.mkdir(parents=True, exist_ok=True)
-    (_OUT / name).write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+def _write_json(name: str, value: Any) -> None:
+    path = _OUTPUTS / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
 
 
-def _read(name: str) -> Any:
-    return json.loads((_OUT / name).read_bytes())
+def _read_json(name: str) -> Any:
+    return json.loads((_OUTPUTS / name).read_bytes())
