@@ -1,1 +1,1 @@
-"""Thin commands. Each imports what it needs when it runs, so that `--help` and `prioritize` start quickly."""
+"""Thin commands. Each imports what it needs when it runs, so that all of them start quickly."""

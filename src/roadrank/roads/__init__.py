@@ -1,1 +1,1 @@
-"""Tests as arrays: geometry, identity, splits, file readers and the Parquet store."""
+"""Geometry alone: roads as arrays, their splines, their identity and their splits."""

@@ -11,15 +11,24 @@ from roadrank.arrays import Bools, Floats, Ints, Points, factorize, offsets_of, 
 from roadrank.errors import UserError
 
 ROAD_WIDTH_M = 10.0  # in the simulators: two lanes
+
+# The limits lie far beyond the public data sets, whose roads are tens to hundreds of metres long.
 MIN_LENGTH_M = 2.0
 MAX_LENGTH_M = 100_000.0
 MAX_POINTS = 200_000
-UNUSABLE = f"a road needs 2 to {MAX_POINTS:,} finite points and a length of {MIN_LENGTH_M:g} m to {MAX_LENGTH_M / 1000:g} km"
+UNUSABLE = (
+    f"a road needs 2 to {MAX_POINTS:,} finite points "
+    f"and a length of {MIN_LENGTH_M:g} m to {MAX_LENGTH_M / 1000:g} km"
+)
+
+# 128 roads of 197 points take 400 kB, so the arrays that are made from them stay in the cache.
+_ROADS_IN_A_BLOCK = 128
+_GAP_M = 1  # on a trace's axis, between the end of one road and the start of the next
 
 
 @dataclass(frozen=True)
 class Roads:
-    """Road `i` is `points[offsets[i]:offsets[i + 1]]`, each point being x + iy in metres."""
+    """Road `i` is `points[offsets[i]:offsets[i + 1]]`. A point is x + iy, in metres."""
 
     points: Points
     offsets: Ints
@@ -27,9 +36,8 @@ class Roads:
     @classmethod
     def of(cls, roads: Sequence[Points]) -> "Roads":
         counts = np.fromiter(map(len, roads), np.int64, len(roads))
-        return cls(
-            np.concatenate(roads) if len(roads) else np.zeros(0, complex), offsets_of(counts)
-        )
+        points = np.concatenate(roads) if len(roads) else np.zeros(0, complex)
+        return cls(points, offsets_of(counts))
 
     @classmethod
     def from_xy(cls, roads: Sequence[ArrayLike]) -> "Roads":
@@ -44,10 +52,9 @@ class Roads:
     def join(cls, parts: Sequence["Roads"]) -> "Roads":
         if len(parts) < 2:
             return parts[0] if parts else cls.of([])
-        return cls(
-            np.concatenate([p.points for p in parts]),
-            offsets_of(np.concatenate([p.counts for p in parts])),
-        )
+        points = np.concatenate([part.points for part in parts])
+        counts = np.concatenate([part.counts for part in parts])
+        return cls(points, offsets_of(counts))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -60,14 +67,16 @@ class Roads:
 
     @property
     def counts(self) -> Ints:
+        """The number of points of each road."""
         return self.offsets[1:] - self.offsets[:-1]
 
     def take(self, rows: Ints | Bools) -> "Roads":
+        starts = self.offsets[:-1][rows]
         counts = self.counts[rows]
-        return Roads(self.points[ranges(self.offsets[:-1][rows], counts)], offsets_of(counts))
+        return Roads(self.points[ranges(starts, counts)], offsets_of(counts))
 
-    def blocks(self, size: int = 128) -> Iterator["Roads"]:
-        """Consecutive views, at least one, small enough for their working arrays to stay in the cache."""
+    def blocks(self, size: int = _ROADS_IN_A_BLOCK) -> Iterator["Roads"]:
+        """Views of `size` consecutive roads. Even no roads make one block."""
         for start in range(0, max(len(self), 1), size):
             offsets = self.offsets[start : start + size + 1]
             yield Roads(self.points[offsets[0] : offsets[-1]], offsets - offsets[0])
@@ -82,12 +91,15 @@ def distinct_roads(roads: Sequence[Points]) -> tuple[Roads, Ints]:
 
 @dataclass(frozen=True)
 class Trace:
-    """The usable roads of a set, laid end to end on one axis of distance."""
+    """The usable roads of a set, laid end to end on one axis of distance.
+
+    One call of `at` can then find places on all of them.
+    """
 
     usable: Bools  # one for each road given; the other fields cover the usable ones only
     points: Points
-    distance_m: Floats
-    start_m: Floats
+    distance_m: Floats  # of each point, on the axis
+    start_m: Floats  # of each road
     end_m: Floats
 
     @property
@@ -95,40 +107,49 @@ class Trace:
         return self.end_m - self.start_m
 
     def at(self, distance_m: Floats) -> Points:
+        """The points at these distances on the axis."""
         if not len(self.points):
             return np.zeros(distance_m.shape, complex)
         return np.interp(distance_m, self.distance_m, self.points)
 
     def roads(self) -> Roads:
-        return Roads(
-            self.points, np.append(self.distance_m.searchsorted(self.start_m), len(self.points))
-        )
+        first_points = self.distance_m.searchsorted(self.start_m)
+        return Roads(self.points, np.append(first_points, len(self.points)))
 
 
 def trace(roads: Roads, check: bool = True) -> Trace:
     """Without `check`, every road is taken to be usable."""
-    points, offsets = roads.points.astype(np.complex128, copy=False), roads.offsets
-    hops_m = np.zeros(len(points) + 1)
+    points = roads.points.astype(np.complex128, copy=False)
+    offsets = roads.offsets
+
+    # The segment that leads to each point, with one spare entry for the last offset.
+    segment_m = np.zeros(len(points) + 1)
     with np.errstate(invalid="ignore", over="ignore"):
-        np.abs(points[1:] - points[:-1], out=hops_m[1:-1])
-        hops_m[offsets] = 0
-        length_m = np.add.reduceat(hops_m, offsets[:-1])
-    usable = (length_m >= MIN_LENGTH_M) & (length_m <= MAX_LENGTH_M) & (
-        roads.counts <= MAX_POINTS
-    ) | (not check)
+        np.abs(points[1:] - points[:-1], out=segment_m[1:-1])
+        segment_m[offsets] = 0
+        length_m = np.add.reduceat(segment_m, offsets[:-1])
+
+    usable = np.ones(len(roads), bool)
+    if check:
+        usable = (length_m >= MIN_LENGTH_M) & (length_m <= MAX_LENGTH_M)
+        usable &= roads.counts <= MAX_POINTS
     if not usable.all():
-        # One NaN or huge hop on the shared axis would spoil every road after it.
-        kept = np.append(usable.repeat(roads.counts), True)
-        points, hops_m, offsets = points[kept[:-1]], hops_m[kept], offsets_of(roads.counts[usable])
-    hops_m[offsets] = 1  # keeps the end of one road apart from the start of the next
-    distance_m = hops_m[:-1].cumsum()
+        # One NaN or huge segment on the shared axis would spoil every road after it.
+        kept_points = usable.repeat(roads.counts)
+        points = points[kept_points]
+        segment_m = segment_m[np.append(kept_points, True)]
+        offsets = offsets_of(roads.counts[usable])
+
+    segment_m[offsets] = _GAP_M
+    distance_m = segment_m[:-1].cumsum()
     return Trace(usable, points, distance_m, distance_m[offsets[:-1]], distance_m[offsets[1:] - 1])
 
 
 def lengths_m(roads: Roads) -> Floats:
     """Each road's length, or NaN where it is unusable."""
-    traces = ((traced.usable, traced.length_m) for traced in map(trace, roads.blocks()))
-    usable, length_m = map(np.concatenate, zip(*traces, strict=True))
-    lengths = np.full(len(roads), np.nan)
-    lengths[usable] = length_m
-    return lengths
+    parts = []
+    for traced in map(trace, roads.blocks()):
+        length_m = np.full(len(traced.usable), np.nan)
+        length_m[traced.usable] = traced.length_m
+        parts.append(length_m)
+    return np.concatenate(parts)

@@ -7,11 +7,12 @@ from roadrank.arrays import Points
 
 def through(control: Points, count: int) -> Points:
     """`count` points on the interpolating cubic spline, parametrised by chord length."""
-    from scipy.interpolate import (
-        make_interp_spline,  # slow to import, and most files need no spline
-    )
+    # SciPy is slow to import, and most files need no spline.
+    from scipy.interpolate import make_interp_spline
 
-    control = control[np.append(True, control[1:] != control[:-1])]
-    chords_m = np.append(0, np.abs(np.diff(control)).cumsum())
-    spline = make_interp_spline(chords_m, control, k=min(3, len(control) - 1))
-    return np.asarray(spline(np.linspace(0, chords_m[-1], count)))
+    is_new_point = np.append(True, control[1:] != control[:-1])
+    control = control[is_new_point]
+    distance_m = np.append(0, np.abs(np.diff(control)).cumsum())
+    degree = min(3, len(control) - 1)
+    spline = make_interp_spline(distance_m, control, k=degree)
+    return np.asarray(spline(np.linspace(0, distance_m[-1], count)))
