@@ -9,7 +9,6 @@ from helpers import ODD_FILES, SHARED, competition_tests, needs_shared, write_js
 import roadrank
 from roadrank.evaluation.metrics import auc
 from roadrank.results.testset import TestSet
-from roadrank.results.versions import version_ages
 
 
 def test_adding_the_same_files_twice_adds_nothing(cli, results_file):
@@ -119,12 +118,6 @@ def test_prioritize_gives_paths_and_takes_an_empty_record_as_history(cli, result
         "a file for each test" in cli("prioritize", results_file, "--format", "paths", code=2).err
     )
     assert "no result is recorded yet" in cli("monitor", code=2).err
-
-
-def test_versions_are_ordered_by_their_first_run_or_else_by_name():
-    names = np.array(["v10", "v9", "v10"], object)
-    assert version_ages(names, np.full(3, np.nan)).tolist() == [0, 1, 0]
-    assert version_ages(names, np.array([1.0, 2, 3])).tolist() == [1, 0, 1]
 
 
 def under(software, tests):

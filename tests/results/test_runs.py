@@ -63,6 +63,33 @@ def test_a_measured_duration_tells_a_copy_unless_time_or_version_differs(
     )  # the test is still to be ordered
 
 
+@pytest.mark.parametrize("in_one_file", [True, False])
+@pytest.mark.parametrize("failing_s", [23, 23.47])
+def test_undated_reruns_with_one_round_duration_all_count(in_one_file, failing_s):
+    nights = [run(test_duration=61)] * 9 + [run(test_outcome="FAIL", test_duration=failing_s)]
+    for number, contents in enumerate([nights] if in_one_file else nights):
+        write_json(f"nights/{number}.json", contents)
+    assert len(roadrank.read("nights").results()) == 10
+
+
+def test_a_doubled_folder_counts_once_even_where_a_fine_duration_is_round():
+    for folder in ("campaign", "campaign again"):
+        for number, duration_s in enumerate([61.237, 48.1, 55.903]):
+            test = run(id=number, road_points=PAIRS[: 50 + number], test_duration=duration_s)
+            write_json(f"sensodat/{folder}/{number}.json", test)
+    assert len(roadrank.read("sensodat").results()) == 3
+
+
+def test_a_condition_is_stored_and_can_be_filtered_by(cli):
+    condition = ["--set-up", "cps", "--param", "weather=fog", "--branch", "new-planner"]
+    cli("data", "import", write_json("a.json", run()), *condition, "--out", "all.parquet")
+    cli("data", "import", "all.parquet", write_json("b.json", run()), "--out", "all.parquet")
+    for where in ("weather=fog", "branch=new*", "risk_factor=0.7"):
+        described = cli("data", "describe", "all.parquet", "--where", where, "--json").json
+        assert (described["tests"], described["params"]) == (1, ["weather=fog"])
+    assert "KEY=VALUE" in cli("data", "import", "a.json", "--param", "fog", code=2).err
+
+
 def test_different_roads_with_one_id_stay_distinct():
     write_json("a/test.json", run())
     write_json("b/test.json", run(road_points=PAIRS[:50]))

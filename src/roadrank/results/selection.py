@@ -22,7 +22,7 @@ from roadrank.results.testset import TestSet
 # worth this many rerun roads of each outcome. Chosen by benchmarks/versions.py.
 _ASSUMED_RERUNS = 5
 # Runs that take this many times as long for each metre, or as short, say nothing of today's
-# durations. SensoDat's two campaigns, which have one driver, are 1.3 times apart.
+# durations. SensoDat's two campaigns, which have one driver, are 1.2 times apart.
 _OTHER_PACE = 1.4
 # By judgement: the median of fewer passing runs depends on their roads more than on the driver.
 _FEWEST_RUNS_FOR_A_PACE = 3
