@@ -70,6 +70,12 @@ def _importances(study: optuna.Study) -> dict[str, float]:
     """Each setting's share in reaching a high AUC. Empty if the trials are too few or all alike."""
     try:
         # Optuna explains what makes the target low.
-        return optuna.importance.get_param_importances(study, target=lambda trial: -auc_of(trial))
+        importances = optuna.importance.get_param_importances(
+            study, target=lambda trial: -auc_of(trial), normalize=False
+        )
     except (ValueError, RuntimeError):
         return {}
+    total = sum(importances.values())
+    if total == 0:  # Optuna's own normalising would give each setting an equal share
+        return {}
+    return {setting: importance / total for setting, importance in importances.items()}

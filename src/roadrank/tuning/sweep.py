@@ -103,7 +103,8 @@ def _check_validation_split(base: Recipe, dataset: Dataset) -> None:
     failed = dataset.results.failed[validation_rows(base, dataset)]
     if failed.all() or not failed.any():
         raise UserError(
-            "the starting weights have seen the validation roads, so no trial can be judged"
+            "no trial can be scored: the validation split needs a failing and a passing road "
+            "that the starting weights were not trained on"
         )
 
 
