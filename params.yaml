@@ -1,4 +1,4 @@
-# Each entry overrides the Hydra setting of the same name; `roadrank sweep --cfg job` prints them all.
+# Each entry overrides the Hydra setting of that name; `roadrank sweep --cfg job` prints them all.
 # A null leaves the setting to the experiment, or to the sweep if it is in the search space.
 data:
   path: data  # a file or folder of results

@@ -1,5 +1,6 @@
 # @package _global_
-# Its training is not published; these settings are ours.
+# EagleSemble's published network. Its training is not published, so the trainer's settings are
+# ours: those of rte4sdc.yaml, which has the same Transformer, with fewer epochs of smaller batches.
 defaults:
   - override /features: itep4sdc
   - override /model: ensemble
@@ -8,4 +9,10 @@ model:
     - model=transformer model.standardise=false
     - model=transformer model.standardise=false
     - model=transformer
-trainer: {max_epochs: 60, batch_size: 32, learning_rate: 1e-3, weight_decay: 1e-4, schedule: cosine, patience: 15}
+trainer:
+  max_epochs: 60
+  batch_size: 32
+  learning_rate: 1e-3
+  weight_decay: 1e-4
+  schedule: cosine
+  patience: 15

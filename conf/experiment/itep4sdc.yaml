@@ -1,6 +1,13 @@
 # @package _global_
-# The optimiser and its settings are not published; these are ours.
+# ITEP4SDC's published network. Its optimiser is not published, so the trainer's settings are ours:
+# Adam's default rate, with early stopping.
 defaults:
   - override /features: itep4sdc
   - override /model: lstm
-trainer: {max_epochs: 60, batch_size: 32, learning_rate: 1e-3, weight_decay: 0, schedule: constant, patience: 10}
+trainer:
+  max_epochs: 60
+  batch_size: 32
+  learning_rate: 1e-3
+  weight_decay: 0
+  schedule: constant
+  patience: 10

@@ -1,4 +1,5 @@
 # @package _global_
+# KSERESNET's published network, learning rate and epochs.
 defaults:
   - override /features: kseresnet
   - override /model: se_resnet

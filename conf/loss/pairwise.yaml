@@ -1,3 +1,3 @@
 _target_: roadrank.training.losses.Pairwise
-# The rest of the loss is cross-entropy.
+# RTE4SDC's published share. The rest of the loss is cross-entropy.
 ranking_share: 0.7

@@ -1,5 +1,6 @@
+# Each member is a model reference, which is taken as it is, or overrides, which are trained on top
+# of the command's other overrides. EagleSemble has three members too.
 _target_: roadrank.networks.ensemble.Ensemble
-# Each member is a model reference, taken as it is, or overrides, trained on top of the command's other overrides.
 members:
   - model=hazard
   - model=hazard

@@ -1,3 +1,4 @@
+# KSERESNET's published width, blocks, kernel and reduction. The dropout is not tuned here.
 _target_: roadrank.networks.se_resnet.SeResNet
 width: 32
 blocks: 3

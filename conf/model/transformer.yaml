@@ -1,3 +1,4 @@
+# RTE4SDC's published shape. The dropout is the default of torch's Transformer layers.
 _target_: roadrank.networks.transformer.Transformer
 width: 64
 layers: 3

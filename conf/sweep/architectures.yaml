@@ -1,3 +1,4 @@
+# Set by judgement. The LSTM is smaller than the published one, to keep its trials short.
 space:
   architecture:
     overrides:

@@ -1,3 +1,4 @@
+# The ranges are set by judgement, and include the published size in model/se_resnet.yaml.
 space:
   model.width: {choices: [16, 32, 64]}
   model.blocks: {low: 2, high: 4}
