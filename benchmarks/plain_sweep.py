@@ -1,9 +1,9 @@
-"""A sweep as the Lightning and Optuna tutorials would write it, for benchmarks/sweeps.py to measure ours against.
+"""A sweep as the Lightning and Optuna tutorials would write it, for sweeps.py to time ours against.
 
     python benchmarks/plain_sweep.py DATA TRIALS OVERRIDE...
 
-It takes only the network, the features, the loss and the split from roadrank. Features are computed once, and a
-DataLoader pads each batch to its longest road.
+It takes only the network, the features, the loss and the split from roadrank. Features are computed
+once, and a DataLoader pads each batch to its longest road.
 """
 
 import logging
@@ -24,37 +24,41 @@ from roadrank.training.losses import loss_function
 from roadrank.training.recipe import recipe_for
 
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-RESULTS, TRIALS, RECIPE = (
-    roadrank.read(sys.argv[1]).results(),
-    int(sys.argv[2]),
-    recipe_for(sys.argv[3:]),
-)
+RESULTS = roadrank.read(sys.argv[1]).results()
+TRIALS = int(sys.argv[2])
+RECIPE = recipe_for(sys.argv[3:])
 STEPS = feature_set(RECIPE.config.features)(trace(RESULTS.roads))
 ROADS = torch.from_numpy(STEPS.values.T).split(STEPS.counts.tolist())
-EXAMPLES, SPLITS = list(zip(ROADS, RESULTS.failed.tolist(), strict=True)), split(RESULTS)
+EXAMPLES = list(zip(ROADS, RESULTS.failed.tolist(), strict=True))
+SPLITS = split(RESULTS)
 
 
 class Classifier(lightning.LightningModule):
     def __init__(self, recipe, learning_rate, weight_decay):
         super().__init__()
-        self.network, self.loss = recipe.network(), loss_function(recipe.config.loss)
-        self.learning_rate, self.weight_decay, self.validated = learning_rate, weight_decay, []
+        self.network = recipe.network()
+        self.loss = loss_function(recipe.config.loss)
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.validated = []
 
     def forward(self, padded):
         """Our networks take a batch as one row, with a gap between roads."""
         padded = torch.nn.functional.pad(padded, (0, 0, self.network.gap_steps, 0))
-        places = torch.arange(padded.shape[0] * padded.shape[1]).reshape(padded.shape[:2]) * (
-            padded[:, :, 0] > 0
-        )
+        road_count, step_count, _ = padded.shape
+        is_step = padded[:, :, 0] > 0
+        places = torch.arange(road_count * step_count).reshape(road_count, step_count) * is_step
         return self.network(padded.flatten(0, 1).T, places[:, self.network.gap_steps :])["logit"]
 
     def training_step(self, batch):
-        loss = self.loss(self(batch[0]), batch[1])
+        roads, failed = batch
+        loss = self.loss(self(roads), failed)
         self.log("train_loss", loss)
         return loss
 
     def validation_step(self, batch):
-        self.validated.append(torch.stack([batch[1], self(batch[0])]))
+        roads, failed = batch
+        self.validated.append(torch.stack([failed, self(roads)]))
 
     def on_validation_epoch_end(self):
         self.log("validation_auc", roc_auc_score(*torch.cat(self.validated, 1)))
@@ -68,34 +72,30 @@ class Classifier(lightning.LightningModule):
 
 def collate(examples):
     roads, failed = zip(*examples, strict=True)
-    return torch.nn.utils.rnn.pad_sequence(roads, batch_first=True), torch.tensor(
-        failed, dtype=torch.float32
-    )
+    padded = torch.nn.utils.rnn.pad_sequence(roads, batch_first=True)
+    return padded, torch.tensor(failed, dtype=torch.float32)
+
+
+def loader(recipe, in_split, shuffle):
+    examples = [EXAMPLES[row] for row in np.flatnonzero(in_split)]
+    batch_size = recipe.trainer.batch_size_for(len(examples))
+    return DataLoader(examples, batch_size, shuffle, collate_fn=collate)
 
 
 def objective(trial):
-    rate, decay = (
-        trial.suggest_float("rate", 1e-4, 5e-3, log=True),
-        trial.suggest_float("decay", 1e-4, 0.3, log=True),
-    )
+    rate = trial.suggest_float("rate", 1e-4, 5e-3, log=True)
+    decay = trial.suggest_float("decay", 1e-4, 0.3, log=True)
     for recipe in RECIPE.members or [RECIPE]:
-        train, validation = (
-            DataLoader(
-                [EXAMPLES[row] for row in np.flatnonzero(rows)],
-                recipe.trainer.batch_size_for(rows.sum()),
-                shuffle,
-                collate_fn=collate,
-            )
-            for rows, shuffle in ((SPLITS.train, True), (SPLITS.validation, False))
-        )
-        quiet = {
-            "enable_progress_bar": False,
-            "enable_model_summary": False,
-            "enable_checkpointing": False,
-        }
         trainer = lightning.Trainer(
-            max_epochs=recipe.trainer.max_epochs, gradient_clip_val=1.0, logger=False, **quiet
+            max_epochs=recipe.trainer.max_epochs,
+            gradient_clip_val=1.0,
+            logger=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            enable_checkpointing=False,
         )
+        train = loader(recipe, SPLITS.train, shuffle=True)
+        validation = loader(recipe, SPLITS.validation, shuffle=False)
         trainer.fit(Classifier(recipe, rate, decay), train, validation)
     return trainer.callback_metrics["validation_auc"].item()
 
