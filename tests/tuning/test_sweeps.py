@@ -19,6 +19,8 @@ from roadrank.registry.connection import connect, experiment_id
 from roadrank.roads.splits import split
 from roadrank.training.data import Dataset
 
+pytestmark = pytest.mark.slow
+
 # A network that misbehaves on request, and that tells which process is training it.
 PLUGIN = """
 import os, pathlib, time
@@ -41,7 +43,8 @@ class Moody(Network):
                 (hold / str(os.getpid())).touch()
             while (hold / "wait").exists():
                 time.sleep(0.05)
-        return {"logit": steps[3][places].abs().amax(1) * self.weight * (torch.nan if self.mood == "diverging" else 1)}
+        scale = torch.nan if self.mood == "diverging" else 1
+        return {"logit": steps[3][places].abs().amax(1) * self.weight * scale}
 """
 
 
@@ -57,7 +60,7 @@ def quick(results_file):
 
 @pytest.fixture
 def moody(quick, tmp_path):
-    """Overrides for the plug-in. Its trials leave their process id in hold/, and wait while hold/wait exists."""
+    """The plug-in's trials leave their process id in hold/, and wait while hold/wait exists."""
     write_files(
         "plugins",
         {
@@ -143,14 +146,8 @@ def test_an_ensemble_logs_its_members_epochs_and_is_pruned(cli, quick):
         "trainer.max_epochs=3",
     ]
     swept = cli("sweep", *quick, *ensemble, "sweep.trials=9", "sweep.workers=1", "--json").json
-    assert swept["trials"]["pruned"] > 0 and list(trials()[0].intermediate_values) == [
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-    ]
+    assert swept["trials"]["pruned"] > 0
+    assert list(trials()[0].intermediate_values) == [1, 2, 3, 4, 5, 6]
     runs, client = trial_runs(), connect()
     assert len(client.get_metric_history(runs["trial 0"].info.run_id, "train_loss")) == 6
     assert {"member_1-train_loss", "member_2-validation_auc"} <= runs[
@@ -181,12 +178,12 @@ def test_a_sweep_never_sees_the_test_split(results):
     assert values[0] == values[1]
 
 
-def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(cli, moody):
+def test_a_trial_that_diverges_runs_out_of_memory_or_cannot_be_built_fails_alone(cli, moody):
     Path("plugins/sweep").mkdir()
     Path("plugins/sweep/moody.yaml").write_text(
-        "space: {model.mood: {choices: [calm, diverging, hungry, killed]}}"
+        "space: {model.mood: {choices: [calm, diverging, hungry, killed, not=valid]}}"
     )
-    moods = ["diverging", "hungry", "killed", "calm"]
+    moods = ["diverging", "hungry", "killed", "not=valid", "calm"]
     sweep = ["sweep", *moody, "sweep.workers=1", "--json"]
     cli(*sweep, "sweep.trials=1", code=(0, 2))  # starts the study, in whichever mood
     study = optuna.load_study(
@@ -194,11 +191,11 @@ def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(cli, moody):
     )
     for mood in moods:
         study.enqueue_trial({"model.mood": mood})
-    cli(*sweep, "sweep.trials=5")
+    cli(*sweep, "sweep.trials=6")
     assert [(t.params["model.mood"], t.state.name) for t in trials()[1:]] == list(
-        zip(moods, ["FAIL"] * 3 + ["COMPLETE"], strict=True)
+        zip(moods, ["FAIL"] * 4 + ["COMPLETE"], strict=True)
     )
-    for number, cause in enumerate(["diverged", "RuntimeError", "worker was lost"], 1):
+    for number, cause in enumerate(["diverged", "RuntimeError", "worker was lost", "KEY=VALUE"], 1):
         run = trial_runs()[f"trial {number}"]
         assert run.info.status == "FAILED" and cause in run.data.tags["error"]
 
@@ -206,7 +203,7 @@ def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(cli, moody):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "ctrl-c"])
 def test_a_stopped_sweep_goes_on_with_no_trial_lost_or_repeated(stop, cli, moody):
     sweep = ["sweep", *moody, "sweep.trials=40", "sweep.workers=1", "sweep.prune=false"]
-    with process([*COMMAND, *sweep], stderr=subprocess.DEVNULL) as driver:
+    with process([*COMMAND, *sweep], stderr=subprocess.DEVNULL) as command:
         wait_until(lambda: held() and len(trials()) > 2, 120)
         Path("hold/wait").touch()
         (worker,) = held()
@@ -214,8 +211,8 @@ def test_a_stopped_sweep_goes_on_with_no_trial_lost_or_repeated(stop, cli, moody
         wait_until(held)
         assert "being run by another command" in cli(*sweep, code=2).err
         before = trials()
-        os.kill(driver.pid, stop)
-        assert driver.wait(60) != 0
+        os.kill(command.pid, stop)
+        assert command.wait(60) != 0
         wait_until(lambda: not is_running(worker))
     Path("hold/wait").unlink()
     cli(*sweep, f"sweep.trials={len(before) + 3}")
@@ -238,12 +235,12 @@ def test_a_dask_cluster_without_a_shared_disk_outlives_a_killed_worker(
             dask_cluster([tmp_path_factory.mktemp("elsewhere") for _ in range(2)])
         )
         places = [f"sweep.storage={storage}", f"sweep.scheduler={scheduler}", "model_name=cluster"]
-        driver = stack.enter_context(
+        command = stack.enter_context(
             process([*COMMAND, "sweep", *moody, "sweep.trials=5", *places])
         )
         os.kill(wait_until(lambda: len(held()) == 2 and held(), 180)[0], signal.SIGKILL)
         Path("hold/wait").unlink()
-        assert driver.wait(180) == 0
+        assert command.wait(180) == 0
     assert [trial.state.name for trial in trials(storage)] == ["COMPLETE"] * 5
     assert [run.info.status for run in trial_runs().values()] == ["FINISHED"] * 6
     assert (

@@ -28,7 +28,7 @@ warnings.filterwarnings("ignore", "The reported value is ignored")
 # never reach TPE, and only the last could be pruned.
 _RANDOM_TRIALS = 5
 _TRIALS_BEFORE_PRUNING = 4
-_EPOCHS_BEFORE_PRUNING = 3  # the learning rate is still rising in the first epochs
+_FIRST_EPOCH_TO_PRUNE = 3  # of the default 12, the first two warm up the learning rate
 
 # Any large prime would do. It keeps the seed of a resumed study apart from those of its neighbours.
 _SEED_STEP_PER_TRIAL = 7919
@@ -87,7 +87,7 @@ def open_study(
 def load_for_worker(name: str, url: str) -> optuna.Study:
     """The study with its pruner. A worker only reports epochs, so it takes no lock."""
     pruner = optuna.pruners.MedianPruner(
-        n_startup_trials=_TRIALS_BEFORE_PRUNING, n_warmup_steps=_EPOCHS_BEFORE_PRUNING
+        n_startup_trials=_TRIALS_BEFORE_PRUNING, n_warmup_steps=_FIRST_EPOCH_TO_PRUNE
     )
     return optuna.load_study(study_name=name, storage=_storage(url), pruner=pruner)
 

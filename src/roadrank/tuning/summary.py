@@ -57,25 +57,25 @@ def write_summary(
         folder = Path(scratch)
         (folder / "best.yaml").write_text(best, encoding="utf-8")
         (folder / "history.png").write_bytes(charts.history_png(auc_by_trial))
-        (folder / "importance.png").write_bytes(charts.importance_png(_importances(study)))
+        (folder / "importance.png").write_bytes(charts.importance_png(importances(study)))
         run.log_folder(folder)
         shutil.copytree(folder, studies.folder(study.study_name), dirs_exist_ok=True)
 
 
-def _completed(study: optuna.Study) -> list[FrozenTrial]:
-    return study.get_trials(states=[TrialState.COMPLETE])
-
-
-def _importances(study: optuna.Study) -> dict[str, float]:
+def importances(study: optuna.Study) -> dict[str, float]:
     """Each setting's share in reaching a high AUC. Empty if the trials are too few or all alike."""
     try:
         # Optuna explains what makes the target low.
-        importances = optuna.importance.get_param_importances(
+        unscaled = optuna.importance.get_param_importances(
             study, target=lambda trial: -auc_of(trial), normalize=False
         )
     except (ValueError, RuntimeError):
         return {}
-    total = sum(importances.values())
+    total = sum(unscaled.values())
     if total == 0:  # Optuna's own normalising would give each setting an equal share
         return {}
-    return {setting: importance / total for setting, importance in importances.items()}
+    return {setting: importance / total for setting, importance in unscaled.items()}
+
+
+def _completed(study: optuna.Study) -> list[FrozenTrial]:
+    return study.get_trials(states=[TrialState.COMPLETE])
