@@ -6,23 +6,28 @@ from roadrank.arrays import Ints, Points
 from roadrank.protocol import messages
 from roadrank.roads.geometry import Roads
 
-_FAR_M = 4096.0  # beyond this, the interface's float32 keeps less than half a millimetre
+# The interface's coordinates are float32, whose steps reach half a millimetre at this distance.
+_FAR_FROM_ORIGIN_M = 4096.0
+# Near the origin but not on it: proto3 leaves out a zero, and decoding's fast path needs them all.
 _NEW_START_M = 1000 + 1000j
 
 
 def encode_road(road: Points) -> bytes:
-    """The `roadPoints` of an SDCTestCase, which can follow any id. Map coordinates are moved near the origin."""
-    if len(road) and _FAR_M < abs(road[0]) < np.inf:
+    """The `roadPoints` of an SDCTestCase, to follow the bytes of any id.
+
+    A road that starts far from the origin, as in map coordinates, is moved near it.
+    """
+    if len(road) and _FAR_FROM_ORIGIN_M < abs(road[0]) < np.inf:
         road = road - road[0] + _NEW_START_M
     points = [
-        {"sequenceNumber": n, "x": point.real, "y": point.imag}
-        for n, point in enumerate(road.tolist())
+        {"sequenceNumber": number, "x": point.real, "y": point.imag}
+        for number, point in enumerate(road.tolist())
     ]
     return bytes(messages.SDCTestCase(roadPoints=points).SerializeToString())
 
 
 class EncodedRoads:
-    """Encodes each road once, when it is first sent."""
+    """Encodes each road once, when it is first asked for."""
 
     def __init__(self, roads: Roads) -> None:
         self._roads = roads

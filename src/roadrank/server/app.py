@@ -1,4 +1,4 @@
-"""The server's life: listen, report health, follow the champion, drain."""
+"""Running the server: it listens, reports its health, follows the champion, and stops cleanly."""
 
 import asyncio
 import contextlib
@@ -19,14 +19,17 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from roadrank.errors import UserError
 from roadrank.protocol import messages
+from roadrank.ranking.ranker import Ranker
 from roadrank.server.follower import Follower
 from roadrank.server.limits import Limits
 from roadrank.server.service import HistoryFigures, Service
 
 log = logging.getLogger(__name__)
 
-DRAIN_S = 8.0  # Docker kills 10 s after its SIGTERM
-_SWEEP_S = 2.0
+# How long open calls get to finish. Docker kills a container 10 s after its SIGTERM.
+_GRACE_S = 8.0
+# Set by judgement. It only decides how soon the memory of closed connections is freed.
+_CLEAN_UP_EVERY_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -44,67 +47,84 @@ class Settings:
 def serve(follower: Follower, settings: Settings, ready: Callable[[str], None]) -> None:
     """Serves until SIGTERM or Ctrl-C. `ready` gets the address once calls are taken."""
 
-    async def until_signalled() -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    async def run_until_signalled() -> None:
+        stop = asyncio.Event()
+        loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         await run(follower, settings, ready, stop)
 
-    if sys.platform == "win32":
-        asyncio.run(until_signalled())
+    if sys.platform == "win32":  # uvloop does not run there
+        asyncio.run(run_until_signalled())
     else:
         import uvloop
 
-        uvloop.run(until_signalled())
+        uvloop.run(run_until_signalled())
 
 
 async def run(
     follower: Follower, settings: Settings, ready: Callable[[str], None], stop: asyncio.Event
 ) -> None:
-    service, checker = (
-        Service(follower.ranker, settings.name, settings.limits),
-        health.aio.HealthServicer(),
-    )
+    """Serves on the running event loop until `stop` is set."""
+    service = Service(follower.ranker, settings.name, settings.limits)
     options = [
-        ("grpc.so_reuseport", 0),
+        ("grpc.so_reuseport", 0),  # or a second server would share the port without an error
         ("grpc.max_receive_message_length", settings.limits.message_bytes),
     ]
     server = grpc.aio.server(handlers=[service.handler()], options=options)
-    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    health_service = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     _add_reflection(server)
     address = _listen(server, settings)
     if settings.metrics_port is not None:
-        from roadrank.server.monitoring import publish
+        from roadrank.server import metrics
 
         service.history_figures = settings.history_figures
-        log.info(
-            "Metrics at http://%s/metrics",
-            publish(service, follower, settings.host, settings.metrics_port),
-        )
-    await checker.set(messages.SERVICE, health_pb2.HealthCheckResponse.SERVING)
+        metrics_address = metrics.publish(service, follower, settings.host, settings.metrics_port)
+        log.info("Metrics at http://%s/metrics", metrics_address)
+
+    await health_service.set(messages.SERVICE, health_pb2.HealthCheckResponse.SERVING)
     await server.start()
     log.info("Serving %s on %s", follower.ranker.title, address)
     ready(address)
 
-    stopped = threading.Event()
-    following = (lambda ranker: setattr(service, "ranker", ranker), stopped)
-    threading.Thread(target=follower.follow, args=following, name="follower", daemon=True).start()
+    stop_following = _start_following(follower, service)
+    await _clean_up_until(stop, service)
+    stop_following.set()
+    log.info("Stopping; calls in flight have %g s to finish", _GRACE_S)
+    await health_service.enter_graceful_shutdown()
+    await server.stop(_GRACE_S)
+
+
+def _start_following(follower: Follower, service: Service) -> threading.Event:
+    """Starts the thread that gives the service each new champion. The event ends that thread."""
+
+    def switch_to(ranker: Ranker) -> None:
+        service.ranker = ranker
+
+    stop = threading.Event()
+    thread = threading.Thread(
+        target=follower.follow, args=(switch_to, stop), name="follower", daemon=True
+    )
+    thread.start()
+    return stop
+
+
+async def _clean_up_until(stop: asyncio.Event, service: Service) -> None:
     while not stop.is_set():
         service.histories.forget_closed()
-        if not service.open_streams:
+        if service.guard.open_streams == 0:
             _return_free_memory()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), _SWEEP_S)
-    stopped.set()
-    log.info("Stopping; calls in flight have %g s to finish", DRAIN_S)
-    await checker.enter_graceful_shutdown()
-    await server.stop(DRAIN_S)
+            await asyncio.wait_for(stop.wait(), _CLEAN_UP_EVERY_S)
 
 
 def _return_free_memory() -> None:
-    """glibc would keep for good what one huge request once needed."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    """Otherwise glibc keeps for good the memory that one huge request once needed."""
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        if hasattr(libc, "malloc_trim"):  # musl has none
+            libc.malloc_trim(0)
 
 
 def _add_reflection(server: grpc.aio.Server) -> None:
@@ -112,34 +132,42 @@ def _add_reflection(server: grpc.aio.Server) -> None:
     pool.Add(messages.FILE)
     for module in (health_pb2, reflection_pb2):
         pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
-    reflection.enable_server_reflection(
-        [messages.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server, pool
-    )
+    services = [messages.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection.enable_server_reflection(services, server, pool)
 
 
 def _listen(server: grpc.aio.Server, settings: Settings) -> str:
-    bare = settings.host.strip("[]")
-    host = f"[{bare}]" if ":" in bare else bare
-    address = f"{host}:{settings.port}"
-    if (settings.tls_certificate is None) != (settings.tls_key is None):
-        raise UserError("TLS needs both --tls-certificate and --tls-key")
-    try:
-        # gRPC reports every failure alike, and only in its own log, so a plain socket finds the cause first.
-        socket.create_server(
-            (bare, settings.port), family=socket.AF_INET6 if ":" in bare else socket.AF_INET
-        ).close()
-        if settings.tls_certificate is None or settings.tls_key is None:
-            return f"{host}:{server.add_insecure_port(address)}"
-        import ssl
+    """Binds the port, and returns the address with the port that was really taken.
 
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
-            settings.tls_certificate, settings.tls_key, ""
-        )
-        pair = (settings.tls_key.read_bytes(), settings.tls_certificate.read_bytes())
-        return f"{host}:{server.add_secure_port(address, grpc.ssl_server_credentials([pair]))}"
+    gRPC gives the cause of a failure only in its own log. So the port, and any certificate, are
+    first tried with the standard library, whose errors name the cause.
+    """
+    certificate = settings.tls_certificate
+    key = settings.tls_key
+    if (certificate is None) != (key is None):
+        raise UserError("TLS needs both --tls-certificate and --tls-key")
+    bare_host = settings.host.strip("[]")
+    is_ipv6 = ":" in bare_host
+    host = f"[{bare_host}]" if is_ipv6 else bare_host
+    address = f"{host}:{settings.port}"
+    try:
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        socket.create_server((bare_host, settings.port), family=family).close()
+        if certificate and key:
+            port = server.add_secure_port(address, _tls_credentials(certificate, key))
+        else:
+            port = server.add_insecure_port(address)
     except (OSError, RuntimeError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        with_tls = (
-            f" with {settings.tls_certificate} and {settings.tls_key}" if settings.tls_key else ""
-        )
+        message = str(getattr(error, "strerror", None) or error)
+        cause, _, _ = message.partition(" (while")  # what follows only repeats the address
+        with_tls = f" with {certificate} and {key}" if key else ""
         raise UserError(f"cannot listen on {address}{with_tls}: {cause}") from error
+    return f"{host}:{port}"
+
+
+def _tls_credentials(certificate: Path, key: Path) -> grpc.ServerCredentials:
+    import ssl
+
+    # With an empty password, an encrypted key is an error and not a prompt.
+    ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    return grpc.ssl_server_credentials([(key.read_bytes(), certificate.read_bytes())])

@@ -1,4 +1,4 @@
-"""Keeps the server on the model that its reference stands for."""
+"""Keeps the server on the model that its reference stands for, as champions come and go."""
 
 import logging
 import os
@@ -24,10 +24,13 @@ from roadrank.results.testset import TestSet
 
 log = logging.getLogger(__name__)
 
+# Set by judgement: a promotion or rollback shows at once to a person, and a poll is a few queries.
 POLL_S = 1.0
 
 
 class Follower:
+    """`ranker` is the model to serve, under the set-up and with the starting history."""
+
     def __init__(
         self,
         ref: str | None,
@@ -36,53 +39,63 @@ class Follower:
         history: TestSet | None = None,
         set_up: SetUp = UNKNOWN,
     ) -> None:
-        """Loads the first model. Unlike later on, any trouble here is an error."""
-        self._ref, self._model_name, self._objective, self._set_up = (
-            ref,
-            model_name,
-            objective,
-            set_up,
-        )
+        """Loads the first model. A failure is an error here, and only a warning later."""
+        self._ref = ref
+        self._model_name = model_name
+        self._objective = objective
         self._history = history.results() if history else None
+        self._set_up = set_up
         self._had_registry = location.exists()
         # A pooled connection would go on reading a SQLite file that has been replaced.
         os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
-        self.trouble: str | None = None
-        self._moves = ref is None or isinstance(parse(ref, model_name), Registered)
+        self._is_in_registry = ref is None or isinstance(parse(ref, model_name), Registered)
         self._source = resolve_or_start(ref, model_name)
         self.ranker = self._prepare(self._source)
+        self.last_error: str | None = None  # why the last poll failed, if it did
 
-    def follow(self, swap: Callable[[Ranker], None], stop: threading.Event) -> None:
-        while self._moves and not stop.wait(POLL_S):
+    def follow(self, switch_to: Callable[[Ranker], None], stop: threading.Event) -> None:
+        if not self._is_in_registry:
+            return
+        while not stop.wait(POLL_S):
             if self.poll():
-                swap(self.ranker)
+                switch_to(self.ranker)
 
     def poll(self) -> bool:
-        """Whether there is a new ranker, loaded, checked and warm."""
-        before, serving = self._source, self._source.label
+        """Reads the registry once. True if `ranker` is now a new one, checked and warmed up."""
+        old_label = self._source.label
         try:
-            if (source := self._resolve()) != before:
-                self.ranker, self._source = self._prepare(source), source
-                replaced = "another file of that name" if source.label == serving else serving
-                log.info("Now serving %s, in place of %s", self.ranker.title, replaced)
-            elif self.trouble:
-                log.info("The registry is in order again; still serving %s", serving)
-            self.trouble = None
+            source = self._resolve()
+            has_changed = source != self._source
+            if has_changed:
+                self.ranker = self._prepare(source)
+                self._source = source
         except Exception as error:  # whatever the registry does, the current model goes on serving
-            trouble = re.sub(
-                r" at 0x\w+", "", str(error)
-            )  # an object's address differs from poll to poll
-            if trouble != self.trouble:
-                log.warning("Still serving %s, because %s", serving, trouble)
-            self.trouble = trouble
-        return self._source != before
+            self._warn_once(error)
+            return False
+        if has_changed:
+            replaced = "another file of that name" if source.label == old_label else old_label
+            log.info("Now serving %s, in place of %s", self.ranker.title, replaced)
+        elif self.last_error:
+            log.info("The registry can be read again; still serving %s", old_label)
+        self.last_error = None
+        return has_changed
+
+    def _warn_once(self, error: Exception) -> None:
+        # An object's address in the message would make each poll's error look new.
+        message = re.sub(r" at 0x\w+", "", str(error))
+        if message != self.last_error:
+            log.warning("Still serving %s, because %s", self._source.label, message)
+        self.last_error = message
 
     def _resolve(self) -> Source:
-        """The registry can go at any moment, and a reference would then stand for the shipped model."""
+        """Checks the registry before and after, since it can be removed at any moment.
+
+        Without a registry the reference would resolve to the shipped model, in silence.
+        """
         self._check_registry()
         try:
             return resolve(self._ref, self._model_name)
-        except UnknownName:
+        except UnknownName:  # nothing has been registered under this name yet
             return resolve(SHIPPED)
         finally:
             self._check_registry()
@@ -94,7 +107,8 @@ class Follower:
             raise UserError(f"the registry at {location.uri()} is gone")
 
     def _prepare(self, source: Source) -> Ranker:
-        ranker = (
-            Ranker.of(Model.load(source)).with_objective(self._objective).with_set_up(*self._set_up)
-        )
-        return ranker.with_history(self._history) if self._history else ranker
+        ranker = Ranker.of(Model.load(source)).with_objective(self._objective)
+        ranker = ranker.under(self._set_up)
+        if self._history is None:
+            return ranker
+        return ranker.with_history(self._history)

@@ -1,233 +1,200 @@
-"""The calls of CompetitionTool, on messages as bytes."""
+"""The four calls of CompetitionTool. Messages arrive and leave as bytes."""
 
 import asyncio
-import contextlib
 import logging
-import time
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 import numpy as np
-from google.protobuf.message import DecodeError
 
-from roadrank.arrays import Bools, Floats
+from roadrank.arrays import Bools
 from roadrank.protocol import messages
 from roadrank.protocol.decoding import decode_case, decode_oracle
-from roadrank.ranking.model import Model, Scores
+from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker, Ranking, warn_of_unusable
+from roadrank.ranking.scores import Forecast, Scores
 from roadrank.roads.geometry import UNUSABLE, Roads, Trace, trace
-from roadrank.server.histories import Client, Histories, size_bytes
+from roadrank.server.guard import CallGuard
+from roadrank.server.histories import ClientId, Histories, size_bytes
 from roadrank.server.limits import Limits, Refusal
-from roadrank.server.streams import IdleWatch, confirm_complete, work_through
+from roadrank.server.streams import CHUNK_BYTES, Chunk, StreamingCall
 
 log = logging.getLogger(__name__)
 
-Call = Callable[[Any, IdleWatch], Awaitable[bytes | None]]
-Observer = Callable[[str, str, float], None]  # a call's name, status and seconds
+# Takes the scores of the results sent to Initialize and the outcomes of the usable ones.
 HistoryFigures = Callable[[Model, Scores, Bools], dict[str, float]]
 
-_QUICK_S = 0.03  # the longest that scoring may hold the event loop, by an estimate that errs on the slow side
-_INVALID = grpc.StatusCode.INVALID_ARGUMENT
+# Handing a usual chunk to a thread costs about as much as scoring it (benchmarks/serving.py), so
+# quick work stays on the event loop. These say what is quick. They were set by judgement, so that
+# no call holds up the others for more than a few hundredths of a second.
+_QUICK_DECODING_BYTES = 2 * CHUNK_BYTES  # a chunk passes this only with a huge road in it
+_QUICK_SCORING_S = 0.03
+_QUICK_ORDERING_TESTS = 5000
+# Set by judgement: a few huge requests can run at once without holding up each other.
+_THREADS = 4
+
+
+class _ScoredResults(NamedTuple):
+    roads: Roads
+    scores: Scores
+    failed: Bools
 
 
 class Service:
     def __init__(self, ranker: Ranker, name: str, limits: Limits) -> None:
-        self.ranker = ranker  # may be replaced at any time, from any thread; a call reads it once
-        self.observer: Observer | None = None
-        self.history_figures: HistoryFigures | None = None
-        self.last_history: dict[str, float] = {}
-        self.open_streams: Counter[str] = Counter()
-        self.limits, self._name = limits, name
-        # Fitting a history can take seconds, so it has threads of its own.
-        self._workers = ThreadPoolExecutor(4, "score")
-        self.histories = Histories(limits, ThreadPoolExecutor(4, "fit"))
+        self.ranker = ranker  # another thread may replace it at any time, so a call reads it once
+        self.guard = CallGuard(limits)
+        # Adapting to a history can take seconds, so it has threads of its own.
+        self.histories = Histories(limits, ThreadPoolExecutor(_THREADS, "adapt"))
+        self.history_figures: HistoryFigures | None = None  # set only if there are metrics
+        self.last_history_figures: dict[str, float] = {}
+        self._name = name
+        self._limits = limits
+        self._scoring_threads = ThreadPoolExecutor(_THREADS, "score")
         self._arriving_history_bytes = 0
 
     def handler(self) -> grpc.GenericRpcHandler:
-        prioritize, select = self._answering(attrgetter("ids")), self._answering(Ranking.selected)
+        initialize = self.guard.handler_for("Initialize", self._initialize)
+        prioritize = self.guard.handler_for("Prioritize", self._prioritize)
+        select = self.guard.handler_for("Select", self._select)
         calls: dict[str, Any] = {
             "Name": grpc.unary_unary_rpc_method_handler(self._give_name),
-            "Initialize": grpc.stream_unary_rpc_method_handler(
-                self._guarded("Initialize", self._initialize)
-            ),
-            "Prioritize": grpc.stream_stream_rpc_method_handler(
-                self._guarded("Prioritize", prioritize)
-            ),
-            "Select": grpc.stream_stream_rpc_method_handler(self._guarded("Select", select)),
+            "Initialize": grpc.stream_unary_rpc_method_handler(initialize),
+            "Prioritize": grpc.stream_stream_rpc_method_handler(prioritize),
+            "Select": grpc.stream_stream_rpc_method_handler(select),
         }
         return grpc.method_handlers_generic_handler(messages.SERVICE, calls)
 
     async def _give_name(self, _request: bytes, context: Any) -> bytes:
-        _describe(context, await self.histories.ranker_for(_client(context), self.ranker))
+        ranker = await self.histories.ranker_for(_client_of(context), self.ranker)
+        _set_trailing_metadata(context, ranker)
         return bytes(messages.NameReply(name=self._name).SerializeToString())
 
-    async def _initialize(self, context: Any, watch: IdleWatch) -> bytes:
+    async def _prioritize(self, call: StreamingCall) -> None:
+        ranking = await self._rank(call)
+        await _send_ids(call, ranking.ids)
+
+    async def _select(self, call: StreamingCall) -> None:
+        ranking = await self._rank(call)
+        await _send_ids(call, ranking.selected())
+
+    async def _initialize(self, call: StreamingCall) -> bytes:
         base = self.ranker
-        chunks: list[Roads] = []
-        scores: list[Scores] = []
-        failed: list[bool] = []
-
-        def score(chunk: list[bytes]) -> tuple[Roads, Scores, list[bool]]:
-            oracles = [decode_oracle(message) for message in chunk]
-            roads = Roads.of([road for road, _ in oracles])
-            return (
-                roads,
-                base.model.score(roads, identify=True),
-                [outcome for _, outcome in oracles],
-            )
-
-        def take(scored: tuple[Roads, Scores, list[bool]]) -> None:
-            chunks.append(scored[0])
-            scores.append(scored[1])
-            failed.extend(scored[2])
-            self._arriving_history_bytes += size_bytes(scored[0])
-            if self._arriving_history_bytes > self.limits.history_bytes:
-                raise Refusal(
-                    f"the histories now being sent pass the limit of {self.limits.history_bytes:,} bytes"
-                )
-
+        parts: list[_ScoredResults] = []
         try:
-            await work_through(context, watch, self.limits, self._workers, score, take)
-            await confirm_complete(context)
-            outcomes, joined = np.array(failed, bool), Scores.join(scores)
-            ranker = await self.histories.replace(_client(context), base, chunks, joined, outcomes)
+            async for chunk in call.chunks():
+                part = await call.run_on(self._scoring_threads, _score_results, base.model, chunk)
+                parts.append(part)
+                self._count_arriving(part.roads)
+            await call.confirm_complete()
+            chunks = [part.roads for part in parts]
+            scores = Scores.join([part.scores for part in parts])
+            failed = np.concatenate([part.failed for part in parts])
+            client = _client_of(call.context)
+            ranker = await self.histories.replace(client, base, chunks, scores, failed)
         finally:
-            self._arriving_history_bytes -= sum(map(size_bytes, chunks))
-        if self.history_figures and joined.usable.any():
-            self.last_history = await asyncio.to_thread(
-                self.history_figures, base.model, joined, outcomes[joined.usable]
+            self._arriving_history_bytes -= sum(size_bytes(part.roads) for part in parts)
+
+        if self.history_figures and scores.usable.any():
+            self.last_history_figures = await asyncio.to_thread(
+                self.history_figures, base.model, scores, failed[scores.usable]
             )
-        if ignored := len(failed) - ranker.adaptation.size:
-            log.warning("Left %d results out of a history, because %s", ignored, UNUSABLE)
-        _describe(context, ranker)
+        unusable_count = np.count_nonzero(~scores.usable)
+        if unusable_count:
+            log.warning("Left %d results out of a history, because %s", unusable_count, UNUSABLE)
+        _set_trailing_metadata(call.context, ranker)
         return bytes(messages.InitializationReply(ok=True).SerializeToString())
 
-    def _answering(self, choose: Callable[[Ranking], list[str]]) -> Call:
-        async def answer(context: Any, watch: IdleWatch) -> None:
-            for test_id in choose(await self._rank(context, watch)):
-                watch.touch()
-                await context.write(messages.IdReply(testId=test_id).SerializeToString())
+    def _count_arriving(self, roads: Roads) -> None:
+        self._arriving_history_bytes += size_bytes(roads)
+        limit = self._limits.history_bytes
+        if self._arriving_history_bytes > limit:
+            raise Refusal(f"the histories now being sent pass the limit of {limit:,} bytes")
 
-        return answer
+    async def _rank(self, call: StreamingCall) -> Ranking:
+        call.pause_idle_timer()  # a new champion may first have to adapt to the client's history
+        ranker = await self.histories.ranker_for(_client_of(call.context), self.ranker)
+        call.restart_idle_timer()
+        _set_trailing_metadata(call.context, ranker)
 
-    async def _rank(self, context: Any, watch: IdleWatch) -> Ranking:
-        watch.pause()
-        ranker = await self.histories.ranker_for(_client(context), self.ranker)
-        watch.touch()
-        _describe(context, ranker)
-        ids: dict[str, None] = {}
-        predictions: list[Floats] = []
+        ids: dict[str, None] = {}  # an ordered set
+        forecasts = []
+        async for chunk in call.chunks():
+            chunk_ids, forecast = await self._forecast_chunk(call, ranker, chunk)
+            self._add_ids(ids, chunk_ids)
+            forecasts.append(forecast)
 
-        def predict(test_ids: list[str], traced: Trace) -> tuple[list[str], Floats]:
-            return test_ids, ranker.predict(
-                ranker.model.score_trace(traced, ranker.adaptation.knows_roads)
-            )
-
-        def predict_if_quick(chunk: list[bytes]) -> tuple[list[str], Floats] | None:
-            test_ids, traced = _traced(chunk)
-            return predict(test_ids, traced) if ranker.model.expected_s(traced) < _QUICK_S else None
-
-        def take(predicted: tuple[list[str], Floats]) -> None:
-            for test_id in predicted[0]:
-                if test_id in ids:
-                    raise Refusal(
-                        f"the id {test_id[:200]!r} stands for more than one test", _INVALID
-                    )
-                if len(test_id.encode()) > self.limits.id_bytes:
-                    raise Refusal(
-                        f"the id {test_id[:40]!r}... is longer than {self.limits.id_bytes:,} bytes",
-                        _INVALID,
-                    )
-                ids[test_id] = None
-            predictions.append(predicted[1])
-
-        await work_through(
-            context,
-            watch,
-            self.limits,
-            self._workers,
-            lambda chunk: predict(*_traced(chunk)),
-            take,
-            predict_if_quick,
-        )
-        suite = list(ids), np.concatenate(predictions, axis=1)
-        ranking = (
-            ranker.order(*suite)
-            if len(ids) < 5000
-            else await asyncio.to_thread(ranker.order, *suite)
-        )
-        if unusable := np.isnan(ranking.risk).sum():
-            warn_of_unusable(ranking.ids[-unusable:])
+        forecast = Forecast.join(forecasts)
+        if len(ids) < _QUICK_ORDERING_TESTS:
+            ranking = ranker.order(list(ids), forecast)
+        else:
+            ranking = await asyncio.to_thread(ranker.order, list(ids), forecast)
+        unusable_count = np.count_nonzero(np.isnan(ranking.risk))
+        if unusable_count:
+            warn_of_unusable(ranking.ids[-unusable_count:])
         return ranking
 
-    def _guarded(self, name: str, call: Call) -> Callable[[Any, Any], Awaitable[bytes | None]]:
-        """The call within the limits on open streams and idle time, with its refusals as statuses."""
+    async def _forecast_chunk(
+        self, call: StreamingCall, ranker: Ranker, chunk: Chunk
+    ) -> tuple[list[str], Forecast]:
+        if chunk.size_bytes <= _QUICK_DECODING_BYTES:
+            ids, traced = _decode_tests(chunk)
+        else:
+            ids, traced = await call.run_on(self._scoring_threads, _decode_tests, chunk)
+        if ranker.model.expected_s(traced) < _QUICK_SCORING_S:
+            return ids, _forecast(ranker, traced)
+        return ids, await call.run_on(self._scoring_threads, _forecast, ranker, traced)
 
-        async def guarded(_requests: Any, context: Any) -> bytes | None:
-            peer, start_s, watch = (
-                context.peer(),
-                time.perf_counter(),
-                IdleWatch(self.limits.idle_s),
-            )
-            code, detail = grpc.StatusCode.CANCELLED, ""
-            self.open_streams[peer] += 1
-            try:
-                self._admit(peer)
-                async with watch.timeout:
-                    reply = await call(context, watch)
-                code = grpc.StatusCode.OK
-                return reply
-            except Refusal as refusal:
-                code, detail = refusal.code, str(refusal)
-            except DecodeError:
-                code, detail = _INVALID, f"a message is not what {name} takes"
-            except TimeoutError:
-                code, detail = (
-                    grpc.StatusCode.DEADLINE_EXCEEDED,
-                    f"the stream was idle for {self.limits.idle_s:g} s",
-                )
-            finally:
-                self.open_streams[peer] -= 1
-                if not self.open_streams[peer]:
-                    del self.open_streams[peer]
-                if self.observer:
-                    self.observer(name, code.name, time.perf_counter() - start_s)
-            log.warning("Refused %s from %s: %s", name, peer, detail)
-            with contextlib.suppress(grpc.aio.InternalError):  # the client has gone already
-                await context.abort(code, detail)
-            return None
-
-        return guarded
-
-    def _admit(self, peer: str) -> None:
-        if self.open_streams[peer] > self.limits.open_streams_per_connection:
-            raise Refusal(
-                f"a connection may have at most {self.limits.open_streams_per_connection} open streams"
-            )
-        if self.open_streams.total() > self.limits.open_streams:
-            raise Refusal(
-                f"the server has {self.limits.open_streams} open streams already; try again"
-            )
+    def _add_ids(self, ids: dict[str, None], new_ids: list[str]) -> None:
+        limit = self._limits.id_bytes
+        for test_id in new_ids:
+            if test_id in ids:
+                message = f"the id {test_id[:200]!r} stands for more than one test"
+                raise Refusal(message, grpc.StatusCode.INVALID_ARGUMENT)
+            if len(test_id.encode()) > limit:
+                message = f"the id {test_id[:40]!r}... is longer than {limit:,} bytes"
+                raise Refusal(message, grpc.StatusCode.INVALID_ARGUMENT)
+            ids[test_id] = None
 
 
-def _traced(chunk: list[bytes]) -> tuple[list[str], Trace]:
-    cases = [decode_case(message) for message in chunk]
-    return [test_id for test_id, _ in cases], trace(Roads.of([road for _, road in cases]))
+def _decode_tests(chunk: Chunk) -> tuple[list[str], Trace]:
+    cases = [decode_case(message) for message in chunk.messages]
+    ids = [test_id for test_id, _ in cases]
+    roads = Roads.of([road for _, road in cases])
+    return ids, trace(roads)
 
 
-def _client(context: Any) -> Client:
+def _forecast(ranker: Ranker, traced: Trace) -> Forecast:
+    scores = ranker.model.score_trace(traced, identify=ranker.adaptation.knows_roads)
+    return ranker.predict(scores)
+
+
+def _score_results(model: Model, chunk: Chunk) -> _ScoredResults:
+    oracles = [decode_oracle(message) for message in chunk.messages]
+    roads = Roads.of([road for road, _ in oracles])
+    failed = np.array([has_failed for _, has_failed in oracles], bool)
+    return _ScoredResults(roads, model.score(roads, identify=True), failed)
+
+
+async def _send_ids(call: StreamingCall, ids: list[str]) -> None:
+    for test_id in ids:
+        call.restart_idle_timer()
+        await call.context.write(messages.IdReply(testId=test_id).SerializeToString())
+
+
+def _client_of(context: Any) -> ClientId:
     for key, value in context.invocation_metadata():
         if key == messages.CLIENT_KEY and value:
-            return Client(value, by_key=True)
-    return Client(context.peer(), by_key=False)
+            return ClientId(value, is_key=True)
+    return ClientId(context.peer(), is_key=False)
 
 
-def _describe(context: Any, ranker: Ranker) -> None:
+def _set_trailing_metadata(context: Any, ranker: Ranker) -> None:
+    """Tells the client which model answered, and with how many results in its history."""
     label = ranker.model.label.encode("unicode_escape").decode()  # metadata is printable ASCII
+    history_size = str(ranker.adaptation.size)
     context.set_trailing_metadata(
-        ((messages.MODEL_KEY, label), (messages.HISTORY_KEY, str(ranker.adaptation.size)))
+        ((messages.MODEL_KEY, label), (messages.HISTORY_KEY, history_size))
     )

@@ -1,10 +1,10 @@
-"""Reading a call's messages and working on them in chunks."""
+"""One streaming call: its messages in chunks, within the limits on size and on idle time."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Executor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import grpc
 
@@ -12,77 +12,88 @@ from roadrank.server.limits import Limits, Refusal
 
 T = TypeVar("T")
 
+# A chunk is scored in one run of the network, and ends at whichever of these comes first. They
+# were set by judgement: 64 roads share the fixed cost of a run, and are soon done, so other calls
+# wait little. 64 of SensoDat's roads take 200 kB.
 _CHUNK_MESSAGES = 64
-_CHUNK_BYTES = 256 * 2**10
-_QUICK_BYTES = 2 * _CHUNK_BYTES
+CHUNK_BYTES = 256 * 2**10
+# Moving a timer for every message would cost as much as decoding the message. So it is moved at
+# most once in this share of the idle limit, and set that much later to make up for it.
+_TIMER_SLACK = 0.1
 
 
-class IdleWatch:
-    """Cancels a call that goes quiet. Moving a timer for every message would cost as much as decoding it."""
-
-    def __init__(self, idle_s: float) -> None:
-        self.timeout = asyncio.timeout(idle_s)
-        self._idle_s, self._due = idle_s, 0.0
-
-    def touch(self) -> None:
-        if (now := time.monotonic()) >= self._due:
-            self._due = now + self._idle_s / 10
-            self.timeout.reschedule(asyncio.get_running_loop().time() + self._idle_s * 1.1)
-
-    def pause(self) -> None:
-        """Until the next touch: the server's own work is not the client's idleness."""
-        self._due = 0
-        self.timeout.reschedule(None)
+class Chunk(NamedTuple):
+    messages: list[bytes]
+    size_bytes: int
 
 
-async def work_through(
-    context: Any,
-    watch: IdleWatch,
-    limits: Limits,
-    workers: Executor,
-    work: Callable[[list[bytes]], T],
-    take: Callable[[T], None],
-    work_if_quick: Callable[[list[bytes]], T | None] = lambda chunk: None,
-) -> None:
-    """Works on each chunk of the stream, at least once, and gives the results to `take` in order.
+class StreamingCall:
+    """Use it inside `async with call.idle_timeout`, which ends a call that goes quiet."""
 
-    A chunk is offered to `work_if_quick` on the event loop first, since handing usual roads to a thread costs about as
-    much as scoring them. Otherwise `work` runs on a thread. A call has one chunk in hand at a time, which bounds its
-    memory and lets other calls' chunks in between.
-    """
+    def __init__(self, context: Any, limits: Limits) -> None:
+        self.context = context
+        self.idle_timeout = asyncio.timeout(limits.idle_s)
+        self._limits = limits
+        self._move_timer_at = 0.0
 
-    async def work_on(chunk: list[bytes], size: int) -> None:
-        if size > _QUICK_BYTES or (done := work_if_quick(chunk)) is None:
-            watch.pause()
-            done = await asyncio.get_running_loop().run_in_executor(workers, work, chunk)
-            watch.touch()
-        take(done)
+    async def chunks(self) -> AsyncIterator[Chunk]:
+        """The client's messages. An empty stream gives one empty chunk.
 
-    chunk: list[bytes] = []
-    messages = stream_bytes = chunk_bytes = 0
-    while (message := await context.read()) is not grpc.aio.EOF:
-        watch.touch()
-        chunk.append(message)
-        chunk_bytes += len(message)
-        messages += 1
-        if messages > limits.tests_per_stream:
-            raise Refusal(f"a stream may hold at most {limits.tests_per_stream:,} tests")
-        if (stream_bytes := stream_bytes + len(message)) > limits.stream_bytes:
-            raise Refusal(f"a stream may hold at most {limits.stream_bytes:,} bytes")
-        if len(chunk) >= _CHUNK_MESSAGES or chunk_bytes >= _CHUNK_BYTES:
-            await work_on(chunk, chunk_bytes)
-            chunk, chunk_bytes = [], 0
-    if chunk or not messages:
-        await work_on(chunk, chunk_bytes)
-    watch.pause()
+        The next chunk is not read until this one is dealt with, which bounds a call's memory.
+        """
+        messages: list[bytes] = []
+        chunk_bytes = 0
+        stream_messages = 0
+        stream_bytes = 0
+        while True:
+            message = await self.context.read()
+            if message is grpc.aio.EOF:
+                break
+            self.restart_idle_timer()
+            messages.append(message)
+            chunk_bytes += len(message)
+            stream_messages += 1
+            stream_bytes += len(message)
+            if stream_messages > self._limits.tests_per_stream:
+                raise Refusal(f"a stream may hold at most {self._limits.tests_per_stream:,} tests")
+            if stream_bytes > self._limits.stream_bytes:
+                raise Refusal(f"a stream may hold at most {self._limits.stream_bytes:,} bytes")
+            if len(messages) >= _CHUNK_MESSAGES or chunk_bytes >= CHUNK_BYTES:
+                yield Chunk(messages, chunk_bytes)
+                messages = []
+                chunk_bytes = 0
+        if messages or stream_messages == 0:
+            yield Chunk(messages, chunk_bytes)
+        self.pause_idle_timer()
 
+    async def run_on(self, threads: Executor, work: Callable[..., T], *arguments: object) -> T:
+        """Does slow work off the event loop. The client is not idle while it waits for that."""
+        self.pause_idle_timer()
+        result = await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
+        self.restart_idle_timer()
+        return result
 
-async def confirm_complete(context: Any) -> None:
-    """Raises unless the client ended its stream.
+    async def confirm_complete(self) -> None:
+        """Raises unless the client ended its stream itself.
 
-    To a reader, a cancelled or broken stream ends as a whole one does. But its call is dead, so sending on it fails.
-    """
-    try:
-        await context.send_initial_metadata(())
-    except grpc.aio.InternalError as error:
-        raise Refusal("the client broke off its stream", grpc.StatusCode.CANCELLED) from error
+        To a reader, a cancelled or broken stream ends just as a whole one does. But its call is
+        dead, so sending anything on it fails.
+        """
+        try:
+            await self.context.send_initial_metadata(())
+        except grpc.aio.InternalError as error:
+            raise Refusal("the client broke off its stream", grpc.StatusCode.CANCELLED) from error
+
+    def restart_idle_timer(self) -> None:
+        now = time.monotonic()
+        if now < self._move_timer_at:
+            return
+        slack_s = _TIMER_SLACK * self._limits.idle_s
+        self._move_timer_at = now + slack_s
+        loop_time = asyncio.get_running_loop().time()
+        self.idle_timeout.reschedule(loop_time + self._limits.idle_s + slack_s)
+
+    def pause_idle_timer(self) -> None:
+        """Until it is next restarted."""
+        self._move_timer_at = 0.0
+        self.idle_timeout.reschedule(None)
