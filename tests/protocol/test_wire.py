@@ -64,6 +64,7 @@ def test_an_ordinary_road_takes_the_fast_path(monkeypatch):
     assert outcome(decoding.decode_oracle, oracle) == [repr(road.tolist()), True]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     cases(),

@@ -93,6 +93,33 @@ def test_every_format_gives_the_same_test(file_name, packing):
     assert (record.road == ROAD).all()
 
 
+PARAMS = {"weather": "fog", "Wet Road": True, "cars": 3, "unset": None}
+CONDITION = {"software": "v2", "branch": "new-planner", "set_up_params": PARAMS}
+PARAMS_CELL = '"' + json.dumps(PARAMS).replace('"', '""') + '"'
+WITH_CONDITION = {
+    "top.json": json.dumps(ONE | CONDITION),
+    "nested.json": json.dumps(ONE | {"meta_data": {"run_config": CONDITION}}),
+    "points.csv": "id,x,y,software,branch,set_up_params\n"
+    f"a,0,0,v2,new-planner,{PARAMS_CELL}\n"
+    "a,90,0,,,\n",
+    "tests.csv": "road,software,Branch,set_up_params\n"
+    f'"[(0, 0), (90, 0)]",v2,new-planner,{PARAMS_CELL}\n',
+    "road.xodr": xodr().replace(
+        "<run_config ",
+        f"<run_config software='v2' branch='new-planner' set_up_params='{json.dumps(PARAMS)}' ",
+    ),
+}
+
+
+@pytest.mark.parametrize("file_name", WITH_CONDITION)
+def test_every_format_gives_the_branch_and_the_params(file_name):
+    Path(file_name).write_text(WITH_CONDITION[file_name])
+    tests = roadrank.read(file_name)
+    assert tests.software.tolist() == ["v2"]
+    assert tests.branch.tolist() == ["new-planner"]
+    assert dict(tests.usual_set_up.params) == {"weather": "fog", "Wet Road": "true", "cars": "3"}
+
+
 @pytest.mark.parametrize("repeats", [1, 2500])
 def test_parquet_keeps_every_column(repeats):
     records = [
@@ -185,6 +212,8 @@ BROKEN = [
     ("a.json", json.dumps([ONE]).replace("12.5", '"12,5"'), "test_duration is '12,5'"),
     ("a.json", '{"test_id": "a"}', "no list of road_points"),
     ("a.json", "", "empty"),
+    ("a.json", json.dumps(ONE | {"set_up_params": "fog"}), "'fog'; it must be a JSON object"),
+    ("a.json", json.dumps(ONE | {"set_up_params": ["fog"]}), "set_up_params is"),
     ("a.json", "[" + '{"a":' * 100_000, "recursion"),
     ("a.json", json.dumps([ONE]).encode("utf-16"), "save it as UTF-8"),
     ("a.json.gz", gzip.compress(json.dumps([ONE]).encode())[:-20], "ended before"),

@@ -29,6 +29,8 @@ from roadrank.registry.versions import Registry
 from roadrank.server import follower
 from roadrank.server.follower import Follower
 
+pytestmark = pytest.mark.slow  # each test needs a registry or a process of its own
+
 
 @pytest.fixture(autouse=True)
 def _quick_polls(monkeypatch):

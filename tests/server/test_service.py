@@ -95,6 +95,7 @@ def test_the_server_orders_as_the_python_ranker_does(address, suite, results):
     )
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.text(max_size=40), roads, max_size=40))
 def test_any_suite_gets_each_id_once_and_a_selection(address, tests):
     client, encoded = Client(address), [case(test_id, road) for test_id, road in tests.items()]
@@ -234,6 +235,7 @@ def test_reflection_describes_the_service(address):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_the_outside_probe_finds_no_fault(address):
     probe = [
         sys.executable,
@@ -248,6 +250,7 @@ def test_the_outside_probe_finds_no_fault(address):
 
 @posix_only
 @pytest.mark.parametrize("abort", ["cancel", "close"])
+@pytest.mark.slow
 def test_an_aborted_initialize_leaves_the_history_as_it_was(abort, results):
     fragment = messages.Oracle(
         testCase=messages.SDCTestCase.FromString(PLAIN), hasFailed=True

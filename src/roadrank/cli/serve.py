@@ -1,3 +1,5 @@
+"""The command `serve`."""
+
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -24,9 +26,11 @@ def serve(
     model: options.ServedRef = None,
     model_name: options.ModelName = DEFAULT_NAME,
     history: options.History = None,
+    set_up_name: options.SetUpName = None,
     risk_factor: options.RiskFactor = None,
     max_speed: options.MaxSpeed = None,
     oob_tolerance: options.OobTolerance = None,
+    params: options.Params = None,
     where: options.Where = None,
     objective: options.ObjectiveOption = options.Objective.balanced,
     name: Annotated[
@@ -45,17 +49,17 @@ def serve(
 
     It prints its address once it is ready, and switches to each new champion without a restart.
     """
-    from roadrank.results.conditions import SetUp
     from roadrank.server import app
     from roadrank.server.follower import Follower
 
-    results = roadrank.read(*history).where(options.wanted_values(where)) if history else None
-    follower = Follower(
-        model, model_name, objective, results, SetUp(risk_factor, max_speed, oob_tolerance)
-    )
+    set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
+    results = None
+    if history:
+        results = roadrank.read(*history, trajectories=False).where(options.wanted_values(where))
+    follower = Follower(model, model_name, objective, results, set_up)
     settings = app.Settings(host, port, name, metrics_port, tls_certificate, tls_key)
     if metrics_port is not None:
         from roadrank.monitoring.drift import history_figures
 
         settings = replace(settings, history_figures=history_figures)
-    app.serve(follower, settings, lambda address: print(address, flush=True))
+    app.serve(follower, settings, ready=lambda address: print(address, flush=True))

@@ -44,7 +44,7 @@ def _main(path: str, objective: str, set_up_json: str) -> None:
 
     logging.disable(logging.WARNING)  # the gate sends odd roads on purpose
     exit_with_parent(lambda: os.read(sys.stdin.fileno(), 1))
-    set_up = SetUp(**json.loads(set_up_json))
+    set_up = SetUp.from_stated(json.loads(set_up_json))
     follower = Follower(path, "roadrank", objective, set_up=set_up)
     serve(follower, Settings(port=0), ready=lambda address: print(address, flush=True))
 

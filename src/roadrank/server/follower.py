@@ -20,6 +20,7 @@ from roadrank.registry.refs import (
     resolve_or_start,
 )
 from roadrank.results.conditions import UNKNOWN, SetUp
+from roadrank.results.selection import choose_set_up
 from roadrank.results.testset import TestSet
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class Follower:
         self._model_name = model_name
         self._objective = objective
         self._history = history.results() if history else None
-        self._set_up = set_up
+        self._set_up = choose_set_up(set_up, history=self._history)
         self._had_registry = location.exists()
         # A pooled connection would go on reading a SQLite file that has been replaced.
         os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")

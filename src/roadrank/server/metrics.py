@@ -39,7 +39,9 @@ class _ServerGauges(Collector):
             "roadrank_histories", "Clients with a history", len(self._service.histories)
         )
         yield GaugeMetricFamily(
-            "roadrank_history_bytes", "Memory that the histories take", self._service.histories.size_bytes
+            "roadrank_history_bytes",
+            "Memory that the histories take",
+            self._service.histories.size_bytes,
         )
         for name, value in self._service.last_history_figures.items():
             yield GaugeMetricFamily(
@@ -55,7 +57,9 @@ def publish(service: Service, follower: Follower, host: str, port: int) -> str:
     calls = Counter(
         "roadrank_calls", "Streaming calls that have ended", ["call", "status"], registry=registry
     )
-    seconds = Histogram("roadrank_call_seconds", "How long streaming calls took", ["call"], registry=registry)
+    seconds = Histogram(
+        "roadrank_call_seconds", "How long streaming calls took", ["call"], registry=registry
+    )
 
     def observe(call: str, status: str, took_s: float) -> None:
         calls.labels(call, status).inc()

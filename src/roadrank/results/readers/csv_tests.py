@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
 from roadrank.arrays import Points
+from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.results.readers import fields, points, values
 from roadrank.results.readers.tables import CsvTable, NumberParser
 from roadrank.results.testset import Result
@@ -45,7 +46,7 @@ def set_up(data: bytes) -> dict[str, float]:
     with table.rows() as rows:
         cells = dict(zip(table.names, next(rows, []), strict=False))
         facts = with_numbers(fields.facts_in(cells), NumberParser(table.delimiter))
-        amounts = {name: values.amount(facts.get(name), name) for name in fields.SET_UP_AMOUNTS}
+        amounts = {name: values.amount(facts.get(name), name) for name in SET_UP_NUMBERS}
     return {name: amount for name, amount in amounts.items() if not math.isnan(amount)}
 
 
@@ -64,7 +65,7 @@ def _is_header_of_tests(names: list[str]) -> bool:
 
 
 def _is_header_of_set_up(names: list[str]) -> bool:
-    aliases = {alias for name in fields.SET_UP_AMOUNTS for alias in fields.ALIASES[name]}
+    aliases = {alias for name in SET_UP_NUMBERS for alias in fields.ALIASES[name]}
     return len(names) > 1 and not aliases.isdisjoint(names)
 
 

@@ -3,10 +3,13 @@
 A fact is anything but the road: the id, the outcome, the duration, the set-up and so on.
 """
 
+import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 from roadrank.arrays import Points
+from roadrank.results.conditions import SET_UP_NUMBERS, params_of, params_text
 from roadrank.results.readers import values
 from roadrank.results.testset import NO_RESULT, Result
 from roadrank.text.times import moment
@@ -29,9 +32,10 @@ ALIASES = {
     "run_at": ("runat", "executedat"),
     "date": ("date", "timestamp"),
     "software": ("software", "softwareversion", "version"),
+    "branch": ("branch",),
+    "set_up_params": ("setupparams",),
 }
-SET_UP_AMOUNTS = ("risk_factor", "max_speed_kmh", "oob_tolerance")
-AMOUNTS = ("test_duration", *SET_UP_AMOUNTS)
+AMOUNTS = ("test_duration", *SET_UP_NUMBERS)
 
 
 def facts_in(fields: Mapping[str, object]) -> dict[str, object]:
@@ -39,7 +43,7 @@ def facts_in(fields: Mapping[str, object]) -> dict[str, object]:
     facts: dict[str, object] = {}
     for name, aliases in ALIASES.items():
         for alias in aliases:
-            if alias in fields and _is_single_value(fields[alias]):
+            if alias in fields and _is_given(name, fields[alias]):
                 facts[name] = fields[alias]
                 break
     return facts
@@ -67,15 +71,40 @@ def result_of(
         valid=valid,
         run_at=_run_at(facts),
         software=values.text(facts.get("software")),
+        branch=values.text(facts.get("branch")),
+        params=_params(facts.get("set_up_params")),
         min_oob_distance_m=values.margin(facts.get("min_oob_distance")),
         max_oob_share=values.margin(facts.get("max_oob_percentage")),
     )
 
 
-def _is_single_value(value: object) -> bool:
-    if value is None or isinstance(value, dict | list):
-        return False
-    return bool(str(value).strip())
+def _is_given(name: str, value: object) -> bool:
+    """A list or an object, such as a `road` with its points, only shares its name with a fact."""
+    if isinstance(value, dict | list):
+        return name == "set_up_params"
+    return value is not None and bool(str(value).strip())
+
+
+def _params(given: object) -> str:
+    """From a JSON object, or from its text in a CSV cell or an XML attribute."""
+    if values.is_blank(given):
+        return ""
+    params = given
+    if isinstance(given, str):
+        with suppress(json.JSONDecodeError):
+            params = json.loads(given)
+    if not isinstance(params, dict):
+        raise ValueError(
+            f"set_up_params is {given!r:.60}; "
+            'it must be a JSON object, such as {"weather": "fog"}'
+        )
+    # JSON's spelling is the one that a user would type, so true matches `--param wet=true`.
+    texts = {
+        key: value if isinstance(value, str) else json.dumps(value)
+        for key, value in params.items()
+        if value not in (None, "")
+    }
+    return params_text(params_of(texts))
 
 
 def _run_at(facts: Mapping[str, object]) -> float:
