@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from helpers import wavy
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from roadrank.features.base import pack
@@ -65,12 +65,16 @@ def test_a_road_gets_the_same_values_in_any_company(features, some):
     steps = features(trace(Roads.of(company)))
     row, places = pack(steps, 3)
     assert steps.values.shape[0] == features.channels and np.isfinite(steps.values).all()
-    for road, own, count in zip(some, places[2:], steps.counts[2:], strict=False):
-        assert_alike(row[:, own[:count]], values(road, features), 2e-3)
-        assert not row[:, own[count:]].any() and not row[:, own[0] - 3 : own[0]].any()
+    for road, road_places, count in zip(some, places[2:], steps.counts[2:], strict=False):
+        assert_alike(row[:, road_places[:count]], values(road, features), 2e-3)
+        assert (
+            not row[:, road_places[count:]].any()
+            and not row[:, road_places[0] - 3 : road_places[0]].any()
+        )
 
 
 SMOOTH = Curvature(smooth=True)
+CURVATURE = SMOOTH.corners.channel
 
 
 @given(roads)
@@ -79,9 +83,20 @@ def test_smoothing_leaves_a_dense_road_as_it_is(road):
 
 
 @given(st.floats(60, 400), st.floats(20, 60), st.floats(5, 15), st.floats(0, 7))
-def test_sparse_points_give_the_curvature_of_their_smooth_road(length_m, wave_m, spacing_m, angle):
+@example(61, 20, 14, 0)
+def test_sparse_points_give_the_curvature_of_their_smooth_road_away_from_its_ends(
+    length_m, wave_m, spacing_m, angle
+):
+    """A natural spline is straight at its ends. That error fades by 2 - sqrt(3) with each side."""
     sparse = wavy(length_m, wave_m, spacing_m) * np.exp(1j * angle)
-    assert_alike(values(wavy(length_m, wave_m))[1:2, 3:-5], values(sparse, SMOOTH)[1:2, 3:-5], 0.2)
+    true = values(wavy(length_m, wave_m))[CURVATURE]
+    estimated = values(sparse, SMOOTH)[CURVATURE]
+    steps = min(len(true), len(estimated)) - 1  # the last step's weight depends on the length
+    along_m = (np.arange(steps) + 0.5) * SMOOTH.step_m
+    side_m = length_m / (len(sparse) - 1)
+    sides_from_an_end = np.minimum(along_m, length_m - along_m) / side_m
+    end_error = np.abs(true).max() * (2 - np.sqrt(3)) ** sides_from_an_end
+    np.testing.assert_array_less(np.abs(estimated[:steps] - true[:steps]), 0.08 + end_error)
 
 
 def test_points_added_to_a_sparse_road_change_nothing():
