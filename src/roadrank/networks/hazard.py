@@ -1,4 +1,8 @@
-"""Our own network: dilated convolutions give each step a hazard of leaving the lane, which adds up along the road."""
+"""Our own network. Dilated convolutions give each step a hazard of leaving the lane.
+
+The hazards add up along the road, and the chance of failing is 1 - exp(-their sum). Stored weights
+depend on the constants here, which were set by judgement and not measured.
+"""
 
 from collections.abc import Sequence
 
@@ -9,120 +13,146 @@ from torch.nn import functional
 from roadrank.features.base import FeatureSet
 from roadrank.networks.base import Network, Outputs, Standardise
 
-# Beside the hazard, each step predicts what stand-in drivers would do there: see simulation/targets.py.
+# Each step also predicts what stand-in drivers would do there: see simulation/targets.py.
 TRACES = 9
+# An untrained step has a hazard of about exp(-5), so a road of 50 steps starts at a risk of 0.3.
+_HAZARD_SHIFT = 5
+# For each unit of the curvature channel beyond the corner threshold: failure is nearly certain.
 _CORNER_HAZARD = 40.0
+# The optimiser moves each weight by about the learning rate a step. This factor lets one short
+# fine-tuning switch the corner hazard off.
+_CORNER_WEIGHT_GAIN = 30
+# Brings the summed squares of a trace over a usual road to about 1.
+_SQUARES_SCALE = 10
 
 
 class HazardNetwork(Network):
+    """The rows of its last layer are the first head's hazard, the traces, and the other heads'."""
+
     def __init__(
         self, features: FeatureSet, width: int = 32, dilations: Sequence[int] = (1, 2, 4, 8, 1)
     ) -> None:
         super().__init__()
         self.gap_steps = 1 + sum(dilations)
         self.seconds_channel = features.seconds_channel
-        # Our own features come scaled already.
-        self.standardise = (
-            Standardise(features.channels - 1) if features.seconds_channel is None else None
-        )
-        # Two-dimensional with a height of 1, because onnxruntime's fastest convolutions take only those.
+        # Our own features, which alone have seconds, come scaled already.
+        is_scaled = features.seconds_channel is not None
+        self.standardise = None if is_scaled else Standardise(features.channels - 1)
+        # Two-dimensional with a height of 1: onnxruntime's fastest convolutions take only those.
         self.stem = nn.Conv2d(features.channels, width, (1, 3), padding=(0, 1))
         self.blocks = nn.ModuleList(
-            nn.Conv2d(width, width, (1, 3), padding=(0, d), dilation=(1, d)) for d in dilations
+            nn.Conv2d(width, width, (1, 3), padding=(0, dilation), dilation=(1, dilation))
+            for dilation in dilations
         )
-        self.head = nn.Conv2d(
-            width, 1 + TRACES, 1
-        )  # the first driver's hazard, the traces, any other drivers' hazards
-        # Beyond the bends that it has seen a network guesses, so a corner gets a hazard of its own. That stays high
-        # unless that driver's training results hold corners that pass.
+        self.head = nn.Conv2d(width, 1 + TRACES, 1)
+        # Beyond the bends that it has seen a network guesses, so a corner gets a hazard of its own.
+        # That stays high unless the head's training results hold corners that pass.
         self.corners = features.corners
         self.corner_weight = nn.Parameter(torch.zeros(1)) if self.corners else None
 
     @property
-    def drivers(self) -> int:
+    def head_count(self) -> int:
         return self.head.out_channels - TRACES
 
+    drivers = head_count
+
     def keep_heads(self, heads: Sequence[int]) -> None:
-        """Leaves it with these of its drivers' heads, in this order. One that is named twice is copied."""
-        first, *others = (TRACES + head if head else 0 for head in heads)
-        rows = [first, *range(1, 1 + TRACES), *others]
+        """Leaves the network with these of its heads, in this order. A head may be repeated."""
+        hazard_rows = [TRACES + head if head else 0 for head in heads]
+        trace_rows = list(range(1, 1 + TRACES))
+        rows = hazard_rows[:1] + trace_rows + hazard_rows[1:]
+        assert self.head.bias is not None
         self.head.out_channels = len(rows)
+        self.head.weight = nn.Parameter(self.head.weight.detach()[rows])
+        self.head.bias = nn.Parameter(self.head.bias.detach()[rows])
         if self.corner_weight is not None:
             self.corner_weight = nn.Parameter(self.corner_weight.detach()[list(heads)])
-        assert self.head.bias is not None
-        self.head.weight, self.head.bias = (
-            nn.Parameter(own.detach()[rows]) for own in (self.head.weight, self.head.bias)
-        )
 
-    def forward(self, steps: Tensor, places: Tensor, driver: Tensor | None = None) -> Outputs:
+    def forward(self, steps: Tensor, places: Tensor, head: Tensor | None = None) -> Outputs:
         """Written in few operations: on a small suite, each costs more to start than to run."""
+        weight = steps[:1]
         if self.standardise:
-            steps = torch.cat([steps[:1], self.standardise(steps[1:].T).T * steps[:1]])
-        hidden = self.stem(
-            steps.reshape(1, self.stem.in_channels, 1, -1)
-        ).relu()  # [1, width, 1, row]
+            steps = torch.cat([weight, self.standardise(steps[1:].T).T * weight])
+        hidden = self.stem(steps.reshape(1, self.stem.in_channels, 1, -1)).relu()
         for block in self.blocks:
-            hidden = (hidden + block(hidden)).relu()
-        weight, predicted = steps[:1], self.head(hidden).reshape(self.head.out_channels, -1)
-        seconds = (
-            weight
-            if self.seconds_channel is None
-            else steps[self.seconds_channel : self.seconds_channel + 1]
-        )
-        step_hazards = _softplus(torch.cat([predicted[:1], predicted[1 + TRACES :]]) - 5) * weight
-        if self.corners and self.corner_weight is not None:
-            channel, sharpest = self.corners
-            beyond = (steps[channel : channel + 1].abs() - sharpest).relu()
-            step_hazards = step_hazards + beyond * (
-                _CORNER_HAZARD * torch.exp(30 * self.corner_weight[:, None])
-            )
-        # `row[places]`, as a plain Gather, which onnxruntime runs several times faster than what indexing exports to.
-        hazards = functional.embedding(places, step_hazards.T)  # [roads, steps, drivers]
-        traces = functional.embedding(
-            places, (predicted[1 : 1 + TRACES] * weight).T
-        )  # [roads, steps, TRACES]
+            hidden = (hidden + block(hidden)).relu()  # [1, width, 1, row]
+        predicted = self.head(hidden).reshape(self.head.out_channels, -1)
 
-        totals = hazards.sum(1) + 1e-6
-        half = torch.tanh(
-            totals / 2
-        )  # 2 half / (1 + half) is 1 - exp(-total), with the digits of a small total kept
-        logits = totals + (2 * half / (1 + half)).log()
-        hazard = _of_driver(hazards, driver)
+        hazard_rows = torch.cat([predicted[:1], predicted[1 + TRACES :]])
+        step_hazards = _softplus(hazard_rows - _HAZARD_SHIFT) * weight
+        if self.corners and self.corner_weight is not None:
+            channel, threshold = self.corners
+            excess = (steps[channel : channel + 1].abs() - threshold).relu()
+            scale = _CORNER_HAZARD * torch.exp(_CORNER_WEIGHT_GAIN * self.corner_weight[:, None])
+            step_hazards = step_hazards + excess * scale
+        hazards = _by_road(step_hazards, places)  # [roads, steps, heads]
+        traces = _by_road(predicted[1 : 1 + TRACES] * weight, places)  # [roads, steps, TRACES]
+        logits = _logit_of_failing(hazards.sum(1))
+        hazard = _of_head(hazards, head)
         outputs = {
-            "logit": _of_driver(logits, driver),
+            "logit": _of_head(logits, head),
             "hazard": hazard,
             "hazards": hazards,
             "traces": traces,
         }
         if self.training:  # no loss needs the rest
             return outputs
-        # How far each stand-in strays to the left, to the right, and on the whole. Padding strays by 0.
-        strays = [traces.amax(1), -traces.amin(1), ((traces * traces).sum(1) / 10).sqrt()]
-        outputs["traits"] = torch.cat(strays, 1).relu()
-        if self.drivers > 1:
+
+        outputs["traits"] = _trace_summaries(traces)
+        if self.head_count > 1:
             outputs["driver_logits"] = logits
         if self.seconds_channel is not None:
-            step_s = functional.embedding(places, seconds.T).squeeze(2)
-            fails_here = hazard * torch.exp(-hazard.cumsum(1))  # up to a factor
-            until_failure_s = (fails_here * step_s.cumsum(1)).sum(1) / (fails_here.sum(1) + 1e-30)
-            outputs["drive_s"] = torch.stack([step_s.sum(1), until_failure_s], 1)
+            seconds = steps[self.seconds_channel : self.seconds_channel + 1]
+            outputs["drive_s"] = _driving_seconds(_by_road(seconds, places).squeeze(2), hazard)
         return outputs
 
 
-def _of_driver(values: Tensor, driver: Tensor | None) -> Tensor:
-    """From [roads, ..., drivers] to [roads, ...]."""
-    if driver is None:
+def _by_road(row: Tensor, places: Tensor) -> Tensor:
+    """From [channels, row] to [roads, steps, channels].
+
+    This is `row.T[places]`, but exports as a Gather, which onnxruntime runs several times faster.
+    """
+    return functional.embedding(places, row.T)
+
+
+def _of_head(values: Tensor, head: Tensor | None) -> Tensor:
+    """From [roads, ..., heads] to [roads, ...]."""
+    if head is None:
         return values[..., 0]
-    if len(driver) == 1:
-        return values.index_select(-1, driver).squeeze(-1)
-    return values[torch.arange(len(driver)), ..., driver]
+    if len(head) == 1:
+        return values.index_select(-1, head).squeeze(-1)
+    return values[torch.arange(len(head)), ..., head]
+
+
+def _logit_of_failing(total_hazard: Tensor) -> Tensor:
+    total_hazard = total_hazard + 1e-6
+    # This is 1 - exp(-total), in a form that keeps the digits of a small total. ONNX has no expm1.
+    half = torch.tanh(total_hazard / 2)
+    risk = 2 * half / (1 + half)
+    return total_hazard + risk.log()
+
+
+def _trace_summaries(traces: Tensor) -> Tensor:
+    """How far each stand-in strays to the left, to the right, and overall. Padding strays by 0."""
+    left = traces.amax(1)
+    right = -traces.amin(1)
+    overall = ((traces * traces).sum(1) / _SQUARES_SCALE).sqrt()
+    return torch.cat([left, right, overall], 1).relu()
+
+
+def _driving_seconds(step_s: Tensor, hazard: Tensor) -> Tensor:
+    """[roads, 2]: the planned seconds to the end, and the expected seconds to a failure."""
+    fails_here = hazard * torch.exp(-hazard.cumsum(1))  # up to a factor
+    until_failure_s = (fails_here * step_s.cumsum(1)).sum(1) / (fails_here.sum(1) + 1e-30)
+    return torch.stack([step_s.sum(1), until_failure_s], 1)
 
 
 def _softplus(values: Tensor) -> Tensor:
     if not torch.onnx.is_in_onnx_export():
         return functional.softplus(values)
-    # onnxruntime's own is not vectorised, and takes a fifth of the time. The bounds keep a small value's digits.
-    grown = values.clamp(max=80).exp()
-    return torch.maximum(
-        torch.minimum((1 + grown).log(), grown), torch.maximum(grown / (1 + grown), values)
-    )
+    # onnxruntime's Softplus is not vectorised, and took a fifth of the network's time. The plain
+    # formula loses a small value's digits, which these bounds on it restore.
+    exponential = values.clamp(max=80).exp()  # float32 overflows at 88
+    at_most = torch.minimum((1 + exponential).log(), exponential)
+    at_least = torch.maximum(exponential / (1 + exponential), values)
+    return torch.maximum(at_most, at_least)

@@ -1,9 +1,11 @@
-"""Residual blocks with squeeze-and-excitation, as in KSERESNET."""
+"""Residual blocks with squeeze-and-excitation, as in KSERESNET, whose sizes are the defaults."""
 
 from torch import Tensor, nn
 
 from roadrank.features.base import FeatureSet
 from roadrank.networks.base import Network, Outputs, Standardise, padded
+
+_DENSE_WIDTH = 64
 
 
 class SeResNet(Network):
@@ -20,41 +22,53 @@ class SeResNet(Network):
         super().__init__()
         if features.fixed_steps is None:
             raise ValueError(
-                "it flattens its steps, so every road needs as many: use features=kseresnet, for one"
+                "it flattens its steps, so every road needs as many: "
+                "use features=kseresnet, for one"
             )
-        self.standardise = Standardise(features.channels - 1) if standardise else nn.Identity()
-        layers: list[nn.Module] = [
-            nn.Conv1d(features.channels - 1, width, kernel, padding=kernel // 2),
-            nn.ReLU(),
-        ]
+        inputs = features.channels - 1
+        self.standardise = Standardise(inputs) if standardise else nn.Identity()
+        self.layers = nn.Sequential(_convolution(inputs, width, kernel), nn.ReLU())
         for number in range(blocks):
-            layers += [nn.MaxPool1d(2)] * (number > 0) + [_Block(width, kernel, reduction)]
-        flat = width * (features.fixed_steps // 2 ** (blocks - 1))
-        head = [nn.Flatten(), nn.Linear(flat, 64), nn.ReLU(), nn.Dropout(dropout), nn.Linear(64, 1)]
-        self.layers = nn.Sequential(*layers, *head)
+            if number > 0:
+                self.layers.append(nn.MaxPool1d(2))
+            self.layers.append(_ResidualBlock(width, kernel, reduction))
+        pooled_steps = features.fixed_steps // 2 ** (blocks - 1)
+        self.layers.append(nn.Flatten())
+        self.layers.append(nn.Linear(width * pooled_steps, _DENSE_WIDTH))
+        self.layers.append(nn.ReLU())
+        self.layers.append(nn.Dropout(dropout))
+        self.layers.append(nn.Linear(_DENSE_WIDTH, 1))
 
     def forward(self, steps: Tensor, places: Tensor) -> Outputs:
-        values = self.standardise(padded(steps, places)[0])  # [roads, steps, channels]
-        return {"logit": self.layers(values.transpose(1, 2))[:, 0]}
+        values, _ = padded(steps, places)
+        by_channel = self.standardise(values).transpose(1, 2)  # [roads, channels, steps]
+        return {"logit": self.layers(by_channel)[:, 0]}
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
     def __init__(self, width: int, kernel: int, reduction: int) -> None:
         super().__init__()
-
-        def convolution() -> list[nn.Module]:
-            return [nn.Conv1d(width, width, kernel, padding=kernel // 2), nn.BatchNorm1d(width)]
-
-        narrow = max(width // reduction, 1)
-        self.residual = nn.Sequential(*convolution(), nn.ReLU(), *convolution())
-        self.excite = nn.Sequential(
-            nn.Linear(width, narrow, bias=False),
+        self.residual = nn.Sequential(
+            _convolution(width, width, kernel),
+            nn.BatchNorm1d(width),
             nn.ReLU(),
-            nn.Linear(narrow, width, bias=False),
+            _convolution(width, width, kernel),
+            nn.BatchNorm1d(width),
+        )
+        squeezed_width = max(width // reduction, 1)
+        self.excite = nn.Sequential(
+            nn.Linear(width, squeezed_width, bias=False),
+            nn.ReLU(),
+            nn.Linear(squeezed_width, width, bias=False),
             nn.Sigmoid(),
         )
 
     def forward(self, hidden: Tensor) -> Tensor:  # [roads, width, steps]
         residual = self.residual(hidden)
-        output: Tensor = hidden + residual * self.excite(residual.mean(2))[:, :, None]
+        channel_weights = self.excite(residual.mean(2))
+        output: Tensor = hidden + residual * channel_weights[:, :, None]
         return output.relu()
+
+
+def _convolution(inputs: int, outputs: int, kernel: int) -> nn.Module:
+    return nn.Conv1d(inputs, outputs, kernel, padding=kernel // 2)
