@@ -9,6 +9,7 @@ from roadrank.simulation.generators import generate
 from roadrank.simulation.results import simulate
 
 
+@pytest.mark.slow
 def test_results_are_marked_seeded_and_mixed(simulated):
     assert simulated.origin == "simulated" and set(simulated.campaign) == {
         "simulated-ambiegen",

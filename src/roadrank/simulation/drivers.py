@@ -1,7 +1,8 @@
-"""The stand-in driver's parameters.
+"""The parameters of the stand-in that imitates BeamNG.AI.
 
-The reference values are rounded from a fit to the trajectories in SDC-Scissor's sample, and those of CAUTIOUS from a
-fit to Frenetic's logs. Neither holds a SensoDat road.
+The reference values are rounded from a fit to the trajectories in SDC-Scissor's sample, and those
+of CAUTIOUS from a fit to Frenetic's logs. Neither holds a SensoDat road. The spreads were set by
+judgement, and the lower bounds keep the simulation stable.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,7 @@ class Parameter(NamedTuple):
 
 
 PARAMETERS = {
-    # The line it aims for: this far left of the middle of its lane, plus this share of what the planner adds.
+    # The line it aims for: this far left of its lane's middle, plus this share of the planned line.
     "line_m": Parameter(-0.4, 0.2),
     "line_gain": Parameter(0.94, 0.2, 0),
     # The speed it plans.
@@ -62,7 +63,7 @@ PARAMETERS = {
     "rear_grip_spent_driving": Parameter(1.1, 0.5, 0),
     "yaw_inertia_m": Parameter(1.06, 0.25, 0.5),
     "scrub": Parameter(0.93, 0.5, 0),
-    # The oracle.
+    # How far from the middle of its lane the car may be before the test fails.
     "left_limit_m": Parameter(2.5, 0.6, 0.3),
     "right_limit_m": Parameter(2.9, 0.6, 0.3),
 }
@@ -72,20 +73,18 @@ REFERENCE = np.zeros(len(PARAMETERS))
 
 
 def values(drivers: Floats) -> Floats:
-    """[parameters, drivers], in their own units."""
+    """The drivers' parameters in their own units, as [parameters, drivers]."""
     reference, spread, lowest = np.array(list(PARAMETERS.values())).T
-    return np.ascontiguousarray(
-        np.maximum(reference + spread * np.atleast_2d(drivers), lowest).T, np.float32
-    )
+    by_driver = np.maximum(reference + spread * np.atleast_2d(drivers), lowest)
+    return np.ascontiguousarray(by_driver.T, np.float32)
 
 
 def having(base: Floats = REFERENCE, **parameters: float) -> Floats:
-    """That driver, but for these values."""
+    """A copy of the `base` driver with these parameters, which are given in their own units."""
     driver = base.copy()
     for name, value in parameters.items():
-        driver[list(PARAMETERS).index(name)] = (value - PARAMETERS[name].reference) / PARAMETERS[
-            name
-        ].spread
+        parameter = PARAMETERS[name]
+        driver[list(PARAMETERS).index(name)] = (value - parameter.reference) / parameter.spread
     return driver
 
 

@@ -1,4 +1,4 @@
-"""Simulated test results, for the demo and for tests of scale."""
+"""Simulated test results, for the demo and for tests of scale. Its numbers are by judgement."""
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from roadrank.simulation.drivers import having
 from roadrank.simulation.driving import RUNS_AT_ONCE, drive
 from roadrank.simulation.generators import generate
 
-# Unlike BeamNG.AI, which the shipped model knows already, this driver brakes hard and looks less far ahead.
+# The shipped model knows BeamNG.AI already. So that training has something to learn, this driver
+# brakes harder and looks less far ahead.
 DRIVER = having(
     planned_grip_m_s2=10.5,
     brake_gain=0.6,
@@ -20,35 +21,34 @@ DRIVER = having(
     right_limit_m=1.7,
 )
 _GENERATORS = ("ambiegen", "frenetic")
-_VARIATION = 0.05  # of the driver from run to run, which makes borderline roads flaky
-_START_UP_S = 3.0
+_VARIATION = 0.05  # of the driver from run to run, in spreads, which makes borderline roads flaky
+_START_UP_S = 3.0  # about the duration of SensoDat's runs that end at once
 
 
 def simulate(count: int, seed: int = 0) -> TestSet:
-    """A larger set with the same seed starts with the same tests."""
+    """One run of each of `count` new roads. A larger set of the same seed starts with the same."""
     road_rng, driver_rng = np.random.default_rng(seed).spawn(2)
-    generators = [_GENERATORS[number % 2] for number in range(count)]
+    generators = [_GENERATORS[number % len(_GENERATORS)] for number in range(count)]
     roads = [generate(generator, road_rng) for generator in generators]
-    drivers, outcomes = (
-        DRIVER + _VARIATION * driver_rng.normal(size=(count, len(DRIVER))),
-        list[tuple[bool, float]](),
-    )
+    drivers = DRIVER + _VARIATION * driver_rng.normal(size=(count, len(DRIVER)))
+
+    failed: list[bool] = []
+    driven_s: list[float] = []
     for start in range(0, count, RUNS_AT_ONCE):
-        runs = drive(
-            Roads.of(roads[start : start + RUNS_AT_ONCE]), drivers[start : start + RUNS_AT_ONCE]
+        block = slice(start, start + RUNS_AT_ONCE)
+        runs = drive(Roads.of(roads[block]), drivers[block])
+        failed += runs.failed.tolist()
+        driven_s += runs.duration_s.tolist()
+
+    results = [
+        Result(
+            id=f"simulated-{seed}-{number}",
+            road=roads[number],
+            outcome=failed[number],
+            duration_s=round(_START_UP_S + driven_s[number], 2),
+            campaign=f"simulated-{generators[number]}",
+            simulated=True,
         )
-        outcomes += zip(runs.failed.tolist(), runs.duration_s.tolist(), strict=True)
-    results = zip(generators, roads, outcomes, strict=True)
-    return TestSet.of(
-        [
-            Result(
-                f"simulated-{seed}-{n}",
-                road,
-                failed,
-                round(_START_UP_S + driven_s, 2),
-                f"simulated-{generator}",
-                True,
-            )
-            for n, (generator, road, (failed, driven_s)) in enumerate(results)
-        ]
-    )
+        for number in range(count)
+    ]
+    return TestSet.of(results)

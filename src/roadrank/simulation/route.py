@@ -1,22 +1,28 @@
-"""The line that BeamNG.AI plans. It follows a route graph of few nodes, and not the road itself."""
+"""The line that BeamNG.AI plans. It follows a route graph of few nodes, and not the road itself.
 
-from dataclasses import dataclass
+The numbers imitate its planner. They were set by judgement and not measured.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints, Points, offsets_of, ranges
 from roadrank.roads.geometry import Trace
 
+# BeamNG merges nodes nearer than half the road's width, which leaves them about this far apart.
+_NODE_SPACING_WIDTHS = 0.8
 _LONGEST_SIDE_M = 6.0  # longer ones are halved as the car nears them
-_RELAXATIONS = 60  # before that, and again after it
+_RELAXATIONS = 60  # before that halving, and again after it
+_MAX_MOVE_M = 0.5  # of a node in one relaxation
 _CAR_ROOM_M = 1.25  # from the line to the edge of the lane, at least
 
 
 @dataclass(frozen=True)
 class _Nodes:
-    """Of all roads, back to back."""
+    """The nodes of all roads, back to back."""
 
-    centre: Points  # where the node lies until the line is relaxed
+    anchor: Points  # where the node lies until the line is relaxed
     position: Points
     along_m: Floats  # on the trace's axis
     road: Ints
@@ -30,86 +36,95 @@ class _Nodes:
 def planned_line(
     traced: Trace, along_m: Floats, width_m: float, freedom: float
 ) -> tuple[Points, Floats]:
-    """The line and the curvature for which the speed is planned, at these places on the trace's axis.
+    """The line, and the curvature that the speed is planned for, at places on the trace's axis.
 
-    `freedom`, from 0 to 1, is the share of its room in the lane that the driver takes to straighten bends.
+    `freedom`, from 0 to 1, is the share of its room in the lane that the driver uses to cut bends.
     """
-    nodes = _in_lane(_graph(traced, 0.8 * width_m), width_m / 4)
-    room_m = freedom * (width_m / 4 - _CAR_ROOM_M)
-    nodes = _relaxed(_split(_relaxed(nodes, room_m), _LONGEST_SIDE_M), room_m)
-    return np.interp(along_m, nodes.along_m, nodes.position), np.interp(
-        along_m, nodes.along_m, _curvature(nodes)
-    )
+    half_lane_m = width_m / 4
+    room_m = freedom * (half_lane_m - _CAR_ROOM_M)
+    nodes = _route_graph(traced, _NODE_SPACING_WIDTHS * width_m)
+    nodes = _shifted_right(nodes, half_lane_m)
+    nodes = _relaxed(nodes, room_m)
+    nodes = _with_long_sides_halved(nodes)
+    nodes = _relaxed(nodes, room_m)
+    line = np.interp(along_m, nodes.along_m, nodes.position)
+    curvature = np.interp(along_m, nodes.along_m, _curvature(nodes))
+    return line, curvature
 
 
-def _graph(traced: Trace, side_m: float) -> _Nodes:
-    """BeamNG merges the nodes that are nearer than half the road's width, which leaves them some 0.8 widths apart."""
-    sides = np.maximum(np.round(traced.length_m / side_m), 1).astype(np.int64)
+def _route_graph(traced: Trace, spacing_m: float) -> _Nodes:
+    """Evenly spaced nodes along the middle of each road."""
+    sides = np.maximum(np.round(traced.length_m / spacing_m), 1).astype(np.int64)
+    side_m = traced.length_m / sides
     road = np.arange(len(sides)).repeat(sides + 1)
-    along_m = (
-        traced.start_m[road]
-        + ranges(np.zeros_like(sides), sides + 1) * (traced.length_m / sides)[road]
-    )
-    return _Nodes(centre := traced.at(along_m), centre, along_m, road)
+    node = ranges(np.zeros_like(sides), sides + 1)
+    along_m = traced.start_m[road] + node * side_m[road]
+    points = traced.at(along_m)
+    return _Nodes(points, points, along_m, road)
 
 
 def _directions(nodes: _Nodes) -> tuple[Points, Points]:
     """Into and out of each node, of length 1; 0 beyond the ends of its road."""
     sides = np.diff(nodes.position)
     sides *= nodes.has_side / (np.abs(sides) + 1e-9)
-    return np.append(np.zeros(1, sides.dtype), sides), np.append(sides, np.zeros(1, sides.dtype))
+    no_side = np.zeros(1, sides.dtype)
+    return np.append(no_side, sides), np.append(sides, no_side)
 
 
-def _in_lane(nodes: _Nodes, lane_m: float) -> _Nodes:
-    into, out = _directions(nodes)
-    centre = nodes.centre - 1j * lane_m * (1 - (into * out.conj()).real / 2) * (into + out)
-    return _Nodes(centre, centre, nodes.along_m, nodes.road)
+def _shifted_right(nodes: _Nodes, shift_m: float) -> _Nodes:
+    incoming, outgoing = _directions(nodes)
+    # The two directions add up to a length of 2 on a straight, and of 1 at an end of the road.
+    scale = 1 - (incoming * outgoing.conj()).real / 2
+    points = nodes.anchor - 1j * shift_m * scale * (incoming + outgoing)
+    return replace(nodes, anchor=points, position=points)
 
 
-def _split(nodes: _Nodes, longest_m: float) -> _Nodes:
-    halvings = np.ceil(
-        np.log2(np.maximum(np.abs(np.diff(nodes.centre)) * nodes.has_side / longest_m, 1))
+def _with_long_sides_halved(nodes: _Nodes) -> _Nodes:
+    side_m = np.abs(np.diff(nodes.anchor)) * nodes.has_side
+    halvings = np.ceil(np.log2(np.maximum(side_m / _LONGEST_SIDE_M, 1)))
+    parts = np.append(2**halvings, 1).astype(np.int64)
+    old_numbers = np.arange(len(parts))
+    share = ranges(np.zeros_like(parts), parts) / parts.repeat(parts)
+    new_numbers = old_numbers.repeat(parts) + share
+    return _Nodes(
+        anchor=np.interp(new_numbers, old_numbers, nodes.anchor),
+        position=np.interp(new_numbers, old_numbers, nodes.position),
+        along_m=np.interp(new_numbers, old_numbers, nodes.along_m),
+        road=nodes.road.repeat(parts),
     )
-    counts = np.append(2**halvings, 1).astype(np.int64)
-    places = np.arange(len(counts)).repeat(counts) + ranges(
-        np.zeros_like(counts), counts
-    ) / counts.repeat(counts)
-    between = (
-        np.interp(places, np.arange(len(counts)), v)
-        for v in (nodes.centre, nodes.position, nodes.along_m)
-    )
-    return _Nodes(*between, nodes.road.repeat(counts))  # type: ignore[arg-type,call-arg]
 
 
 def _relaxed(nodes: _Nodes, room_m: float) -> _Nodes:
-    """Each node pushes its turn onto its neighbours, which evens out the angles but not the curvature."""
+    """Each node pushes its turn onto its neighbours, which evens out angles but not curvature."""
     for _ in range(_RELAXATIONS):
-        into, out = _directions(nodes)
-        inward = (out - into) * ((into != 0) & (out != 0))
-        size = np.abs(inward)
-        push = np.pad(inward * size, 1)
-        inward /= size + 1e-9
-        step_m = ((2 * push[1:-1] - push[2:] - push[:-2]) * inward.conj()).real.clip(-0.5, 0.5)
-        moved = nodes.position + step_m * inward - nodes.centre
-        moved *= np.minimum(room_m / (np.abs(moved) + 1e-9), 1)
-        nodes = _Nodes(nodes.centre, nodes.centre + moved, nodes.along_m, nodes.road)
+        incoming, outgoing = _directions(nodes)
+        is_inner_node = (incoming != 0) & (outgoing != 0)
+        inward = (outgoing - incoming) * is_inner_node
+        turn = np.abs(inward)
+        push = np.pad(inward * turn, 1)
+        inward /= turn + 1e-9
+        net_push = 2 * push[1:-1] - push[2:] - push[:-2]
+        move_m = (net_push * inward.conj()).real.clip(-_MAX_MOVE_M, _MAX_MOVE_M)
+        from_anchor = nodes.position + move_m * inward - nodes.anchor
+        from_anchor *= np.minimum(room_m / (np.abs(from_anchor) + 1e-9), 1)
+        nodes = replace(nodes, position=nodes.anchor + from_anchor)
     return nodes
 
 
 def _curvature(nodes: _Nodes) -> Floats:
-    """Unsigned: the gentlest of the circles through a node and one of the two nodes on either side."""
-    bounds, own = offsets_of(np.bincount(nodes.road)), np.arange(len(nodes.road))
-    first, last = bounds[nodes.road], bounds[nodes.road + 1] - 1
-    before, after = (
-        [
-            nodes.position[(own + sign * reach).clip(first, last)] - nodes.position
-            for reach in (1, 2)
-        ]
-        for sign in (-1, 1)
-    )
-    circles = [
-        2 * np.abs((a * b.conj()).imag) / (np.abs(a * b * (a - b)) + 1e-9)
-        for a in before
-        for b in after
-    ]
-    return np.min(circles, 0)
+    """Unsigned: the gentlest circle through a node and one of the two nodes on either side."""
+    bounds = offsets_of(np.bincount(nodes.road))
+    first = bounds[nodes.road]
+    last = bounds[nodes.road + 1] - 1
+    node = np.arange(len(nodes.road))
+
+    def chord_to(shift: int) -> Points:
+        return nodes.position[(node + shift).clip(first, last)] - nodes.position
+
+    curvatures = []
+    for behind in (chord_to(-1), chord_to(-2)):
+        for ahead in (chord_to(1), chord_to(2)):
+            twice_area = np.abs((behind * ahead.conj()).imag)
+            product_of_sides = np.abs(behind * ahead * (behind - ahead))
+            curvatures.append(2 * twice_area / (product_of_sides + 1e-9))
+    return np.min(curvatures, 0)
