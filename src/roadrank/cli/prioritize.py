@@ -1,12 +1,12 @@
+"""`roadrank prioritize`: orders a suite without running it."""
+
 import logging
 import math
 import os
-import re
 import sys
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -34,114 +34,161 @@ class Format(StrEnum):
     json = "json"
 
 
+class _RankedTest(NamedTuple):
+    rank: int
+    id: str
+    risk: float  # NaN if the test is invalid or its road is unusable
+    expected_s: float
+    path: str
+    valid: bool
+
+
+Budget = Annotated[
+    str | None, typer.Option(help="Keep the tests that should fit in this time, as 30m or 1h30m.")
+]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Draw the first roads, red where risky.")
+]
+OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the order.")]
+
+
 def prioritize(
     files: options.Data,
     history: options.History = None,
+    software: options.CurrentSoftware = "",
+    branch: options.Branch = "",
+    set_up_name: options.SetUpName = None,
     risk_factor: options.RiskFactor = None,
     max_speed: options.MaxSpeed = None,
     oob_tolerance: options.OobTolerance = None,
+    params: options.Params = None,
     where: options.Where = None,
     model: options.Ref = None,
     model_name: options.ModelName = DEFAULT_NAME,
     objective: options.ObjectiveOption = options.Objective.balanced,
-    budget: Annotated[
-        str | None,
-        typer.Option(help="Keep the tests that should fit in this time, as 30m or 1h30m."),
-    ] = None,
-    plot: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.html", help="Draw the first roads, red where risky."),
-    ] = None,
-    form: Annotated[
-        Format, typer.Option("--format", help="How to print the order.")
-    ] = Format.table,
+    budget: Budget = None,
+    plot: Plot = None,
+    output_format: OutputFormat = Format.table,
     as_json: options.Json = False,
 ) -> None:
     """Order a suite so that failures show first."""
     budget_s = None if budget is None else span_s(budget, "--budget")
+    set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
+    wanted = options.wanted_values(where)
     if plot and plot.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--plot writes a page, so its file must end in .html, unlike {plot}")
-    ranker = roadrank.load(model, model_name).with_objective(objective)
-    suite = roadrank.read(*files).where({} if history else options.wanted_values(where))
-    ranker = ranker.with_set_up(risk_factor, max_speed, oob_tolerance).for_tests(suite)
+    if (software or branch) and not history:
+        raise UserError("--software and --branch choose among a history's results; add --history")
+
+    ranker = roadrank.load(model, model_name).with_objective(objective).under(set_up)
+    suite = roadrank.read(*files, trajectories=False)
     if history:
-        ranker = ranker.with_history(roadrank.read(*history).where(options.wanted_values(where)))
-    ranking = ranker.rank(suite)
+        results = roadrank.read(*history, trajectories=False).where(wanted)
+        ranker = ranker.for_tests(suite).with_history(results, software, branch)
+    else:
+        suite = suite.where(wanted)
+        ranker = ranker.for_tests(suite)
+    whole = ranker.rank(suite)
+
+    tests = counted(len(whole.ids), "simulated test" if suite.simulated.any() else "test")
     adapted = f", adapted to {counted(ranker.adaptation.size, 'result')}" if history else ""
-    tests = counted(len(ranking.ids), "simulated test" if suite.simulated.any() else "test")
     log.info("Ordered %s by %s%s", tests, ranker.title, adapted)
-    whole = ranking
+
+    ranking = whole
     if budget_s is not None:
-        ranking = ranking.within(budget_s)
+        ranking = whole.within(budget_s)
         log.info("%d of them fit in %s, in %s", len(ranking.ids), budget, ranker.seconds_label)
     if plot:
         from roadrank.reports.ranking_page import ranking_page
 
         plot.write_text(ranking_page(ranker, suite, whole, budget_s), encoding="utf-8")
-    _print(ranker, ranking, suite, Format.json if as_json else form)
+    _print(ranker, _ranked_tests(ranking, suite), Format.json if as_json else output_format)
 
 
-def _print(ranker: "Ranker", ranking: "Ranking", suite: "TestSet", form: Format) -> None:
-    figures = (ranking.risk.round(4).tolist(), ranking.duration_s.round(1).tolist())
-    shown = printable if sys.stdout.isatty() else str
-    ranking = (
-        replace(ranking, ids=list(map(shown, ranking.ids))) if form != Format.json else ranking
+def _ranked_tests(ranking: "Ranking", suite: "TestSet") -> list[_RankedTest]:
+    columns = zip(
+        range(1, len(ranking.ids) + 1),
+        ranking.ids,
+        ranking.risk.round(4).tolist(),
+        ranking.duration_s.round(1).tolist(),
+        suite.source[ranking.rows].tolist(),
+        suite.valid[ranking.rows].tolist(),
+        strict=True,
     )
-    rows = list(
-        enumerate(
-            zip(ranking.ids, *figures, paths := suite.source[ranking.rows].tolist(), strict=True), 1
+    return [_RankedTest(*values) for values in columns]
+
+
+def _print(ranker: "Ranker", tests: list[_RankedTest], output_format: Format) -> None:
+    match output_format:
+        case Format.table:
+            _print_as_table(ranker, tests)
+        case Format.ids:
+            _print_lines([test.id for test in tests])
+        case Format.paths:
+            _print_paths([test.path for test in tests])
+        case Format.csv:
+            _print_as_csv(ranker, tests)
+        case Format.json:
+            _print_as_json(ranker, tests)
+
+
+def _print_as_table(ranker: "Ranker", tests: list[_RankedTest]) -> None:
+    current_folder = f"{Path.cwd()}{os.sep}"
+
+    def cells(test: _RankedTest) -> list[str]:
+        risk = f"{test.risk:.1%}"
+        if math.isnan(test.risk):
+            risk = "unusable" if test.valid else "invalid"
+        seconds = "" if math.isnan(test.expected_s) else f"{test.expected_s:.0f}"
+        path = test.path.removeprefix(current_folder)
+        return [str(test.rank), _for_stdout(test.id), risk, seconds, path]
+
+    headings = ["#", "test", "chance of failing", ranker.seconds_label, "path"]
+    text_columns = [headings.index("test"), headings.index("path")]
+    print_table(headings, map(cells, tests), left=text_columns)
+
+
+def _print_paths(paths: list[str]) -> None:
+    if len(set(paths)) < len(paths) or not all(Path(path).is_file() for path in paths):
+        raise UserError(
+            "--format paths needs a file for each test; `roadrank execute` runs any suite"
         )
+    _print_lines(paths)
+
+
+def _print_lines(lines: list[str]) -> None:
+    lines = [_for_stdout(line) for line in lines]
+    for line in lines:
+        if "\n" in line or "\r" in line:
+            raise UserError(f"{line!r} holds a line break; use --format json")
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+
+
+def _print_as_csv(ranker: "Ranker", tests: list[_RankedTest]) -> None:
+    seconds = "expected_s" if ranker.adaptation.own_seconds else "reference_expected_s"
+    rows = (
+        (test.rank, _for_stdout(test.id), test.risk, test.expected_s, _for_stdout(test.path))
+        for test in tests
     )
-    if form in (Format.ids, Format.paths):
-        if form == Format.paths and (
-            len(set(paths)) < len(paths) or not all(Path(path).is_file() for path in paths)
-        ):
-            raise UserError(
-                "--format paths needs a file for each test; `roadrank execute` runs any suite"
-            )
-        lines = ranking.ids if form == Format.ids else paths
-        if broken := [line for line in lines if re.search(r"[\r\n]", line)]:
-            raise UserError(f"{broken[0]!r} holds a line break; use --format json")
-        sys.stdout.writelines(f"{shown(line)}\n" for line in lines)
-    elif form == Format.csv:
-        seconds = "expected_s" if ranker.adaptation.own_seconds else "reference_expected_s"
-        write_csv(
-            sys.stdout,
-            ["rank", "id", "risk", seconds, "path"],
-            ((rank, *row[:-1], shown(row[-1])) for rank, row in rows),
-        )
-    elif form == Format.json:
-        tests = [
-            {"id": i, "risk": risk, "expected_s": s, "path": path} for _, (i, risk, s, path) in rows
-        ]
-        about = {
+    write_csv(sys.stdout, ["rank", "id", "risk", seconds, "path"], rows)
+
+
+def _print_as_json(ranker: "Ranker", tests: list[_RankedTest]) -> None:
+    print_json(
+        {
             "model": ranker.model.label,
             "simulated": ranker.model.simulated,
             "history": ranker.adaptation.size,
+            "set_up": ranker.model.head.set_up.stated,
+            "seconds": ranker.seconds_label,
+            "tests": [
+                {"id": test.id, "risk": test.risk, "expected_s": test.expected_s, "path": test.path}
+                for test in tests
+            ],
         }
-        print_json(
-            about
-            | {
-                "set_up": ranker.model.head.set_up.stated,
-                "seconds": ranker.seconds_label,
-                "tests": tests,
-            }
-        )
-    else:
-        unranked, here = (
-            ["unusable" if valid else "invalid" for valid in suite.valid[ranking.rows]],
-            f"{Path.cwd()}{os.sep}",
-        )
-        cells = (
-            [
-                str(rank),
-                i,
-                unranked[rank - 1] if math.isnan(risk) else f"{risk:.1%}",
-                "" if math.isnan(s) else f"{s:.0f}",
-                path.removeprefix(here),
-            ]
-            for rank, (i, risk, s, path) in rows
-        )
-        print_table(
-            ["#", "test", "chance of failing", ranker.seconds_label, "path"], cells, left=[1, 4]
-        )
+    )
+
+
+def _for_stdout(text: str) -> str:
+    """A terminal would obey control characters, but a script needs the text as it is."""
+    return printable(text) if sys.stdout.isatty() else text

@@ -1,121 +1,157 @@
-"""Fitting a model's risks and seconds to one driver's results, without touching the network."""
+"""Fitting a model's risks and durations to a history, without touching the network.
+
+A history teaches three things: which kinds of road the driver fails on (hypotheses.py), how the
+very roads in it ended, and how long runs take (durations.py). `Ranker.adapted_to` is the way in.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints
-from roadrank.ranking import ageing, drivers, durations, logistic
-from roadrank.ranking.model import Model, Scores
+from roadrank.ranking import durations, logistic
+from roadrank.ranking.hypotheses import Weights, fit_weights
+from roadrank.ranking.model import Model
+from roadrank.ranking.scores import Forecast, Scores
 from roadrank.roads.identity import RoadIndex
 
-# The model's opinion of a road counts as this many runs of it. Simulators mostly repeat themselves, so it is below 1.
+# The model's risk for a road counts as this many runs of it. Set by judgement: simulators mostly
+# repeat themselves, so one run must outweigh the model.
 _MODEL_RUNS = 0.3
-# Where the model's training roads end as they did in training this often, a history is of the same driver.
-_SAME_DRIVER_FROM = 0.8
-_AGREEING_ROADS = 5  # assumed beforehand, so that a few flaky reruns do not pass for another driver
-_LEFT_OUT = 0.8  # the chance that a history of passes alone had its failures left out
+
+# A history is of the driver that the model was trained on if this share of the training roads in
+# it ended as they did in training. Set by judgement: it is below the 90% of the flakiest history
+# in benchmarks/histories.py, and above the 50% of an unrelated driver that fails half its tests.
+_SAME_DRIVER_AGREEMENT = 0.8
+# This many agreeing roads are assumed, so that one flaky rerun does not look like a new driver.
+_ASSUMED_AGREEING_ROADS = 5
 
 
 @dataclass(frozen=True)
-class PastRuns:
+class Runs:
+    """The finished runs of a history, with one value for each run."""
+
+    road_row: Ints  # the row of its road in the scores that come with the runs
+    failed: Bools
+    duration_s: Floats  # NaN if it is unknown or does not count
+    weight: Floats  # from 0 to 1: how much the outcome counts
+
+
+@dataclass(frozen=True)
+class PastRoads:
+    """The roads of a history, with the weighted number of runs and of failures on each."""
+
     index: RoadIndex
-    counts: Floats  # [2, entries of the index]: runs and failures
+    runs_and_failures: Floats  # two rows, with a column for each entry of the index
+
+    def blend(self, risk: Floats, signatures: Floats) -> Floats:
+        """Moves the risk of each road that was run before towards its share of failures."""
+        runs, failures = self.index.totals(signatures, self.runs_and_failures)
+        if not runs.any():
+            return risk
+        return np.where(runs > 0, (_MODEL_RUNS * risk + failures) / (_MODEL_RUNS + runs), risk)
 
 
 @dataclass(frozen=True)
 class Adaptation:
-    weights: Floats  # on `Scores.basis`
-    seconds: Floats | None
-    past: PastRuns | None = None
-    size: int = 0  # usable results in the history
-    own_seconds: bool = False  # whether the seconds come from the history, and not from the model's reference driver
-    only_passes: bool = False
+    seconds: Floats | None  # see durations.py; None if neither model nor history has durations
+    own_seconds: bool = False  # whether `seconds` was fitted to the history
+    weights: Weights | None = None  # None leaves the model's logit as it is
+    past_roads: PastRoads | None = None
+    size: int = 0  # the number of results in the history
 
     @property
     def knows_roads(self) -> bool:
-        return self.past is not None
+        """Whether scores need their signatures."""
+        return self.past_roads is not None
 
-    def predict(self, scores: Scores) -> tuple[Floats, Floats]:
-        """Each usable road's risk and cost. The cost is in seconds if `seconds` is known."""
-        risk = stopping = logistic.sigmoid(scores.basis @ self.weights)
-        if self.only_passes:  # the failures may just have been left out, and they stop early
-            stopping = _LEFT_OUT * logistic.sigmoid(scores.basis[:, 1])
-        if self.past is not None and scores.signatures is not None:
-            runs, failures = self.past.index.totals(scores.signatures, self.past.counts)
-            if runs.any():
-                risk, stopping = (_MODEL_RUNS * np.array([risk, stopping]) + failures) / (
-                    _MODEL_RUNS + runs
-                )
-        seconds = durations.BY_LENGTH if self.seconds is None else self.seconds
-        return risk, durations.expected_s(seconds, scores.duration_terms, stopping)
+    def forecast(self, scores: Scores) -> Forecast:
+        """For the usable roads only."""
+        logit = scores.logit if self.weights is None else self.weights.apply(scores)
+        risk = logistic.sigmoid(logit)
+        if self.past_roads is not None and scores.signatures is not None:
+            risk = self.past_roads.blend(risk, scores.signatures)
+
+        if self.seconds is None:
+            cost = durations.expected_s(durations.BY_LENGTH, scores.duration_terms, risk)
+            return Forecast(risk, np.full(len(risk), np.nan), cost)
+        duration_s = durations.expected_s(self.seconds, scores.duration_terms, risk)
+        return Forecast(risk, duration_s, duration_s)
 
 
 def unadapted(model: Model) -> Adaptation:
-    weights = np.zeros(model.basis_size)
-    weights[1] = 1
-    # A driver whose results had no durations borrows those of the nearest, or a budget could not be kept.
-    timed = [driver for driver in (model.head, *model.card.heads) if driver.seconds is not None]
-    nearest = (
-        timed[model.head.set_up.nearest([driver.set_up for driver in timed])] if timed else None
-    )
-    return Adaptation(weights, np.array(nearest.seconds) if nearest else None)
+    """A head that learned no durations borrows the nearest head's, so that budgets still work."""
+    timed = [head for head in (model.head, *model.card.heads) if head.seconds is not None]
+    if not timed:
+        return Adaptation(seconds=None)
+    nearest = model.head.set_up.nearest([head.set_up for head in timed])
+    return Adaptation(seconds=np.array(timed[nearest].seconds))
 
 
-def adapt(
-    model: Model,
-    scores: Scores,
-    failed: Bools,
-    duration_s: Floats | None,
-    age: Ints | None = None,
-    weight: Floats | None = None,
-) -> Adaptation:
-    """The arrays cover the usable roads. `age` is that of each run's software version, and 0 for the newest."""
-    plain = unadapted(model)
-    if not len(failed):
-        return plain
-    assert scores.signatures is not None
-    duration_s = np.full(len(failed), np.nan) if duration_s is None else duration_s
-    weights: Floats = np.ones((2, len(failed)))
-    if weight is not None:
-        weights[0] = weight
-    if age is not None and age.any():
-        weights = ageing.run_weights(scores, failed, duration_s, age, plain.seconds)
-    own = durations.fit(
-        scores.duration_terms, failed, np.where(weights[1], duration_s, np.nan), plain.seconds
-    )
+def adapt(model: Model, scores: Scores, runs: Runs) -> Adaptation:
+    reference_seconds = unadapted(model).seconds
+    terms = scores.duration_terms.take(runs.road_row)
+    fitted_seconds = durations.fit(terms, runs.failed, runs.duration_s, reference_seconds)
 
-    index = RoadIndex(scores.signatures)
-    counts = np.array(
-        [np.bincount(index.entry_of, each) for each in (weights[0], weights[0] * failed)], float
-    )
-    entries = scores.take(np.unique(index.entry_of, return_index=True)[1])
-    assert entries.signatures is not None
-    runs, failures = index.totals(entries.signatures, counts)
-    # The runs of one road are close to one piece of evidence on the driver, however many they are.
-    evidence, failing = counts[0] / np.maximum(runs, 1), failures / np.maximum(runs, 1e-12)
-
-    trained_failing = model.trained_outcome(entries.signatures)
-    seen, trained_failing = np.isfinite(trained_failing), np.nan_to_num(trained_failing)
-    agreeing = evidence[seen] @ (1 - np.abs(failing - trained_failing)[seen])
-    if agreeing + _AGREEING_ROADS >= _SAME_DRIVER_FROM * (evidence[seen].sum() + _AGREEING_ROADS):
-        # The network has learned these roads, so they say nothing new of the driver, whichever way they ended this
-        # time. Where they ended otherwise, the training run counts beside the new ones.
-        differs = seen & (np.abs(failing - trained_failing) > 0.5)
-        counts += differs * evidence * [np.ones(len(index)), trained_failing]
-        evidence = evidence * ~seen
-    rows = evidence > 1e-3
-    fitted = plain.weights
-    if rows.any():
-        fitted = drivers.fit(
-            entries.basis[rows], scores.drivers, failing[rows], evidence[rows]
-        ).weights
-    seconds = plain.seconds if own is None else own
+    weights = None
+    past_roads = None
+    if runs.weight.any():
+        weights, past_roads = _fit_outcomes(model, scores, runs)
     return Adaptation(
-        fitted,
-        seconds,
-        PastRuns(index, counts),
-        len(failed),
-        own is not None,
-        not failed[weights[0] > 0.5].any(),
+        seconds=reference_seconds if fitted_seconds is None else fitted_seconds,
+        own_seconds=fitted_seconds is not None,
+        weights=weights,
+        past_roads=past_roads,
+        size=len(runs.failed),
     )
+
+
+def _fit_outcomes(model: Model, scores: Scores, runs: Runs) -> tuple[Weights | None, PastRoads]:
+    roads, past = _sum_by_road(scores, runs)
+    assert roads.signatures is not None
+    run_count, failure_count = past.runs_and_failures
+
+    # Noisy copies of one road can fill several entries, which these totals bring together. All
+    # runs of a road count as one piece of evidence about the driver, however many they are.
+    total_runs, total_failures = past.index.totals(roads.signatures, past.runs_and_failures)
+    failing_share = total_failures / total_runs
+    evidence = run_count / np.maximum(total_runs, 1)
+
+    trained_share = model.trained_outcome(roads.signatures)
+    disagreement = np.abs(failing_share - trained_share)  # NaN unless it is a training road
+    if _agrees_with_training(disagreement, evidence):
+        # Where a training road ended otherwise this time, its training run counts as well.
+        training_runs = np.where(disagreement > 0.5, evidence, 0)
+        run_count = run_count + training_runs
+        failure_count = failure_count + training_runs * np.nan_to_num(trained_share)
+        past = PastRoads(past.index, np.array([run_count, failure_count]))
+        # The network has learned its training roads, so they say nothing new about the driver.
+        evidence = np.where(np.isnan(trained_share), evidence, 0)
+
+    informative = evidence > 0
+    if not informative.any():
+        return None, past
+    weights = fit_weights(
+        roads.take(informative), failing_share[informative], evidence[informative]
+    )
+    return weights, past
+
+
+def _sum_by_road(scores: Scores, runs: Runs) -> tuple[Scores, PastRoads]:
+    """The roads with runs that count, and the scores of one road for each entry of their index."""
+    run_count = np.bincount(runs.road_row, runs.weight)
+    failure_count = np.bincount(runs.road_row, runs.weight * runs.failed)
+    rows = np.flatnonzero(run_count)
+
+    assert scores.signatures is not None, "a history must be scored with identify=True"
+    index = RoadIndex(scores.signatures[rows])
+    sums = [np.bincount(index.entry_of, count[rows]) for count in (run_count, failure_count)]
+    _, first_of_entry = np.unique(index.entry_of, return_index=True)
+    return scores.take(rows[first_of_entry]), PastRoads(index, np.array(sums))
+
+
+def _agrees_with_training(disagreement: Floats, evidence: Floats) -> bool:
+    trained_on = np.isfinite(disagreement)
+    roads = evidence[trained_on].sum() + _ASSUMED_AGREEING_ROADS
+    disagreeing_roads = evidence[trained_on] @ disagreement[trained_on]
+    return bool(roads - disagreeing_roads >= _SAME_DRIVER_AGREEMENT * roads)

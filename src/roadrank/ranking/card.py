@@ -3,21 +3,32 @@
 import base64
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.results.conditions import UNKNOWN, SetUp
 from roadrank.roads.identity import SIGNATURE_SIZE, RoadIndex
 
-FORMAT_VERSION = 3
-NO_HEAD = (
-    -1
-)  # of a result that came with the starting weights, under a driver that this model does not have
-_OUT_OF_FOLD, _SEEN_DRIVER = "roadrank.out_of_fold", "roadrank.seen_driver"
-_SEEN_ROW = np.dtype([("signature", "<f4", SIGNATURE_SIZE), ("failed", "?")])
+# Format 1 has one head and no set-up. Format 3 has several heads, whose set-ups are lists of
+# three numbers. Format 4 stores a set-up by name, with the user's parameters. 2 was never released.
+FORMAT_VERSION = 4
+
+# The head of a result that came with the starting weights, under a set-up that this model lacks.
+NO_HEAD = -1
+
+_FORMAT_KEY = "roadrank.format"
+_CARD_KEY = "roadrank.card"
+_SEEN_KEY = "roadrank.seen"
+_SEEN_HEAD_KEY = "roadrank.seen_driver"
+_OUT_OF_FOLD_KEY = "roadrank.out_of_fold"
+
+_SEEN_TYPE = np.dtype([("signature", "<f4", SIGNATURE_SIZE), ("failed", "?")])
+_SEEN_HEAD_TYPE = "i1"
+_OUT_OF_FOLD_TYPE = "<f2"
 
 Calibration = tuple[float, float]  # intercept and slope, from the network's logit to the true one
 
@@ -28,9 +39,7 @@ class Head:
 
     set_up: SetUp = UNKNOWN
     calibration: Calibration = (0.0, 1.0)
-    seconds: list[list[float]] | None = (
-        None  # see ranking/durations.py; None if trained without durations
-    )
+    seconds: list[list[float]] | None = None  # see durations.py; None if trained without durations
 
 
 @dataclass(frozen=True)
@@ -39,73 +48,105 @@ class Card:
     network: dict[str, Any]  # the network's config, from which training can rebuild it
     gap_steps: int  # empty steps that the network needs between two roads
     heads: list[Head] = field(default_factory=lambda: [Head()])  # the first is the default
-    lineage: dict[str, Any] = field(
-        default_factory=dict
-    )  # config, data fingerprint, origin, commit
+    lineage: dict[str, Any] = field(default_factory=dict)  # config, data, origin and commit
     metrics: dict[str, float] = field(default_factory=dict)
-    # Every result that shaped the model: by training, early stopping, calibration, or through its initial weights.
+
+    # The fields below have a row for each result that shaped the model: by training, early
+    # stopping or calibration, or through its starting weights.
     seen_signatures: Floats = field(
         default_factory=lambda: np.zeros((0, SIGNATURE_SIZE), np.float32)
     )
     seen_failed: Bools = field(default_factory=lambda: np.zeros(0, bool))
     seen_head: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    # For each of those, the uncalibrated logit of a network that was trained without it, or NaN. None in format 1.
+    # The uncalibrated logit of a network that was trained without the result, or NaN.
+    # Format 1 has none.
     seen_out_of_fold: Floats | None = None
 
-    def with_out_of_fold(self, signatures: Floats, logit: Floats, driver: Ints) -> "Card":
+    def with_out_of_fold(self, signatures: Floats, logit: Floats, head: Ints) -> "Card":
+        """With these out-of-fold logits, each of which is for one road under one head."""
         out_of_fold = np.full(len(self.seen_failed), np.nan)
-        for number in np.unique(driver):
-            given, own = driver == number, self.seen_head == number
-            out_of_fold[own] = RoadIndex(signatures[given]).means(
-                self.seen_signatures[own], logit[given]
-            )
+        for number in np.unique(head):
+            given = head == number
+            stored = self.seen_head == number
+            index = RoadIndex(signatures[given])
+            out_of_fold[stored] = index.means(self.seen_signatures[stored], logit[given])
         return replace(self, seen_out_of_fold=out_of_fold)
 
     def to_metadata(self) -> dict[str, str]:
-        seen = np.empty(len(self.seen_failed), _SEEN_ROW)
-        seen["signature"], seen["failed"] = self.seen_signatures, self.seen_failed
-        plain = {
-            f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("seen_")
+        heads = [
+            {"set_up": head.set_up.stated, "calibration": head.calibration, "seconds": head.seconds}
+            for head in self.heads
+        ]
+        description = {
+            "features": self.features,
+            "network": self.network,
+            "gap_steps": self.gap_steps,
+            "heads": heads,
+            "lineage": self.lineage,
+            "metrics": self.metrics,
         }
-        plain["drivers"] = plain.pop("heads")
-        arrays = {"roadrank.seen": seen, _SEEN_DRIVER: self.seen_head.astype("i1")}
-        if self.seen_out_of_fold is not None:
-            arrays[_OUT_OF_FOLD] = self.seen_out_of_fold.astype("<f2")
+        seen = np.empty(len(self.seen_failed), _SEEN_TYPE)
+        seen["signature"] = self.seen_signatures
+        seen["failed"] = self.seen_failed
+
         metadata = {
-            "roadrank.format": str(FORMAT_VERSION),
-            "roadrank.card": json.dumps(plain, default=asdict),
+            _FORMAT_KEY: str(FORMAT_VERSION),
+            _CARD_KEY: json.dumps(description),
+            _SEEN_KEY: _encode(seen),
+            _SEEN_HEAD_KEY: _encode(self.seen_head.astype(_SEEN_HEAD_TYPE)),
         }
-        return metadata | {
-            key: base64.b64encode(array.tobytes()).decode() for key, array in arrays.items()
-        }
+        if self.seen_out_of_fold is not None:
+            metadata[_OUT_OF_FOLD_KEY] = _encode(self.seen_out_of_fold.astype(_OUT_OF_FOLD_TYPE))
+        return metadata
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> "Card":
-        if "roadrank.format" not in metadata:
+        if _FORMAT_KEY not in metadata:
             raise ValueError("it is an ONNX file, but not one that roadrank exported")
-        if (version := int(metadata["roadrank.format"])) > FORMAT_VERSION:
+        version = int(metadata[_FORMAT_KEY])
+        if version > FORMAT_VERSION:
             raise ValueError(f"it has model format {version}; upgrade roadrank to use it")
 
-        def array(key: str, kind: Any) -> Any:
-            return np.frombuffer(base64.b64decode(metadata[key]), kind)
+        description = json.loads(metadata[_CARD_KEY])
+        seen = _decode(metadata[_SEEN_KEY], _SEEN_TYPE)
+        if version == 1:
+            seen_head = np.zeros(len(seen), np.int64)
+        else:
+            seen_head = _decode(metadata[_SEEN_HEAD_KEY], _SEEN_HEAD_TYPE).astype(np.int64)
+        out_of_fold = None
+        if _OUT_OF_FOLD_KEY in metadata:
+            out_of_fold = _decode(metadata[_OUT_OF_FOLD_KEY], _OUT_OF_FOLD_TYPE).astype(float)
 
-        seen, plain = array("roadrank.seen", _SEEN_ROW), json.loads(metadata["roadrank.card"])
-        if version < 3:  # it has one driver
-            plain["drivers"] = [
-                {
-                    "set_up": (),
-                    "calibration": plain.pop("calibration"),
-                    "seconds": plain.pop("seconds"),
-                }
-            ]
-        plain["heads"] = [
-            Head(**own | {"set_up": SetUp(*own["set_up"])}) for own in plain.pop("drivers")
-        ]
-        plain["seen_head"] = (
-            np.zeros(len(seen)) if version < 3 else array(_SEEN_DRIVER, "i1")
-        ).astype(np.int64)
-        if _OUT_OF_FOLD in metadata:
-            plain["seen_out_of_fold"] = array(_OUT_OF_FOLD, "<f2").astype(float)
         return cls(
-            **plain, seen_signatures=seen["signature"].copy(), seen_failed=seen["failed"].copy()
+            features=description["features"],
+            network=description["network"],
+            gap_steps=description["gap_steps"],
+            heads=_read_heads(description, version),
+            lineage=description["lineage"],
+            metrics=description["metrics"],
+            seen_signatures=seen["signature"].copy(),
+            seen_failed=seen["failed"].copy(),
+            seen_head=seen_head,
+            seen_out_of_fold=out_of_fold,
         )
+
+
+def _read_heads(description: dict[str, Any], version: int) -> list[Head]:
+    if version == 1:
+        return [_read_head(description, UNKNOWN)]
+    if version == 3:
+        return [_read_head(head, SetUp(*head["set_up"])) for head in description["drivers"]]
+    return [_read_head(head, SetUp.from_stated(head["set_up"])) for head in description["heads"]]
+
+
+def _read_head(stored: dict[str, Any], set_up: SetUp) -> Head:
+    intercept, slope = stored["calibration"]
+    return Head(set_up, (intercept, slope), stored["seconds"])
+
+
+def _encode(array: NDArray[Any]) -> str:
+    return base64.b64encode(array.tobytes()).decode()
+
+
+def _decode(text: str, dtype: DTypeLike) -> NDArray[Any]:
+    return np.frombuffer(base64.b64decode(text), dtype)

@@ -3,32 +3,35 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from roadrank.arrays import Bools, Floats, Ints, Texts
 from roadrank.errors import UserError
-from roadrank.ranking.adaptation import Adaptation, adapt, unadapted
+from roadrank.ranking import objectives
+from roadrank.ranking.adaptation import Adaptation, Runs, adapt, unadapted
 from roadrank.ranking.model import Model
+from roadrank.ranking.objectives import COST_EXPONENTS as COST_EXPONENTS
 from roadrank.ranking.scores import Forecast, Scores
-from roadrank.results.conditions import UNKNOWN, SetUp, usual_set_up
+from roadrank.results.conditions import UNKNOWN, Condition, SetUp, Software, requested_set_up
+from roadrank.results.selection import Selection, choose_set_up, select
 from roadrank.results.testset import TestSet
-from roadrank.results.versions import version_ages
 from roadrank.roads.geometry import UNUSABLE, Roads
 from roadrank.text.escaping import counted
 
 log = logging.getLogger(__name__)
 
-# Tests run in order of risk / cost ** exponent. APFD is best at 0 and APFDc at 1.
-COST_EXPONENTS = {"apfd": 0.0, "balanced": 0.3, "apfdc": 1.0}
-_COST_SHARE = 0.07  # under `balanced`, the most that cost may weigh against risk, by their interquartile ranges
-WORTH_RUNNING_FROM = 0.5
+WORTH_RUNNING_FROM = 0.5  # the risk from which a test is more likely to fail than not
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """A suite in the order in which to run it. Invalid tests and unusable roads come last, with NaN as figures."""
+    """A suite in the order in which to run it.
+
+    Invalid tests and unusable roads come last, with NaN for their figures.
+    """
 
     ids: list[str]
     rows: Ints  # each test's place in the suite as given
@@ -36,36 +39,42 @@ class Ranking:
     duration_s: Floats  # expected; NaN if neither the model nor the history has durations
 
     def selected(self) -> list[str]:
-        """The tests more likely to fail than not, or else the first one."""
-        return [
-            self.ids[row] for row in np.flatnonzero(self.risk >= WORTH_RUNNING_FROM)
-        ] or self.ids[:1]
+        """The tests that are more likely to fail than not, or else the first one."""
+        places = np.flatnonzero(self.risk >= WORTH_RUNNING_FROM)
+        return [self.ids[place] for place in places] or self.ids[:1]
 
     def within(self, budget_s: float) -> "Ranking":
-        """The tests that fit in these expected seconds, in order. One that does not fit makes way for later ones."""
+        """The tests that should fit in this time, in order. One that doesn't fit is skipped."""
         if np.isnan(self.duration_s[np.isfinite(self.risk)]).any():
             raise UserError(
                 "a budget needs durations, and neither the model nor the history has any"
             )
         kept = []
+        left_s = budget_s
         for place, duration_s in enumerate(self.duration_s.tolist()):
-            if duration_s <= budget_s:
+            if duration_s <= left_s:
                 kept.append(place)
-                budget_s -= duration_s
-        return Ranking(
-            [self.ids[place] for place in kept],
-            self.rows[kept],
-            self.risk[kept],
-            self.duration_s[kept],
-        )
+                left_s -= duration_s
+        ids = [self.ids[place] for place in kept]
+        return Ranking(ids, self.rows[kept], self.risk[kept], self.duration_s[kept])
+
+
+class _GivenHistory(NamedTuple):
+    """What `with_history` was called with, in case a suite then states another set-up."""
+
+    results: TestSet
+    requested: Condition
 
 
 @dataclass(frozen=True)
 class Ranker:
+    """A model with a set-up, a history and an objective. Its methods never change it."""
+
     model: Model
     adaptation: Adaptation
     objective: str = "balanced"
-    set_up: SetUp = UNKNOWN  # as far as the user or the files have stated it
+    set_up: SetUp = UNKNOWN  # from the options, the suite or the history; else the model's default
+    _history: _GivenHistory | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Ranker":
@@ -73,21 +82,26 @@ class Ranker:
 
     @property
     def title(self) -> str:
-        """The model, and which of its drivers it predicts for where that was chosen."""
-        chosen = self.set_up.stated and len(self.model.card.heads) > 1
-        return self.model.title + f" for {self.model.head.set_up}" * bool(chosen)
+        """The model, and what it makes of the set-up if one is stated."""
+        if not self.set_up.stated:
+            return self.model.title
+        if not any(head.set_up.stated for head in self.model.card.heads):
+            return f"{self.model.title}, which ignores the set-up as its results stated none"
+        title = f"{self.model.title} for {self.model.head.set_up}"
+        if self.model.head.set_up.completed() != self.set_up.completed():
+            title += " (the nearest set-up that it knows)"
+        return title
 
     @property
     def seconds_label(self) -> str:
-        return (
-            "your driver's seconds" if self.adaptation.own_seconds else "reference driver's seconds"
-        )
+        if self.adaptation.own_seconds:
+            return "your driver's seconds"
+        return "reference driver's seconds"
 
     def with_objective(self, objective: str) -> "Ranker":
         if objective not in COST_EXPONENTS:
-            raise UserError(
-                f"the objective is one of {', '.join(COST_EXPONENTS)}, not {objective!r}"
-            )
+            known = ", ".join(COST_EXPONENTS)
+            raise UserError(f"the objective is one of {known}, not {objective!r}")
         return replace(self, objective=objective)
 
     def with_set_up(
@@ -95,30 +109,56 @@ class Ranker:
         risk_factor: float | None = None,
         max_speed_kmh: float | None = None,
         oob_tolerance: float | None = None,
+        name: str | None = None,
+        params: Mapping[str, object] | None = None,
     ) -> "Ranker":
-        """A ranker for the nearest driver that the model knows, with no history."""
-        return self.under(SetUp(risk_factor, max_speed_kmh, oob_tolerance).checked())
-
-    def for_tests(self, *tests: TestSet) -> "Ranker":
-        """With what is not stated yet of the set-up, from these tests' files. A history overrides any set-up."""
-        set_up = self.set_up.filled(
-            next((own for own in map(usual_set_up, tests) if own.stated), UNKNOWN)
-        )
-        return self if self.adaptation.size or set_up == self.set_up else self.under(set_up)
+        """For the set-up that these options state, with no history."""
+        return self.under(requested_set_up(risk_factor, max_speed_kmh, oob_tolerance, name, params))
 
     def under(self, set_up: SetUp) -> "Ranker":
-        model = self.model.for_set_up(set_up)
-        return replace(self, model=model, adaptation=unadapted(model), set_up=set_up)
+        """With the model's nearest head to this set-up, and no history."""
+        model = self.model.for_set_up(set_up.completed())
+        return Ranker(model, unadapted(model), self.objective, set_up)
 
-    def with_history(self, history: TestSet) -> "Ranker":
-        """A ranker fitted to these results, in place of any earlier history."""
+    def for_tests(self, suite: TestSet, history: TestSet | None = None) -> "Ranker":
+        """For the set-up that was requested, else that of the suite, else that of the history."""
+        if self._history is not None:
+            results, requested = self._history
+            set_up = choose_set_up(requested.set_up, suite, results)
+            if set_up == self.set_up:
+                return self
+            return self.under(set_up)._with_history_of(results, requested.software)
+        if self.adaptation.size:
+            return self  # `adapted_to` was given runs of this ranker's set-up
+        set_up = choose_set_up(self.set_up, suite, history)
+        return self if set_up == self.set_up else self.under(set_up)
+
+    def with_history(self, history: TestSet, software: str = "", branch: str = "") -> "Ranker":
+        """Adapted to the results that describe the set-up, in place of any earlier history.
+
+        `software` and `branch` name what is under test. By default it is that of the latest run.
+        """
         results = history.results() if len(history) else history
-        base = replace(self, adaptation=unadapted(self.model)).for_tests(results)
-        scores, age = (
-            base.model.score(results.roads, identify=True),
-            version_ages(results.software, results.run_at),
+        named = Software(software, branch) if software or branch else None
+        return self._with_history_of(results, named)
+
+    def _with_history_of(self, results: TestSet, software: Software | None) -> "Ranker":
+        set_up = self.set_up if self._history is None else self._history.requested.set_up
+        requested = Condition(set_up, software)
+        selection = select(results, requested)
+        _warn_of_other_conditions(selection)
+
+        chosen = selection.condition.set_up
+        ranker = self if chosen == self.set_up else self.under(chosen)
+        applies = selection.applies
+        adapted = ranker.adapted_to(
+            ranker.model.score(results.distinct_roads, identify=True),
+            results.failed[applies],
+            duration_s=np.where(selection.duration_counts, results.duration_s, np.nan)[applies],
+            weight=selection.weight[applies],
+            road_index=results.road_index[applies],
         )
-        return base.fitted(scores, results.failed, results.duration_s, age)
+        return replace(adapted, _history=_GivenHistory(results, requested))
 
     def adapted_to(
         self,
@@ -128,101 +168,90 @@ class Ranker:
         weight: Floats | None = None,
         road_index: Ints | None = None,
     ) -> "Ranker":
-        """A ranker fitted to these runs, in place of any earlier history."""
-        if road_index is not None:
-            scores = scores.for_runs(road_index)
-        usable = scores.usable
-        known_s = None if duration_s is None else duration_s[usable]
-        known_weight = None if weight is None else weight[usable]
-        adaptation = adapt(self.model, scores, failed[usable], known_s, None, known_weight)
-        return replace(self, adaptation=adaptation)
+        """Adapted to some finished runs of its set-up, in place of any earlier history.
 
-    def fitted(
-        self,
-        scores: Scores,
-        failed: Bools,
-        duration_s: Floats | None = None,
-        age: Ints | None = None,
-    ) -> "Ranker":
-        known_s = None if duration_s is None else duration_s[scores.usable]
-        known_age = None if age is None else age[scores.usable]
-        return replace(
-            self, adaptation=adapt(self.model, scores, failed[scores.usable], known_s, known_age)
+        `scores` must have signatures. The other arguments have one value for each run. `weight`
+        is that of a `Selection`. `road_index` is the number of each run's road in `scores`, and
+        without it each run has a road of its own. Runs on unusable roads are left out.
+        """
+        if duration_s is None:
+            duration_s = np.full(len(failed), np.nan)
+        if weight is None:
+            weight = np.ones(len(failed))
+        if road_index is None:
+            road_index = np.arange(len(failed))
+        usable = scores.usable[road_index]
+        runs = Runs(
+            road_row=scores.usable_rows(road_index),
+            failed=failed[usable],
+            duration_s=duration_s[usable],
+            weight=weight[usable],
         )
+        return replace(self, adaptation=adapt(self.model, scores, runs), _history=None)
 
     def rank(self, suite: TestSet | Mapping[str, ArrayLike]) -> Ranking:
-        """Orders a set of tests, or a mapping from ids to (x, y) points in metres. Reruns of a test count as one."""
-        if isinstance(suite, TestSet):
-            if (ranker := self.for_tests(suite)) is not self:
-                return ranker.rank(suite)
-            ids, roads, valid = suite.ids, suite.roads, suite.valid
-        else:
-            ids, roads, valid = (
-                np.array(list(suite), object),
-                Roads.from_xy(list(suite.values())),
-                np.ones(len(suite), bool),
-            )
-        rows = first_rows(ids, roads)
-        scores = self.model.score(
-            roads if len(rows) == len(roads) else roads.take(rows), self.adaptation.knows_roads
-        )
-        predicted = self.predict(scores)
-        warn_of_unusable(ids[rows[~scores.usable]].tolist())
-        if len(invalid := ids[rows[scores.usable & ~valid[rows]]]):
-            log.warning(
-                "Put %s last, such as %.80r, as marked invalid",
-                counted(len(invalid), "test"),
-                invalid[0],
-            )
-        ranking = self.order(
-            ids[rows].tolist(), predicted.take(valid[rows]).spread_over(valid[rows])
-        )
+        """Orders a set of tests, or a mapping from ids to (x, y) points in metres.
+
+        The reruns of a test count as one test.
+        """
+        if not isinstance(suite, TestSet):
+            roads = Roads.from_xy(list(suite.values()))
+            return self._rank_roads(np.array(list(suite), object), roads, np.ones(len(suite), bool))
+        rows = first_row_of_each_test(suite)
+        tests = suite if len(rows) == len(suite) else suite.take(rows)
+        ranking = self.for_tests(suite)._rank_roads(tests.ids, tests.roads, tests.valid)
         return replace(ranking, rows=rows[ranking.rows])
 
+    def _rank_roads(self, ids: Texts, roads: Roads, valid: Bools) -> Ranking:
+        scores = self.model.score(roads, identify=self.adaptation.knows_roads)
+        warn_of_unusable(ids[~scores.usable].tolist())
+        _warn_of_last_places(ids[scores.usable & ~valid].tolist(), "as marked invalid")
+        forecast = self.predict(scores).take(valid).spread_over(valid)
+        return self.order(ids.tolist(), forecast)
+
     def predict(self, scores: Scores) -> Forecast:
-        """Each road's risk, expected seconds and cost."""
-        risk, cost = self.adaptation.predict(scores)
-        duration_s = np.full(len(cost), np.nan) if self.adaptation.seconds is None else cost
-        return Forecast(risk, duration_s, cost).spread_over(scores.usable)
+        return self.adaptation.forecast(scores).spread_over(scores.usable)
 
     def priority(self, forecast: Forecast) -> Floats:
-        """Of a whole suite's forecast. A higher one runs earlier."""
-        forecast = Forecast(*forecast)
-        logs, exponent = np.log([forecast.risk, forecast.cost]), COST_EXPONENTS[self.objective]
-        if self.objective == "balanced" and (last := np.isfinite(logs[0]).sum() - 1) > 0:
-            # Where the risks lie close together, cost would decide everything and not just near-ties.
-            ranked = np.sort(logs)
-            risk_spread, cost_spread = (ranked[:, last - last // 4] - ranked[:, last // 4]).tolist()
-            exponent = min(exponent, _COST_SHARE * risk_spread / max(cost_spread, 1e-9))
-        return logs[0] - exponent * logs[1]
+        """For a whole suite. A test with a higher priority runs earlier."""
+        return objectives.priority(forecast, self.objective)
 
     def order(self, ids: Sequence[str], forecast: Forecast) -> Ranking:
         """Ties go by id, so the order in which the tests came does not decide them."""
-        forecast = Forecast(*forecast)
         by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
-        rows = by_id[(-self.priority(forecast)[by_id]).argsort(kind="stable")]  # NaN sorts last
-        return Ranking(
-            [ids[row] for row in rows.tolist()],
-            rows,
-            forecast.risk[rows],
-            forecast.duration_s[rows],
-        )
+        priority = self.priority(forecast)[by_id]
+        rows = by_id[(-priority).argsort(kind="stable")]  # NaN sorts last
+        ordered_ids = [ids[row] for row in rows.tolist()]
+        return Ranking(ordered_ids, rows, forecast.risk[rows], forecast.duration_s[rows])
 
 
-def first_rows(ids: Texts, roads: Roads) -> Ints:
-    """One row for each test of a suite, which may hold reruns."""
-    first: dict[str, int] = {}
-    for row, test_id in enumerate(ids.tolist()):
-        if (
-            first.setdefault(test_id, row) != row
-            and roads[row].tobytes() != roads[first[test_id]].tobytes()
-        ):
+def first_row_of_each_test(suite: TestSet) -> Ints:
+    """A suite may hold reruns of a test, but an id must always have the same road."""
+    first_rows: dict[str, int] = {}
+    road_index = suite.road_index.tolist()
+    roads = suite.distinct_roads
+    for row, test_id in enumerate(suite.ids.tolist()):
+        first_road = road_index[first_rows.setdefault(test_id, row)]
+        road = road_index[row]
+        if road != first_road and roads[road].tobytes() != roads[first_road].tobytes():
             raise UserError(f"the id {test_id!r} stands for more than one test")
-    return np.array(list(first.values()), np.int64)
+    return np.array(list(first_rows.values()), np.int64)
 
 
 def warn_of_unusable(ids: Sequence[str]) -> None:
+    _warn_of_last_places(ids, f"because {UNUSABLE}")
+
+
+def _warn_of_last_places(ids: Sequence[str], reason: str) -> None:
     if ids:
+        log.warning("Put %s last, such as %.80r, %s", counted(len(ids), "test"), ids[0], reason)
+
+
+def _warn_of_other_conditions(selection: Selection) -> None:
+    left_out = int((~selection.applies).sum())
+    if left_out:
         log.warning(
-            "Put %s last, such as %.80r, because %s", counted(len(ids), "test"), ids[0], UNUSABLE
+            "Left out %s of the history from another set-up or branch. The order is for %s",
+            counted(left_out, "result"),
+            selection.condition.set_up,
         )

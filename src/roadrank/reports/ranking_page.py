@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from roadrank.arrays import Floats
 from roadrank.ranking.ranker import Ranker, Ranking
 from roadrank.reports.charts import Chart, Line
 from roadrank.reports.pages import Drawing, render
@@ -11,71 +12,93 @@ from roadrank.results.testset import TestSet
 from roadrank.text.escaping import counted
 from roadrank.text.times import span_text
 
+# Both were set by eye.
 _ROADS_DRAWN = 24
+_POINTS_OF_THE_CURVE = 200
 
 
 def ranking_page(
     ranker: Ranker, suite: TestSet, whole: Ranking, budget_s: float | None = None
 ) -> str:
+    """The chart shows the `whole` order, and the drawings only what fits in the budget."""
     ranking = whole if budget_s is None else whole.within(budget_s)
-    risk, duration_s = (
-        values[np.isfinite(whole.risk)] for values in (whole.risk, whole.duration_s)
-    )
-    sentences, charts = ["No test has a road that can be ranked."], []
-    if len(risk):
-        timed, half = (
-            np.isfinite(duration_s).all(),
-            int(risk.cumsum().searchsorted(risk.sum() / 2)) + 1,
-        )
-        taking = (
-            f", or {span_text(duration_s[:half].sum())} of {span_text(duration_s.sum())}"
-            if timed
-            else ""
-        )
-        sentences = [
-            f"About {risk.sum():,.0f} of {counted(len(risk), 'test')} should fail. "
-            f"Half of those failures should show in the first {counted(half, 'test')}{taking}."
-        ]
-        spent = np.append(0, duration_s.cumsum() / 60 if timed else np.arange(1.0, len(risk) + 1))
-        found = np.append(0, risk.cumsum() / risk.sum())
-        references = [Line("random order", spent[[0, -1]], found[[0, -1]])]
+    ranked = np.isfinite(whole.risk)
+    risk = whole.risk[ranked]
+    duration_s = whole.duration_s[ranked]
+
+    sentences = ["No test has a road that can be ranked."]
+    charts = []
+    if ranked.any():
+        sentences = [_expected_failures_text(risk, duration_s)]
         if budget_s is not None:
-            references.append(
-                Line("the budget", np.full(2, min(budget_s / 60, spent[-1])), found[[0, -1]])
-            )
-            sentences.append(
-                f"The budget of {span_text(budget_s)} holds {counted(len(ranking.ids), 'test')}, "
-                f"of which about {ranking.risk.sum():,.0f} should fail."
-            )
-        across, some = (
-            "Minutes of simulation" if timed else "Tests run",
-            np.linspace(0, len(risk), 200).astype(int),
-        )
-        line = Line("this order", spent[some], found[some])
-        charts = [
-            Chart("Expected failures", across, "Failures found", [line], references, y_shares=True)
-        ]
+            sentences.append(_budget_text(ranking, budget_s))
+        charts = [_expected_failures_chart(risk, duration_s, budget_s)]
+
+    drawn_count = min(np.isfinite(ranking.risk).sum(), _ROADS_DRAWN)
+    prefix = _common_folder(ranking.ids[:drawn_count])
+    drawings = [_drawing(ranker, suite, ranking, place, prefix) for place in range(drawn_count)]
     return render(
         "ranking.html",
         ranker=ranker,
         sentences=sentences,
         charts=charts,
-        **_roads(ranker, suite, ranking),
+        prefix=prefix,
+        drawings=drawings,
     )
 
 
-def _roads(ranker: Ranker, suite: TestSet, ranking: Ranking) -> dict[str, object]:
-    """The folder that all their ids begin with is said once."""
-    count = min(np.isfinite(ranking.risk).sum(), _ROADS_DRAWN)
-    shared = os.path.commonprefix(ranking.ids[:count])  # noqa: RUF071 (ids are not paths)
-    prefix, drawings = shared[: max(shared.rfind("/"), shared.rfind("\\")) + 1], []
-    for place in range(count):
-        risk, own_s = ranking.risk[place], ranking.duration_s[place]
-        caption = "over 99.9%" if risk > 0.999 else f"{risk:.1%}"
-        if np.isfinite(own_s):
-            caption += (
-                f", {own_s:.0f} s, done after {span_text(ranking.duration_s[: place + 1].sum())}"
-            )
-        name = f"{place + 1}. {ranking.ids[place].removeprefix(prefix)}"
-        drawings.append(Drawing.of(name, caption, suite.roads[ranking.rows[place]], ranker.model))
-    return {"prefix": prefix, "drawings": drawings}
+def _expected_failures_text(risk: Floats, duration_s: Floats) -> str:
+    tests_for_half = int(risk.cumsum().searchsorted(risk.sum() / 2)) + 1
+    first_part = counted(tests_for_half, "test")
+    if np.isfinite(duration_s).all():
+        time_for_half = span_text(duration_s[:tests_for_half].sum())
+        first_part += f", or {time_for_half} of {span_text(duration_s.sum())}"
+    return (
+        f"About {risk.sum():,.0f} of {counted(len(risk), 'test')} should fail. "
+        f"Half of those failures should show in the first {first_part}."
+    )
+
+
+def _budget_text(within_budget: Ranking, budget_s: float) -> str:
+    return (
+        f"The budget of {span_text(budget_s)} holds {counted(len(within_budget.ids), 'test')}, "
+        f"of which about {within_budget.risk.sum():,.0f} should fail."
+    )
+
+
+def _expected_failures_chart(risk: Floats, duration_s: Floats, budget_s: float | None) -> Chart:
+    if np.isfinite(duration_s).all():
+        x_label = "Minutes of simulation"
+        spent = np.append(0, duration_s.cumsum() / 60)
+    else:
+        x_label = "Tests run"
+        spent = np.arange(len(risk) + 1.0)
+    share_found = np.append(0, risk.cumsum() / risk.sum())
+
+    points = np.linspace(0, len(risk), _POINTS_OF_THE_CURVE).astype(int)
+    curve = Line("this order", spent[points], share_found[points])
+    bottom_to_top = np.array([0.0, 1.0])
+    references = [Line("random order", np.array([0, spent[-1]]), bottom_to_top)]
+    if budget_s is not None:
+        budget_minutes = min(budget_s / 60, spent[-1])
+        references.append(Line("the budget", np.full(2, budget_minutes), bottom_to_top))
+    return Chart("Expected failures", x_label, "Failures found", [curve], references, y_shares=True)
+
+
+def _common_folder(ids: list[str]) -> str:
+    """The folder that all the ids begin with, which the page says only once."""
+    common = os.path.commonprefix(ids)  # noqa: RUF071 (ids are not paths of this system)
+    last_separator = max(common.rfind("/"), common.rfind("\\"))
+    return common[: last_separator + 1]
+
+
+def _drawing(ranker: Ranker, suite: TestSet, ranking: Ranking, place: int, prefix: str) -> Drawing:
+    risk = ranking.risk[place]
+    duration_s = ranking.duration_s[place]
+    caption = "over 99.9%" if risk > 0.999 else f"{risk:.1%}"
+    if np.isfinite(duration_s):
+        done_after = span_text(ranking.duration_s[: place + 1].sum())
+        caption += f", {duration_s:.0f} s, done after {done_after}"
+    name = f"{place + 1}. {ranking.ids[place].removeprefix(prefix)}"
+    road = suite.distinct_roads[suite.road_index[ranking.rows[place]]]
+    return Drawing.of(name, caption, road, ranker.model)
