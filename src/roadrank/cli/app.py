@@ -29,6 +29,11 @@ from roadrank.errors import UserError
 from roadrank.system import progress
 from roadrank.text.escaping import printable
 
+_EXIT_MISTAKE = 2
+_EXIT_FAULT = 3
+# Python's default of 700 spends much of the time of importing torch and MLflow on collecting
+# garbage. The exact number matters little.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _TRAINING_LIBRARIES = {
     "hydra",
     "lightning",
@@ -78,42 +83,54 @@ def _root(
 
 
 class _Stderr(logging.Handler):
-    """Looks stderr up each time, since a progress bar replaces it in order to print above itself."""
+    """Looks stderr up each time, since a progress bar replaces it to print above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 def main() -> None:
-    # Python's usual pace of collecting garbage slows importing torch and MLflow, and exiting after it.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would be cp1252
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logger = logging.getLogger("roadrank")
-    logger.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = [_Stderr()], False
-    progress.enabled = sys.stderr.isatty()
+    _set_up_process()
     try:
         sys.exit(app(prog_name="roadrank", standalone_mode=False, windows_expand_args=False))
     except typer.TyperException as error:
-        _fail(f"{error.format_message()} See --help.")
+        _exit_with_mistake(f"{error.format_message()} See --help.")
     except UserError as error:
-        _fail(str(error))
+        _exit_with_mistake(str(error))
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] in _TRAINING_LIBRARIES:
-            _fail(f"this command needs {error.name}: install roadrank with its `train` extra")
-        _fail(f"this command needs the Python package {error.name}, which is not installed")
-    except BrokenPipeError:  # as under `| head`
+        _exit_with_mistake(_missing_package_message(error.name or ""))
+    except BrokenPipeError:
+        # The reader has gone, as under `| head`. Python would fail again as it flushes stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        _exit_with_mistake(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception:  # Python would exit 1, which stands for a finding
         traceback.print_exc()
-        sys.exit(3)
+        sys.exit(_EXIT_FAULT)
 
 
-def _fail(message: str) -> NoReturn:
+def _set_up_process() -> None:
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would be cp1252
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+    logger = logging.getLogger("roadrank")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_Stderr()]
+    logger.propagate = False
+    progress.enabled = sys.stderr.isatty()
+
+
+def _missing_package_message(module: str) -> str:
+    package = module.partition(".")[0]
+    if package in _TRAINING_LIBRARIES:
+        return f"this command needs {module}: install roadrank with its `train` extra"
+    return f"this command needs the Python package {module}, which is not installed"
+
+
+def _exit_with_mistake(message: str) -> NoReturn:
     print(f"error: {printable(message)}", file=sys.stderr)
-    sys.exit(2)
+    sys.exit(_EXIT_MISTAKE)

@@ -61,7 +61,8 @@ def import_(
     tests = read_tests(
         data, skip_broken, software, options.run_at(at), set_up, parallel=True, branch=branch
     )
-    _store(tests.where(options.wanted_values(where)).results(), out, overwrite, as_json)
+    results = tests.where(options.wanted_values(where)).results()
+    _store(results, out, overwrite, as_json)
 
 
 @app.command()
@@ -74,7 +75,10 @@ def simulate(
     overwrite: Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Generate roads and drive them with the stand-in driver. The results are marked as simulated."""
+    """Generate roads and drive them with the stand-in driver.
+
+    The results are marked as simulated.
+    """
     from roadrank.simulation import results
     from roadrank.system import progress
 
@@ -94,11 +98,12 @@ def describe(
     from roadrank.results import summary
     from roadrank.results.files import read_tests
 
-    (print_json if as_json else print_fields)(
-        summary.describe(
-            read_tests(data, skip_broken, parallel=True).where(options.wanted_values(where))
-        )
-    )
+    tests = read_tests(data, skip_broken, parallel=True)
+    description = summary.describe(tests.where(options.wanted_values(where)))
+    if as_json:
+        print_json(description)
+    else:
+        print_fields(description)
 
 
 @app.command()
@@ -119,9 +124,9 @@ def fetch(
     from roadrank.results import download
 
     published = download.PUBLISHED[which]
-    print(
-        download.fetch(replace(published, url=url or published.url), folder or home() / "downloads")
-    )
+    if url:
+        published = replace(published, url=url)
+    print(download.fetch(published, folder or home() / "downloads"))
 
 
 def _store(results: "TestSet", out: Path | None, overwrite: bool, as_json: bool) -> None:
@@ -133,7 +138,9 @@ def _store(results: "TestSet", out: Path | None, overwrite: bool, as_json: bool)
         _check_nothing_is_lost(out, results)
     if out:
         store.write(results, out)
-    path, failed = out or store.keep(results), int(results.failed.sum())
+    path = out or store.keep(results)
+
+    failed = int(results.failed.sum())
     log.info("Stored %d %s results, of which %d are failures", len(results), results.origin, failed)
     if as_json:
         print_json(
@@ -160,5 +167,6 @@ def _check_nothing_is_lost(out: Path, results: "TestSet") -> None:
         ) from error
     if lost:
         raise UserError(
-            f"{out} holds {lost:,} results that would be lost; import it too to add to it, or give --overwrite"
+            f"{out} holds {lost:,} results that would be lost; "
+            "import it too to add to it, or give --overwrite"
         )

@@ -36,9 +36,7 @@ Data = Annotated[
     typer.Argument(metavar="DATA...", help="Files, folders, globs, zip archives or results:/NAME."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ModelName = Annotated[
-    str, typer.Option(help="The registered model; a team may keep one for each driver.")
-]
+ModelName = Annotated[str, typer.Option(help="The registered model; a team may keep several.")]
 Ref = Annotated[str | None, typer.Option("--model", metavar="REF", help=REF_HELP)]
 ServedRef = Annotated[
     str | None, typer.Option("--model", metavar="REF", envvar="ROADRANK_MODEL", help=REF_HELP)
@@ -59,14 +57,15 @@ History = Annotated[
 ObjectiveOption = Annotated[
     Objective,
     typer.Option(
-        help="apfd orders by risk alone, apfdc by risk per second; balanced lets cost break near-ties."
+        help="apfd orders by risk alone and apfdc by risk per second; "
+        "balanced lets the duration break near-ties."
     ),
 ]
 Where = Annotated[
     list[str] | None,
     typer.Option(
         metavar="COLUMN=VALUE",
-        help="Keep results by campaign, software, run_at or set-up; also != < <= > >=.",
+        help="Keep results by campaign, software, branch, run_at or set-up; also != < <= > >=.",
     ),
 ]
 SetUpName = Annotated[
@@ -120,7 +119,8 @@ Baselines = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="random, length, shortest, turning, curvature, boosting, or your own MODULE:FUNCTION. Repeatable.",
+        help="random, length, shortest, turning, curvature, boosting, "
+        "or your own MODULE:FUNCTION. Repeatable.",
     ),
 ]
 IncludeSeen = Annotated[
@@ -165,16 +165,18 @@ def current_software(version: str, branch: str) -> "NamedSoftware | None":
     return conditions.Software(version, branch) if version or branch else None
 
 
-def wanted_values(conditions: list[str] | None) -> dict[str, list[str]]:
+def wanted_values(where: list[str] | None) -> dict[str, list[str]]:
+    """The --where options in the form that `TestSet.where` takes."""
     wanted: dict[str, list[str]] = {}
-    for condition in conditions or ():
-        if not (match := re.fullmatch(r"(?s)\s*(\w+)\s*(!=|[<>]=?|==?)(.*)", condition)):
+    for criterion in where or ():
+        match = re.fullmatch(r"(?s)\s*([\w.-]+)\s*(!=|[<>]=?|==?)(.*)", criterion)
+        if not match:
             raise UserError(
-                f"--where takes COLUMN=VALUE, or != < <= > >= in place of =, not {condition!r}"
+                f"--where takes COLUMN=VALUE, or != < <= > >= in place of =, not {criterion!r}"
             )
-        wanted.setdefault(match[1], []).append(
-            {"=": "", "==": "", "!=": "!"}.get(match[2], match[2]) + match[3].strip()
-        )
+        column, comparison, value = match.groups()
+        prefix = {"=": "", "==": "", "!=": "!"}.get(comparison, comparison)
+        wanted.setdefault(column, []).append(prefix + value.strip())
     return wanted
 
 
