@@ -2,8 +2,9 @@
 
     python benchmarks/commands.py [--scale 10] [PART...]
 
-The parts are start, prioritize, import, python, train, sweep, evaluate, compare, record and run. Beside a time stands
-its ratio to a floor from the same run: the least that Python needs for the same input. Memory is the largest process's.
+The parts are start, prioritize, import, python, train, sweep, evaluate, compare, record, year and
+run. Beside a time stands its ratio to a floor from the same run: the least that Python needs for
+the same input. Memory is the largest process's.
 """
 
 import argparse
@@ -23,18 +24,19 @@ import numpy as np
 
 import roadrank
 from roadrank.evaluation import baselines
-from roadrank.results import store
+from roadrank.results import recorded, store
 from roadrank.roads.geometry import Roads
 from roadrank.simulation.results import simulate
 from roadrank.system.places import SHIPPED_MODEL
 
 SENSODAT_TESTS, SAMPLE_TESTS = 32_580, 956
 ROADRANK = [sys.executable, "-m", "roadrank"]
-# Measures a command from a small process: a child's peak memory starts at that of whoever forked it.
+# Measures a command from a small process, since a child's peak memory starts at its parent's.
 MEASURE = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-assert subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) < 2  # 1 is a finding
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+assert code < 2  # 1 is a finding
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 
@@ -101,25 +103,28 @@ def prioritize(scale):
 def import_(scale):
     """Files shaped like SensoDat's, of 75 kB each. Their roads repeat after 500, under new ids."""
 
-    def plan_view(road):
+    def geometry(number, point):
         terms = ("aU", "bU", "cU", "dU", "aV", "bV", "cV", "dV")
-        return "".join(
-            f'<geometry s="{n:.16e}" x="{p.real:.16e}" y="{p.imag:.16e}" hdg="{0:.16e}" length="{abs(p):.16e}">\n'
-            f'<paramPoly3 pRange="normalized" '
-            + " ".join(f'{term}="{p.real / (k + 3):.16e}"' for k, term in enumerate(terms))
-            + " />\n</geometry>\n"
-            for n, p in enumerate(road.tolist())
+        place = {"s": number, "x": point.real, "y": point.imag, "hdg": 0, "length": abs(point)}
+        curve = {term: point.real / (order + 3) for order, term in enumerate(terms)}
+        place, curve = (
+            " ".join(f'{name}="{value:.16e}"' for name, value in values.items())
+            for values in (place, curve)
         )
+        return f'<geometry {place}>\n<paramPoly3 pRange="normalized" {curve} />\n</geometry>\n'
 
-    plans, count = (
-        [plan_view(record.road) for record in results(500).records()],
-        SENSODAT_TESTS * scale,
-    )
+    plans = [
+        "".join(geometry(*numbered) for numbered in enumerate(road.tolist()))
+        for road in results(500).roads
+    ]
+    count = SENSODAT_TESTS * scale
     with zipfile.ZipFile("set.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for n in range(count):
-            info = f'<sdc_test_info test_id="{n}" test_outcome="{("PASS", "FAIL")[n % 2]}" test_duration="{n / 99}"/>'
-            text = f"<OpenDRIVE><header>{info}</header><road><planView>{plans[n % 500]}</planView></road></OpenDRIVE>"
-            archive.writestr(f"set/{n}.xodr", text)
+            outcome = ("PASS", "FAIL")[n % 2]
+            facts = f'test_id="{n}" test_outcome="{outcome}" test_duration="{n / 99}"'
+            header = f"<header><sdc_test_info {facts}/></header>"
+            road = f"<road><planView>{plans[n % 500]}</planView></road>"
+            archive.writestr(f"set/{n}.xodr", f"<OpenDRIVE>{header}{road}</OpenDRIVE>")
     floor = "import zipfile; z = zipfile.ZipFile('set.zip'); [len(z.read(m)) for m in z.infolist()]"
     report(f"data import, {count:,} .xodr files in a zip", ["data", "import", "set.zip"], floor)
 
@@ -128,10 +133,8 @@ def python(scale):
     tests, ranker = results(SENSODAT_TESTS * scale), roadrank.load("shipped")
     jobs = {"rank": lambda: ranker.rank(tests), "with_history": lambda: ranker.with_history(tests)}
     for name, job in jobs.items():
-        print(
-            f"{f'{name} from Python, {len(tests):,} tests':<44}{timeit.timeit(job, number=1):8.2f} s",
-            flush=True,
-        )
+        title = f"{name} from Python, {len(tests):,} tests"
+        print(f"{title:<44}{timeit.timeit(job, number=1):8.2f} s", flush=True)
 
 
 def train(scale):
@@ -174,8 +177,30 @@ def record(scale):
     report("monitor", ["monitor"])
 
 
+def year(_scale):
+    """A million runs: 2,740 tests on each of 365 nights, with a new version every night."""
+    suite = results(2740)
+    store.write(suite, Path("suite.parquet"))
+    rng = np.random.default_rng(0)
+    for night in range(365):
+        runs = replace(
+            suite,
+            outcome=suite.outcome ^ (rng.random(len(suite)) < 0.01),
+            duration_s=suite.duration_s * rng.uniform(1, 1.05, len(suite)),
+            run_at=1.7e9 + 86400 * night + np.arange(len(suite)),
+            software=np.full(len(suite), f"v{night}", object),
+        )
+        recorded.add("roadrank", runs.records(), recorded.Prediction(0.4, 60, "a model"))
+    history = ["--history", "results:/roadrank"]
+    report("prioritize --history, a million runs", ["prioritize", "suite.parquet", *history])
+    report("results list", ["results", "list"])
+    report("monitor", ["monitor"])
+    one_test = ["--command", "echo PASS", "--max-tests", 1]
+    report("execute, one test", ["execute", "suite.parquet", *one_test])
+
+
 def run(_scale):
-    """The whole machine's processor time, on Linux: workers come from a fork server, whose time no parent is told."""
+    """The whole machine's processor time, since no parent is told that of a fork server."""
 
     def busy_s():
         user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
@@ -197,7 +222,19 @@ def empty_project():
 
 PARTS = {
     part.__name__.rstrip("_"): part
-    for part in (start, prioritize, import_, python, train, sweep, evaluate, compare, record, run)
+    for part in (
+        start,
+        prioritize,
+        import_,
+        python,
+        train,
+        sweep,
+        evaluate,
+        compare,
+        record,
+        year,
+        run,
+    )
 }
 
 if __name__ == "__main__":

@@ -137,8 +137,9 @@ def page_in_browser(url):
     """The page's DOM, once its scripts have run."""
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
         missing("Chromium")
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
-    flags += " --disable-sync --disable-quic --dump-dom --virtual-time-budget=20000 --window-size=1600,900"
+    flags = "--headless --disable-gpu --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --disable-quic --dump-dom"
+    flags += " --virtual-time-budget=20000 --window-size=1600,900"
     flags += " --no-sandbox" * (os.geteuid() == 0)
     command = [browser, *flags.split(), f"--user-data-dir={Path('profile').resolve()}", url]
     return subprocess.run(command, capture_output=True, text=True, timeout=180, check=True).stdout
