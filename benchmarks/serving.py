@@ -2,9 +2,10 @@
 
     python benchmarks/serving.py HOST:PORT... [--data FILE...] [--sizes N...]
 
-Each round sends every tool and the echo server the same suite of roads never sent before, in a rotating order, after
-one Initialize with 200 results. A figure is the median over rounds of the tool's time over the echo's. The last
-column is the tests a second that 8 client processes get at once, in suites of 100, over what they get from echo.
+Each tool first gets one Initialize with 200 results. Then each round sends every tool and the echo
+server the same suite of roads never sent before, in a rotating order. A figure is the median over
+rounds of the tool's time over the echo's. The last column is the tests a second that 8 client
+processes get at once, in suites of 100, over what they get from the echo server.
 """
 
 import argparse
@@ -21,49 +22,86 @@ from roadrank.evaluation.client import Client
 from roadrank.protocol.encoding import EncodedRoads, encode_road
 from roadrank.simulation.results import simulate
 
-CLIENTS, SECONDS = 8, 2
+CLIENTS = 8
+LOAD_S = 2  # how long the clients keep asking, in each round
+LOAD_ROUNDS = 3
+LOAD_SUITE_SIZE = 100
+HISTORY_SIZE = 200
+TIMEOUT_S = 900
 
 
 def serve_echo(ports):
     """The least that a Python tool can do: read every test, then send each id back."""
 
     def prioritize(cases, _context):
+        # A test starts with a tag, the length of its id, and the id, which make a whole reply.
         yield from [case[: 2 + case[1]] for case in cases]
 
     calls = {"Prioritize": grpc.stream_stream_rpc_method_handler(prioritize)}
-    server = grpc.server(
-        ThreadPoolExecutor(CLIENTS),
-        [grpc.method_handlers_generic_handler("CompetitionTool", calls)],
-    )
+    handler = grpc.method_handlers_generic_handler("CompetitionTool", calls)
+    server = grpc.server(ThreadPoolExecutor(CLIENTS), [handler])
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     ports.put(port)
     server.wait_for_termination()
 
 
-def ordered_until(address, suite, start_s):
-    """How many tests one client gets ordered, from that time on."""
-    client, count = Client(address, 900), 0
+def start_echo():
+    """Starts the echo server in a process of its own, and returns its address."""
+    context = multiprocessing.get_context("spawn")
+    ports = context.Queue()
+    context.Process(target=serve_echo, args=(ports,), daemon=True).start()
+    return f"127.0.0.1:{ports.get(timeout=60)}"
+
+
+def new_suite(results, size, rng):
+    """Each road is scaled at random, so that no tool can answer from a cache."""
+    rows = rng.integers(len(results), size=size)
+    return [encode_road(results.roads[row] * rng.uniform(0.9, 1.1)) for row in rows]
+
+
+def prioritize_seconds(clients, results, size, rng):
+    """[rounds, clients], after a round that warms up."""
+    rounds = np.clip(6000 // size, 3, 100)
+    took_s = np.zeros((1 + rounds, len(clients)))
+    for round_number in range(len(took_s)):
+        suite = new_suite(results, size, rng)
+        for index in np.roll(np.arange(len(clients)), round_number):
+            took_s[round_number, index] = clients[index].prioritize(suite).took_s
+    return took_s[1:]
+
+
+def count_ordered(address, suite, start_s):
+    """How many tests one client gets ordered in the LOAD_S from that time on."""
+    client = Client(address, TIMEOUT_S)
     client.prioritize(suite)
     time.sleep(max(start_s - time.time(), 0))
-    while time.time() < start_s + SECONDS:
-        count += len(client.prioritize(suite).places)
+    count = 0
+    while time.time() < start_s + LOAD_S:
+        client.prioritize(suite)
+        count += len(suite)
     return count
 
 
 def tests_a_second(addresses, suites):
     """[rounds, addresses], after a round that starts the processes."""
-    with multiprocessing.get_context("spawn").Pool(CLIENTS) as clients:
-        jobs = (
-            [(address, suite, time.time() + 1) for suite in suites]
-            for _ in range(4)
-            for address in addresses
-        )
-        counts = [sum(clients.starmap(ordered_until, job, 1)) for job in jobs]
-    return np.reshape(counts, (-1, len(addresses)))[1:] / SECONDS
+    counts = np.zeros((1 + LOAD_ROUNDS, len(addresses)))
+    with multiprocessing.get_context("spawn").Pool(CLIENTS) as pool:
+        for round_number in range(len(counts)):
+            for index, address in enumerate(addresses):
+                start_s = time.time() + 1
+                jobs = [(address, suite, start_s) for suite in suites]
+                counts[round_number, index] = sum(pool.starmap(count_ordered, jobs, chunksize=1))
+    return counts[1:] / LOAD_S
 
 
-def main():
+def medians(figures):
+    """For each server, its median ratio to the echo server, which is last, and its own median."""
+    ratios = figures / figures[:, -1:]
+    return zip(np.median(ratios, axis=0), np.median(figures, axis=0), strict=True)
+
+
+def parse_arguments():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -72,50 +110,38 @@ def main():
         "--data", nargs="+", help="results to take roads from; by default, simulated ones"
     )
     parser.add_argument("--sizes", nargs="+", type=int, default=[10, 100, 1000])
-    arguments, rng = parser.parse_args(), np.random.default_rng(0)
-    pool = roadrank.read(*arguments.data).results() if arguments.data else simulate(1000, seed=99)
+    return parser.parse_args()
 
-    context = multiprocessing.get_context("spawn")
-    ports = context.Queue()
-    context.Process(target=serve_echo, args=(ports,), daemon=True).start()
-    tools, history = (
-        [Client(address, 900) for address in arguments.addresses],
-        rng.permutation(len(pool))[:200],
-    )
-    oracles = EncodedRoads(pool.roads)[history], pool.failed[history]
-    rows = [[tool.name(), f"{1000 * tool.initialize(*oracles):.0f} ms"] for tool in tools] + [
-        ["echo", ""]
-    ]
-    tools.append(Client(echo := f"127.0.0.1:{ports.get(timeout=60)}", 900))
 
-    def new_suite(size):
-        return [
-            encode_road(pool.roads[row] * rng.uniform(0.9, 1.1))
-            for row in rng.integers(len(pool), size=size)
-        ]
+def main():
+    arguments = parse_arguments()
+    rng = np.random.default_rng(0)
+    if arguments.data:
+        results = roadrank.read(*arguments.data).results()
+    else:
+        results = simulate(1000, seed=99)
+    addresses = [*arguments.addresses, start_echo()]
+    clients = [Client(address, TIMEOUT_S) for address in addresses]
+    tools = clients[:-1]
+
+    history = rng.permutation(len(results))[:HISTORY_SIZE]
+    encoded = EncodedRoads(results.roads)[history]
+    columns = {"tool": [tool.name() for tool in tools] + ["echo"]}
+    initialize_s = [tool.initialize(encoded, results.failed[history]) for tool in tools]
+    columns["Initialize"] = [f"{1000 * took_s:.0f} ms" for took_s in initialize_s] + [""]
 
     for size in arguments.sizes:
-        took_s = np.zeros((1 + min(max(6000 // size, 3), 100), len(tools)))
-        for number, times in enumerate(took_s):
-            suite = new_suite(size)
-            for which in np.roll(np.arange(len(tools)), number):
-                times[which] = tools[which].prioritize(suite).took_s
-        for row, column in zip(rows, took_s[1:].T, strict=True):  # the first round warms up
-            row.append(
-                f"{np.median(column / took_s[1:, -1]):.2f}x ({1000 * np.median(column):.1f} ms)"
-            )
-    rates = tests_a_second([*arguments.addresses, echo], [new_suite(100) for _ in range(CLIENTS)])
-    for row, column in zip(rows, rates.T, strict=True):
-        row.append(f"{np.median(column / rates[:, -1]):.2f} ({np.median(column):,.0f} a second)")
-    print_table(
-        [
-            "tool",
-            "Initialize",
-            *(f"{size} tests" for size in arguments.sizes),
-            f"{CLIENTS} clients",
-        ],
-        rows,
-    )
+        seconds = prioritize_seconds(clients, results, size, rng)
+        columns[f"{size} tests"] = [
+            f"{ratio:.2f}x ({1000 * took_s:.1f} ms)" for ratio, took_s in medians(seconds)
+        ]
+
+    suites = [new_suite(results, LOAD_SUITE_SIZE, rng) for _ in range(CLIENTS)]
+    rates = tests_a_second(addresses, suites)
+    columns[f"{CLIENTS} clients"] = [
+        f"{ratio:.2f} ({rate:,.0f} a second)" for ratio, rate in medians(rates)
+    ]
+    print_table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
 
 
 if __name__ == "__main__":

@@ -60,5 +60,5 @@ def test_real_failing_runs_stray_further():
             trajectories.along(run.road, run.trajectory, np.arange(400.0))[:, 0]
             for run in runs.records()
         )
-        strayed_m = np.array([np.nanmax(np.abs(own)) for own in offsets])
+        strayed_m = np.array([np.nanmax(np.abs(offset_m)) for offset_m in offsets])
         assert np.median(strayed_m[runs.failed]) > 1.3 * np.median(strayed_m[~runs.failed])

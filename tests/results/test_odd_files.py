@@ -34,15 +34,13 @@ EXPECTED = {
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_kind_is_read_right(name):
-    tests, (ids, outcomes, lengths, durations) = (
-        roadrank.read(ODD_FILES / name),
-        zip(*EXPECTED[name], strict=True),
-    )
+    tests = roadrank.read(ODD_FILES / name)
+    ids, outcomes, lengths, durations = zip(*EXPECTED[name], strict=True)
     assert (tuple(tests.ids), tuple(tests.outcome)) == (ids, outcomes)
     np.testing.assert_equal(tests.duration_s, durations)
     assert all(
-        found == pytest.approx(length, rel=0.005)
-        for found, length in zip(lengths_m(tests.roads), lengths, strict=True)
+        length_m == pytest.approx(length, rel=0.005)
+        for length_m, length in zip(lengths_m(tests.roads), lengths, strict=True)
         if length
     )
 

@@ -23,9 +23,13 @@ def xodr(test_id="a", outcome="FAIL", duration="12.5", valid="True"):
     pieces = "".join(
         f'<geometry x="{x}" y="{y}" hdg="0" length="1"><line/></geometry>' for x, y in PAIRS
     )
-    info = f'<sdc_test_info test_id="{test_id}" test_outcome="{outcome}" test_duration="{duration}" is_valid="{valid}"/>'
+    info = (
+        f'<sdc_test_info test_id="{test_id}" test_outcome="{outcome}" '
+        f'test_duration="{duration}" is_valid="{valid}"/>'
+    )
     set_up = '<run_config rf="1.5" oob="0.5" max_speed="120"/>'
-    return f'<OpenDRIVE><header>{info}{set_up}</header><road id="1"><planView>{pieces}</planView></road></OpenDRIVE>'
+    road = f'<road id="1"><planView>{pieces}</planView></road>'
+    return f"<OpenDRIVE><header>{info}{set_up}</header>{road}</OpenDRIVE>"
 
 
 def csv_text(header="test_id,x,y,outcome,duration", separator=",", mark="."):
@@ -171,7 +175,8 @@ def spiral_end(length_m, rate):
             30 + 20j,
         ),
         (
-            '<paramPoly3 pRange="arcLength" aU="0" bU="0.6" cU="0" dU="0" aV="0" bV="0.8" cV="0" dV="0"/>',
+            '<paramPoly3 pRange="arcLength" aU="0" bU="0.6" cU="0" dU="0" '
+            'aV="0" bV="0.8" cV="0" dV="0"/>',
             50,
             30 + 40j,
         ),
@@ -298,7 +303,8 @@ def test_several_processes_read_what_one_does_and_name_the_same_broken_file(monk
                 f"{number}.xodr", xodr(number, duration=number + 1)[: None if number != 77 else 50]
             )
     alone, together = (
-        files.read_tests(["set.zip"], skip_broken=True, parallel=own) for own in (False, True)
+        files.read_tests(["set.zip"], skip_broken=True, parallel=parallel)
+        for parallel in (False, True)
     )
     assert (
         len(together) == 149

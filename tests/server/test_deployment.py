@@ -67,12 +67,8 @@ def test_a_corrupt_model_or_a_lost_registry_leaves_the_current_model_serving(cap
     next(Path(".roadrank").rglob(f"{broken.run_id}/**/model.onnx")).write_bytes(b"damaged")
     with server(None) as at:
         set_champion(2)
-        wait_until(
-            lambda: (
-                "Still serving models:/roadrank/1, because the file of models:/roadrank/2 is corrupt"
-                in caplog.text
-            )
-        )
+        cause = "the file of models:/roadrank/2 is corrupt"
+        wait_until(lambda: f"Still serving models:/roadrank/1, because {cause}" in caplog.text)
         Path(".roadrank").rename("elsewhere")
         wait_until(lambda: "is gone" in caplog.text)
         assert Client(at).model() == "models:/roadrank/1"
@@ -168,10 +164,11 @@ def test_the_command_serves_reports_refuses_a_used_port_and_drains(cli, results)
 
 
 def test_tls(cli):
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext"
-    subprocess.run(
-        [*request.split(), "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True
+    request = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem "
+        "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     )
+    subprocess.run(request.split(), check=True, capture_output=True)
     with server(tls_certificate=Path("cert.pem"), tls_key=Path("key.pem")) as at:
         assert (
             Client(
@@ -193,8 +190,10 @@ def test_tls(cli):
 def test_serving_imports_no_training_library_and_turns_telemetry_off():
     program = (
         "import os, sys, roadrank.cli.app, roadrank.server.app; roadrank.load();"
-        "assert not {'torch', 'lightning', 'optuna', 'hydra', 'mlflow', 'pyarrow', 'scipy'} & set(sys.modules);"
-        "assert os.environ['MLFLOW_DISABLE_TELEMETRY'] == 'true' and os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
+        "heavy = {'torch', 'lightning', 'optuna', 'hydra', 'mlflow', 'pyarrow', 'scipy'};"
+        "assert not heavy & set(sys.modules);"
+        "assert os.environ['MLFLOW_DISABLE_TELEMETRY'] == 'true';"
+        "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
     )
     subprocess.run([sys.executable, "-c", program], check=True, env={})
     assert roadrank.load().model.label == "shipped" and not Path(".roadrank").exists()
