@@ -13,11 +13,9 @@ from test_checks import EQUAL, share_promoted
 from roadrank.cli.output import print_table
 
 draws = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
-shares = (
-    [f"{share_promoted(draws, auc, 0.88, **settings):.1%}" for auc in (0.88, 0.93)]
-    for settings in EQUAL
-)
-print_table(
-    ["settings", "equally good", "AUC 0.93 against 0.88"],
-    ([str(s), *row] for s, row in zip(EQUAL, shares, strict=True)),
-)
+rows = []
+for settings in EQUAL:
+    if_equal = share_promoted(draws, 0.88, 0.88, **settings)
+    if_better = share_promoted(draws, 0.93, 0.88, **settings)
+    rows.append([str(settings), f"{if_equal:.1%}", f"{if_better:.1%}"])
+print_table(["settings", "equally good", "AUC 0.93 against 0.88"], rows)

@@ -1,5 +1,6 @@
 """The gate's error rates, by simulation. docs/promotion.md gives them from more draws."""
 
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from roadrank import UserError
 from roadrank.evaluation.significance import Comparison, gain
 from roadrank.gate.checks import check_ranking
-from roadrank.gate.evidence import Rankings
+from roadrank.gate.rankings import Rankings
 from roadrank.gate.thresholds import read_thresholds
 
 THRESHOLDS = read_thresholds()
@@ -28,8 +29,13 @@ def drawn(
     runs=1,
     history=0.3,
     campaigns=0,
+    set_ups=1,
 ):
-    """Binormal scores. `history` is how much a history changes them, and in `campaigns` each model has its own luck."""
+    """Binormal scores for a challenger and an incumbent.
+
+    `history` is how much a history changes them. In each of the `campaigns`, each model has a
+    random bias. The roads are dealt out evenly to the `set_ups`.
+    """
     failed = rng.permutation(np.arange(roads) < failing)
     noise = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], roads).T
     scores = noise + np.outer([separation(challenger_auc), separation(incumbent_auc)], failed)
@@ -38,10 +44,17 @@ def drawn(
         cluster = rng.choice(campaigns, roads, p=rng.dirichlet([3] * campaigns))
         scores += rng.normal(0, 0.4, (2, campaigns, 2))[:, cluster, failed.astype(int)]
     adapted = scores + history * rng.normal(size=scores.shape)
-    plain = Comparison(failed[road], cluster, 0 * road, *scores[:, road])
-    with_history = Comparison(failed[road], cluster, cluster % 5, *adapted[:, road])
+    set_up = road % set_ups
+    plain = Comparison(failed[road], cluster, set_up, *scores[:, road])
+    fold = cluster % 5 * set_ups + set_up
     return Rankings(
-        plain, with_history, plain.first, road < 0, road, np.array(["a", "b"], object)[road % 2]
+        without_history=plain,
+        with_history=Comparison(failed[road], cluster, fold, *adapted[:, road]),
+        file_risk=plain.first,
+        trained_on=np.zeros(len(road), bool),
+        road=road,
+        campaign=np.array(["a", "b"], object)[road // set_ups % 2],
+        set_up=np.array([f"set-up {number}" for number in range(set_ups)], object)[set_up],
     )
 
 
@@ -63,14 +76,17 @@ EQUAL = [
     {"roads": 100, "failing": 40, "runs": 4},
     {"campaigns": 5},
     {"campaigns": 20},
+    {"set_ups": 2},
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", EQUAL, ids=str)
 def test_an_equally_good_challenger_is_promoted_5_percent_of_the_time_at_most(settings):
     assert share_promoted(1000, 0.88, 0.88, **settings) <= 0.05 + 2 * (0.05 * 0.95 / 1000) ** 0.5
 
 
+@pytest.mark.slow
 def test_auc_093_against_088_on_400_roads_is_promoted_at_least_90_percent_of_the_time():
     assert share_promoted(1000, 0.93, 0.88) >= 0.9
 
@@ -100,6 +116,36 @@ def test_a_gain_overall_does_not_excuse_a_clearly_worse_campaign():
     assert failed_checks(rankings) == ["campaigns"]
 
 
+@pytest.mark.parametrize("mode", ["without_history", "with_history"])
+def test_a_gain_under_one_set_up_does_not_hide_a_loss_under_another(mode):
+    rankings = drawn(np.random.default_rng(0), 0.99, 0.75, roads=1000, failing=400, set_ups=4)
+    assert failed_checks(rankings) == []
+    comparison = getattr(rankings, mode)
+    losing = rankings.set_up == "set-up 3"
+    comparison.first[losing] = (comparison.second - 0.5 * comparison.failed)[losing]
+    (refusal,) = [check for check in check_ranking(rankings, THRESHOLDS) if not check.passed]
+    assert refusal.name == "no loss"
+    assert refusal.detail.startswith(f"Under set-up 3, APFD {mode.replace('_', ' ')} is 0.")
+    assert failed_checks(replace(rankings, set_up=np.full(1000, "all alike", object))) == []
+
+
+def test_a_refusal_gives_the_difference_and_its_p_value():
+    rankings = drawn(np.random.default_rng(0), 0.86, 0.88, history=0)
+    rankings = replace(rankings, with_history=rankings.without_history)
+    apfd = gain(rankings.without_history)
+    assert check_ranking(rankings, THRESHOLDS)[0].detail == (
+        f"APFD without history is {-apfd.difference:.3f} lower than the champion's "
+        f"(p = {apfd.p_value:.2f}). It must be significantly higher (p < 0.05)"
+    )
+
+
+def test_a_significant_gain_below_the_minimum_is_refused():
+    rankings = drawn(np.random.default_rng(0), 0.95, 0.8)
+    assert check_ranking(rankings, replace(THRESHOLDS, min_apfd_gain=0.02))[0].passed
+    refusal = check_ranking(rankings, replace(THRESHOLDS, min_apfd_gain=0.2))[0]
+    assert not refusal.passed and refusal.detail.endswith("by more than 0.2")
+
+
 def test_a_file_replaces_some_thresholds(tmp_path):
     (tmp_path / "strict.yaml").write_text("significance: 1e-3")
     strict = read_thresholds("strict.yaml")
@@ -107,3 +153,6 @@ def test_a_file_replaces_some_thresholds(tmp_path):
     (tmp_path / "wrong.yaml").write_text("alpha: 0.1")
     with pytest.raises(UserError, match=r"no setting 'gate\.alpha'"):
         read_thresholds("wrong.yaml")
+    (tmp_path / "list.yaml").write_text("- 0.1")
+    with pytest.raises(UserError, match="must hold lines such as"):
+        read_thresholds("list.yaml")

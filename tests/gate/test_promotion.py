@@ -7,19 +7,33 @@ from threading import Barrier
 
 import numpy as np
 import pytest
-from helpers import SENSODAT, SHARED, altered, backwards, needs_shared, register, set_champion
+from helpers import (
+    SENSODAT,
+    SHARED,
+    altered,
+    backwards,
+    needs_shared,
+    register,
+    risks,
+    set_champion,
+)
+from scipy import special
 
 import roadrank
 from roadrank.evaluation.metrics import auc
 from roadrank.evaluation.significance import gain
-from roadrank.gate import evidence, promotion, roads
+from roadrank.gate import promotion
 from roadrank.gate.checks import check_ranking
+from roadrank.gate.held_out import choose_held_out
+from roadrank.gate.rankings import rank_with_both
 from roadrank.gate.thresholds import read_thresholds
 from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.versions import Registry
 from roadrank.results import store
 from roadrank.roads.splits import split
+
+pytestmark = pytest.mark.slow
 
 
 def checks(verdict):
@@ -48,7 +62,7 @@ def test_judging_refusing_forcing_and_rolling_back(cli, name, trained, results):
     on("promote", 1, code=2)
 
     equal = on("promote", 2, code=1)
-    assert "short by" in checks(equal)["gain"]["detail"] and champion(name) == 1
+    assert "the same as the champion's" in checks(equal)["gain"]["detail"] and champion(name) == 1
     on("promote", "challenger", "--force", " ", code=2)
     forced = on("promote", "challenger", "--force", "a drill")
     assert not checks(forced)["campaigns"]["passed"] and champion(name) == 3
@@ -133,8 +147,8 @@ def test_400_results_are_judged_on_out_of_fold_predictions(cli, name, results):
     ).json
     assert version["cross_validated_auc"] > 0.8
     verdict = cli("promote", 1, "--model-name", name, "--dry-run", "--json", code=(0, 1)).json
-    judging = (~split(results.take(np.arange(400))).validation).sum()
-    assert verdict["basis"] == f"{judging} tests (out-of-fold predictions), against shipped"
+    compared = (~split(results.take(np.arange(400))).validation).sum()
+    assert verdict["basis"] == f"{compared} tests (out-of-fold predictions), against shipped"
     assert (
         checks(verdict)["roads"]["passed"]
         and checks(verdict)["valid"]["passed"]
@@ -191,12 +205,12 @@ def test_a_model_that_only_equals_the_incumbent_with_its_history_is_promoted(res
         read_thresholds(),
     )
     adapted = shipped.with_history(results.take(np.arange(600, 1080)))
-    logit = adapted.model.score(few.roads).basis @ adapted.adaptation.weights
+    logit = special.logit(risks(adapted, few).clip(1e-6, 1 - 1e-6))
     challenger = Model(
         knowing("shipped", few, logit, lineage={"split_by": "geometry"}), "challenger"
     )
-    judging = roads.choose(few, challenger, shipped.model)
-    rankings = evidence.rankings(few, judging, challenger, shipped.model)
+    held_out = choose_held_out(few, challenger, shipped.model, 15)
+    rankings = rank_with_both(held_out, challenger, shipped.model)
     with_history = gain(rankings.with_history)
     assert abs(with_history.difference) < with_history.margin(0.05)
     found = {check.name: check for check in check_ranking(rankings, thresholds)}
@@ -208,7 +222,7 @@ def test_a_model_that_only_equals_the_incumbent_with_its_history_is_promoted(res
 
 
 def test_a_sweeps_winner_is_promoted_no_more_often_than_any_equal_model(results):
-    """The best of 30 equal models on the validation split, through the gate's own choice of roads and checks."""
+    """The best of 30 equal models on the validation split goes through the gate."""
     few, rng, thresholds = results.take(np.arange(300)), np.random.default_rng(0), read_thresholds()
     challenger, incumbent = (
         Model(knowing("shipped", few, np.zeros(300)), "model") for _ in range(2)
@@ -219,9 +233,8 @@ def test_a_sweeps_winner_is_promoted_no_more_often_than_any_equal_model(results)
         winner = max(trials, key=lambda logit: auc(few.failed[validation], logit[validation]))
         for model, logit in ((challenger, winner), (incumbent, theirs)):
             model.card = replace(model.card, seen_out_of_fold=logit)
-        rankings = evidence.rankings(
-            few, roads.choose(few, challenger, incumbent), challenger, incumbent
-        )
+        held_out = choose_held_out(few, challenger, incumbent, 15)
+        rankings = rank_with_both(held_out, challenger, incumbent)
         passes.append(check_ranking(rankings, thresholds)[0].passed)
     assert 0.01 < np.mean(passes) <= 0.05 + 2 * (0.05 * 0.95 / 400) ** 0.5
 
@@ -234,9 +247,11 @@ def test_a_model_that_was_split_by_campaign_is_judged_by_campaign(results):
     challenger = Model(
         altered(lineage=shipped.card.lineage | {"split_by": "campaign"}), "challenger"
     )
-    judging = roads.choose(runs, challenger, shipped)
+    held_out = choose_held_out(runs, challenger, shipped, 15)
     assert (
-        len(set(judging.cluster)) == len(set(zip(judging.cluster, judging.fold, strict=True))) == 12
+        len(set(held_out.cluster))
+        == len(set(zip(held_out.cluster, held_out.fold, strict=True)))
+        == 12
     )
 
 
@@ -247,23 +262,13 @@ def test_a_slow_challenger_or_simulated_evidence_does_not_pass(cli, trained, res
     assert [name for name, check in checks(verdict).items() if not check["passed"]] == ["latency"]
     store.write(simulated, Path("simulated.parquet"))
     assert (
-        "simulated ones cannot judge"
+        "cannot be evaluated on simulated ones"
         in cli("promote", 1, "--data", "simulated.parquet", code=2).err
     )
 
 
-def test_the_newest_software_version_judges_and_older_ones_only_fill_up(results):
-    shipped = roadrank.load("shipped").model
-    for newest, judging in ((300, 300), (10, 310)):
-        software = np.repeat(np.array(["v1", "v2", "v3"], object), [1200 - newest, 300, newest])
-        assert (
-            roads.choose(replace(results, software=software), shipped, shipped).rows.sum()
-            == judging
-        )
-
-
 @needs_shared
 def test_roads_that_the_shipped_model_learned_under_another_set_up_can_be_used(cli):
-    """This file states no set-up, so the shipped model would serve it with SensoDat's head."""
+    """This file states no set-up, so the shipped model ranks it with SensoDat's head."""
     cli("train", f"data.path={SHARED / 'data' / 'scissor-towns.json'}")
     assert "promoted" in cli("promote", "challenger").out

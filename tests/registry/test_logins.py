@@ -1,4 +1,4 @@
-"""A team's MLflow server with basic auth, where everyone may read and only a model's owner may change it."""
+"""An MLflow server with logins, where everyone may read and only a model's owner may change it."""
 
 import pytest
 import requests
@@ -9,6 +9,8 @@ from mlflow import MlflowClient
 from roadrank.registry import ledger
 from roadrank.registry.connection import Denied
 from roadrank.registry.versions import Registry
+
+pytestmark = pytest.mark.slow
 
 PASSWORD = "only-for-this-test"
 

@@ -27,11 +27,14 @@ import roadrank
 from roadrank.registry import location
 from roadrank.registry.versions import Registry
 
+pytestmark = pytest.mark.slow
+
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 LOAD = """
 import json, sys
 import mlflow, pandas
-sys.path[:] = [place for place in sys.path if not place.endswith("src")]  # as where roadrank is not installed
+# As on a machine where roadrank is not installed.
+sys.path[:] = [place for place in sys.path if not place.endswith("src")]
 model = mlflow.pyfunc.load_model("models:/roadrank@champion")
 assert "roadrank.zip" in sys.modules["roadrank"].__file__
 print(model.predict(pandas.DataFrame(json.load(sys.stdin))).to_json(orient="records"))
@@ -72,6 +75,18 @@ def test_the_model_has_a_signature_and_an_example_that_it_takes(suite):
         [row | {"road_points": np.array(row["road_points"])} for row in suite[0]]
     )
     assert model.predict(as_arrays)["risk"].tolist() == pytest.approx(suite[1])
+
+
+def test_the_calls_of_a_loader_that_was_stored_by_an_earlier_release_still_work(suite):
+    """Such a loader imports the installed roadrank, and cannot be changed."""
+    from roadrank.ranking.model import Model
+    from roadrank.ranking.ranker import Ranker
+    from roadrank.roads.geometry import Roads
+
+    table, expected = suite
+    ranker = Ranker.of(Model(roadrank.load().model.onnx_bytes, "model.onnx"))
+    roads = Roads.from_xy([row["road_points"] for row in table])
+    assert ranker.predict(ranker.model.score(roads))[0] == pytest.approx(expected)
 
 
 def test_mlflow_models_serve(suite):

@@ -22,7 +22,10 @@ from roadrank import UserError
 from roadrank.registry import ledger
 from roadrank.registry.versions import Registry
 
-# Imports, trains, registers and promotes in a fork for each step: the Nth fork is killed just before its Nth write.
+pytestmark = pytest.mark.slow
+
+# Imports, trains, registers and promotes in a fork, again and again. The Nth fork is killed just
+# before its Nth write.
 KILLED_AT_EACH_WRITE = """
 import itertools, os, pathlib, signal, sys
 import numpy as np
@@ -38,9 +41,11 @@ from roadrank import workflow
 from roadrank.training.recipe import recipe_for
 
 name, data = sys.argv[1:]
-recipe = recipe_for([f"data.path={data}", f"model_name={name}", "trainer.max_epochs=1", "trainer.folds=0"])
+quick = ["trainer.max_epochs=1", "trainer.folds=0"]
+recipe = recipe_for([f"data.path={data}", f"model_name={name}", *quick])
 dataset, model = workflow.prepare(recipe.config), altered()
-pipeline.export = lambda network, card: pipeline.with_card(model, card)  # it writes nothing, and takes seconds
+# Exporting writes nothing, and takes seconds.
+pipeline.export = lambda network, card: pipeline.with_card(model, card)
 
 def work():
     version = workflow.train(recipe, dataset)
@@ -96,7 +101,8 @@ def test_kill_9_before_any_write_leaves_a_registry_that_serves(name, results_fil
 
 
 def test_first_runs_at_once_share_one_sound_store():
-    program = "from roadrank.registry import connection as c, runs; runs.Run.start(c.connect(create=True), 'first')"
+    program = "from roadrank.registry import connection, runs\n"
+    program += "runs.Run.start(connection.connect(create=True), 'first')"
     racers = [subprocess.Popen([sys.executable, "-c", program]) for _ in range(3)]
     assert [racer.wait(120) for racer in racers] == [0, 0, 0]
     assert register(altered()).number == 1

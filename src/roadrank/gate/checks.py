@@ -1,155 +1,217 @@
-"""Step 3: hold the evidence against the thresholds."""
+"""Step 3: hold the measurements against the thresholds."""
 
 from dataclasses import replace
 
-from roadrank.arrays import Bools
+import numpy as np
+
+from roadrank.arrays import Ints, Texts
 from roadrank.evaluation.significance import (
+    Comparison,
     Gain,
     clusters_of_each_outcome,
     gain,
     significance_of_either,
 )
-from roadrank.gate.evidence import Rankings, Serving
-from roadrank.gate.roads import JudgingRoads
-from roadrank.gate.thresholds import Thresholds
+from roadrank.gate.held_out import HeldOutSet
+from roadrank.gate.rankings import Rankings
+from roadrank.gate.serving import ServingTrial
+from roadrank.gate.thresholds import MIN_CAMPAIGNS, MIN_SUBGROUP_ROADS, Thresholds
 from roadrank.gate.verdict import Check
 
-_FEWEST_CLUSTERS = 3
-_CAMPAIGN_ROADS = 5
 
-
-def check_roads(failed: Bools, roads: JudgingRoads, thresholds: Thresholds) -> Check:
-    failing, passing = clusters_of_each_outcome(failed[roads.rows], roads.road[roads.rows])
+def check_roads(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
+    """Whether there are enough failing and passing roads to compare the models on."""
+    rows = held_out.compared
+    failed = held_out.results.failed[rows]
+    failing, passing = clusters_of_each_outcome(failed, held_out.results.road_number[rows])
     needed = thresholds.min_roads_of_each_outcome
-    detail = (
-        f"{failing} failing and {passing} passing roads can be used; {needed} of each are needed"
-    )
-    lacking = [
-        f"{needed - n} more {kind}"
-        for n, kind in ((failing, "failing"), (passing, "passing"))
-        if n < needed
-    ]
+    detail = f"{failing} failing and {passing} passing roads can be used. It takes {needed} of each"
+
+    lacking = []
+    if failing < needed:
+        lacking.append(f"{needed - failing} more failing")
+    if passing < needed:
+        lacking.append(f"{needed - passing} more passing")
     if lacking:
-        return Check("roads", False, f"{detail}: {' and '.join(lacking)}")
-    if roads.split_by != "geometry":
-        count = min(clusters_of_each_outcome(failed[roads.rows], roads.cluster[roads.rows]))
-        detail += f". They have {count} values of {roads.split_by}, of {_FEWEST_CLUSTERS} needed"
-        return Check("roads", count >= _FEWEST_CLUSTERS, detail)
-    return Check("roads", True, detail)
+        return Check("roads", False, f"{detail}, so add {' and '.join(lacking)} roads")
+    if held_out.split_by == "geometry":
+        return Check("roads", True, detail)
+
+    campaigns = min(clusters_of_each_outcome(failed, held_out.cluster[rows]))
+    detail += f". They have {campaigns} values of {held_out.split_by}, of {MIN_CAMPAIGNS} needed"
+    return Check("roads", campaigns >= MIN_CAMPAIGNS, detail)
 
 
-def check_serving(serving: Serving, thresholds: Thresholds) -> list[Check]:
-    if serving.fault:
-        return [Check("valid", False, serving.fault)]
-    took_s, budget_s = serving.seconds_per_100_tests, thresholds.max_seconds_per_100_tests
+def check_serving(trial: ServingTrial, thresholds: Thresholds) -> list[Check]:
+    if trial.fault:
+        return [Check("valid", False, trial.fault)]
+    took_s = trial.seconds_per_100_tests
+    limit_s = thresholds.max_seconds_per_100_tests
+    latency = f"Ordering 100 tests took {took_s:.3f} s. The limit is {limit_s:g} s"
     return [
-        Check("valid", True, "every answer held each id once, odd roads included"),
-        Check(
-            "latency",
-            took_s <= budget_s,
-            f"{took_s:.3f} s for 100 tests; the budget is {budget_s:g} s",
-        ),
+        Check("valid", True, "Every answer held each test once, even with malformed roads"),
+        Check("latency", took_s <= limit_s, latency),
     ]
 
 
 def check_ranking(rankings: Rankings, thresholds: Thresholds) -> list[Check]:
-    """Users serve a model both with and without history, so it must be better in one way and worse in neither."""
-    ways = {
-        "without history": gain(rankings.without_history),
-        "with history": gain(rankings.with_history),
+    """A model is served in two modes, with and without a history.
+
+    So the challenger must be better in at least one mode, and worse in neither.
+    """
+    comparisons = {
+        "without history": rankings.without_history,
+        "with history": rankings.with_history,
     }
-    gains = {way: found for way, found in ways.items() if found}
+    gains = _gains(comparisons)
     if not gains:
-        return [Check("gain", False, "too few roads of each outcome can be compared")]
+        return [Check("gain", False, "Too few failing and passing roads can be compared")]
+    set_up_losses = _losses_under_set_ups(comparisons, rankings, thresholds)
     return [
         _check_gain(gains, thresholds),
-        _check_no_loss(gains, thresholds),
+        _check_no_loss(gains, set_up_losses, thresholds),
         _check_file(rankings, thresholds),
         _check_campaigns(rankings, thresholds),
     ]
 
 
 def _check_gain(gains: dict[str, Gain], thresholds: Thresholds) -> Check:
-    first, *others = gains.values()
-    significance = (
-        significance_of_either(first, others[0], thresholds.significance)
-        if others
-        else thresholds.significance
-    )
-    needed = {
-        way: thresholds.min_apfd_gain + found.margin(significance) for way, found in gains.items()
-    }
-    way = max(gains, key=lambda way: gains[way].difference - needed[way])
-    found = gains[way]
-    detail = f"{_apfds(found)} {way}: a gain of {found.difference:+.4f}, where more than {needed[way]:.4f} is beyond chance"
-    passed = found.difference > needed[way]
-    return Check(
-        "gain",
-        passed,
-        detail if passed else f"{detail}; short by {needed[way] - found.difference:.4f}",
-    )
+    significance = thresholds.significance
+    if len(gains) == 2:  # two chances to pass, so each is tested at a stricter level
+        without_history, with_history = gains.values()
+        significance = significance_of_either(without_history, with_history, significance)
+
+    # The null hypothesis is that the challenger gains no more than the minimum.
+    min_gain = thresholds.min_apfd_gain
+    excess = {mode: replace(apfd, second=apfd.second + min_gain) for mode, apfd in gains.items()}
+    best_mode = min(excess, key=lambda mode: excess[mode].p_value)
+    p_value = excess[best_mode].p_value
+    passed = p_value < significance
+
+    detail = f"APFD {best_mode} is {_versus_champion(gains[best_mode])} ({_p_text(p_value)})"
+    if not passed:
+        detail += f". It must be significantly higher (p < {significance:.2g})"
+        if min_gain:
+            detail += f", by more than {min_gain:g}"
+    return Check("gain", passed, detail)
 
 
-def _check_no_loss(gains: dict[str, Gain], thresholds: Thresholds) -> Check:
-    worse = {way: _is_worse(found, thresholds) for way, found in gains.items()}
-    details = [
-        f"{_apfds(found)} {way}" + ", which is worse beyond chance" * worse[way]
-        for way, found in gains.items()
+def _check_no_loss(
+    gains: dict[str, Gain], set_up_losses: list[str], thresholds: Thresholds
+) -> Check:
+    """No significant loss over all results, and none under any one set-up."""
+    losses = [
+        f"APFD {mode} is {_loss_text(apfd)}"
+        for mode, apfd in gains.items()
+        if _is_worse(apfd, thresholds.significance)
     ]
-    return Check("no loss", not any(worse.values()), "; ".join(details))
+    losses += set_up_losses
+    if losses:
+        return Check("no loss", False, ". ".join([*losses, "It must not be significantly lower"]))
+    figures = [_figures_text(apfd, mode, "champion") for mode, apfd in gains.items()]
+    return Check("no loss", True, f"APFD is {' and '.join(figures)}")
+
+
+def _losses_under_set_ups(
+    comparisons: dict[str, Comparison], rankings: Rankings, thresholds: Thresholds
+) -> list[str]:
+    """A sentence for each significant loss, which a gain under another set-up could hide."""
+    if len(set(rankings.set_up)) < 2:
+        return []
+    losses = []
+    for mode, comparison in comparisons.items():
+        gains = _subgroup_gains(comparison, rankings.set_up, rankings.road)
+        for set_up, apfd in gains.items():
+            if _is_worse(apfd, thresholds.significance / len(gains)):  # Bonferroni's correction
+                losses.append(f"Under {set_up}, APFD {mode} is {_loss_text(apfd)}")
+    return losses
 
 
 def _check_file(rankings: Rankings, thresholds: Thresholds) -> Check:
-    """Out-of-fold scores come from other networks than the one that will be served, which may have gone wrong alone."""
-    held_out, trained_on = rankings.without_history, rankings.trained_on
+    """Out-of-fold scores come from the folds' networks, so the served one is checked too."""
+    trained_on = rankings.trained_on
     if not trained_on.any():
-        return Check("file", True, "every score is the file's own")
-    own = replace(held_out, first=rankings.file_risk)
-    gains = {
-        "out of fold, on its training roads": gain(
-            replace(own, second=held_out.first).take(trained_on)
-        ),
-        "for the incumbent, on roads new to it": gain(own.take(~trained_on)),
-    }
-    details = [f"{_apfds(found)} {where}" for where, found in gains.items() if found]
-    passed = not any(_is_worse(found, thresholds) for found in gains.values() if found)
-    return Check(
-        "file",
-        passed,
-        f"the file itself has {'; '.join(details) or 'too few roads to be compared on'}",
-    )
+        return Check("file", True, "Every score came from the model file itself")
+
+    out_of_fold_risk = rankings.without_history.first
+    against_incumbent = replace(rankings.without_history, first=rankings.file_risk)
+    against_out_of_fold = replace(against_incumbent, second=out_of_fold_risk)
+    on_training_roads = gain(against_out_of_fold.take(trained_on))
+    on_new_roads = gain(against_incumbent.take(~trained_on))
+
+    gains = []
+    figures = []
+    if on_training_roads is not None:
+        gains.append(on_training_roads)
+        figures.append(_figures_text(on_training_roads, "on its training roads", "out of fold"))
+    if on_new_roads is not None:
+        gains.append(on_new_roads)
+        figures.append(_figures_text(on_new_roads, "on new roads", "champion"))
+    if not gains:
+        return Check("file", True, "There are too few roads to check the model file itself")
+
+    detail = f"The model file's own APFD is {' and '.join(figures)}"
+    if any(_is_worse(apfd, thresholds.significance) for apfd in gains):
+        return Check("file", False, f"{detail}. It must not be significantly lower")
+    return Check("file", True, detail)
 
 
 def _check_campaigns(rankings: Rankings, thresholds: Thresholds) -> Check:
-    by_road = replace(rankings.without_history, cluster=rankings.road)
-    parts = {
-        name: by_road.take(rankings.campaign == name) for name in sorted(set(rankings.campaign))
-    }
-    large = {
-        n: p
-        for n, p in parts.items()
-        if min(clusters_of_each_outcome(p.failed, p.cluster)) >= _CAMPAIGN_ROADS
-    }
-    gains = {name: found for name, part in large.items() if (found := gain(part))}
-    # The significance is shared out, or among dozens of campaigns one would often look worse by chance.
-    allowed = {
-        name: max(
-            thresholds.max_campaign_apfd_loss, found.margin(thresholds.significance / len(gains))
-        )
-        for name, found in gains.items()
-    }
-    worse = [
-        f"{name!r} loses {-found.difference:.4f} APFD, where {allowed[name]:.4f} is allowed"
-        for name, found in gains.items()
-        if -found.difference > allowed[name]
-    ]
-    fine = f"none is clearly worse, of {len(gains)} with {_CAMPAIGN_ROADS} or more roads of each outcome"
-    return Check("campaigns", not worse, "; ".join(worse) or fine)
+    """No campaign's loss is both large and significant."""
+    gains = _subgroup_gains(rankings.without_history, rankings.campaign, rankings.road)
+    max_loss = thresholds.max_campaign_apfd_loss
+    losses = []
+    for campaign, apfd in gains.items():
+        # Bonferroni's correction: among dozens of campaigns, one would often lose by chance.
+        significant = _is_worse(apfd, thresholds.significance / len(gains))
+        if significant and -apfd.difference > max_loss:
+            losses.append(f"In campaign {campaign!r}, APFD is {_loss_text(apfd)}")
+    if losses:
+        rule = f"No campaign may lose significantly and by more than {max_loss:g}"
+        return Check("campaigns", False, ". ".join([*losses, rule]))
+    detail = f"No campaign is clearly worse ({len(gains)} had enough roads to check)"
+    return Check("campaigns", True, detail)
 
 
-def _is_worse(found: Gain, thresholds: Thresholds) -> bool:
-    return -found.difference > found.margin(thresholds.significance)
+def _gains(comparisons: dict[str, Comparison]) -> dict[str, Gain]:
+    """The gain in APFD of each comparison that has enough roads for one."""
+    gains = {name: gain(comparison) for name, comparison in comparisons.items()}
+    return {name: apfd for name, apfd in gains.items() if apfd is not None}
 
 
-def _apfds(found: Gain) -> str:
-    return f"APFD {found.first:.4f} against {found.second:.4f}"
+def _subgroup_gains(comparison: Comparison, subgroup: Texts, road: Ints) -> dict[str, Gain]:
+    """The gain within each campaign or set-up that has enough roads.
+
+    The error is clustered by road, because a subgroup may hold only one campaign.
+    """
+    by_road = replace(comparison, cluster=road)
+    large_enough = {}
+    for name in np.unique(subgroup):
+        part = by_road.take(subgroup == name)
+        if min(clusters_of_each_outcome(part.failed, part.cluster)) >= MIN_SUBGROUP_ROADS:
+            large_enough[name] = part
+    return _gains(large_enough)
+
+
+def _is_worse(apfd: Gain, significance: float) -> bool:
+    return -apfd.difference > apfd.margin(significance)
+
+
+def _versus_champion(apfd: Gain) -> str:
+    if apfd.difference == 0:
+        return "the same as the champion's"
+    direction = "higher" if apfd.difference > 0 else "lower"
+    return f"{abs(apfd.difference):.3f} {direction} than the champion's"
+
+
+def _figures_text(apfd: Gain, where: str, baseline: str) -> str:
+    return f"{apfd.first:.3f} {where} ({baseline}: {apfd.second:.3f})"
+
+
+def _loss_text(apfd: Gain) -> str:
+    """With the p-value of the one-sided test for a loss."""
+    return f"{_versus_champion(apfd)} ({_p_text(1 - apfd.p_value)})"
+
+
+def _p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"

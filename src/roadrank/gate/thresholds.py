@@ -1,4 +1,4 @@
-"""The gate's settings, which conf/gate/default.yaml explains."""
+"""The gate's limits. conf/gate/default.yaml explains each setting and its default."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +10,14 @@ from pydantic.dataclasses import dataclass
 from roadrank.errors import UserError
 from roadrank.system.places import CONF_DIR
 from roadrank.system.schemas import STRICT, validated
+
+# The two limits that are not settings. Both are set by judgement, and were not tuned.
+# With data split by campaign, Student's t has one degree of freedom on two campaigns, and would
+# pass almost nothing. Saying that there are too few is more useful.
+MIN_CAMPAIGNS = 3
+# A campaign or a set-up is checked alone if it has this many failing and passing roads. With
+# fewer, the standard error rests on a handful of pairs.
+MIN_SUBGROUP_ROADS = 5
 
 
 @dataclass(config=STRICT)

@@ -1,0 +1,107 @@
+"""Step 2: have both models rank the held-out results by risk, without and with a history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from roadrank.arrays import Bools, Floats, Ints, Texts
+from roadrank.evaluation.significance import Comparison
+from roadrank.gate.held_out import HeldOutSet
+from roadrank.ranking.model import Model
+from roadrank.ranking.ranker import Ranker
+
+
+@dataclass(frozen=True)
+class Rankings:
+    """An entry for each compared result. In both comparisons the challenger is `first`."""
+
+    without_history: Comparison
+    with_history: Comparison
+    file_risk: Floats  # from the challenger's file itself, and never an out-of-fold score
+    trained_on: Bools  # whether the challenger's file learned the road
+    road: Ints
+    campaign: Texts
+    set_up: Texts  # in words
+
+
+@dataclass(frozen=True)
+class _Risks:
+    """One model's risks, with an entry for every result."""
+
+    from_file: Floats
+    without_history: Floats  # the same, but out of fold on the model's training roads
+    with_history: Floats  # after adapting to the results of the other folds
+
+
+def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) -> Rankings:
+    results = held_out.results
+    challenger_risks = _predict(challenger, held_out)
+    incumbent_risks = _predict(incumbent, held_out)
+
+    # Adaptation uses the file's auxiliary outputs, which have no out-of-fold form and could leak
+    # the outcome of a training road. So on those roads the challenger does without a history.
+    trained_on = challenger.seen.contains(results.signatures)
+    challenger_with_history = np.where(
+        trained_on, challenger_risks.without_history, challenger_risks.with_history
+    )
+
+    # A comparison orders only the results of one `fold` against each other. Risks are comparable
+    # if they are for one set-up, and with a history only if they also had the same history.
+    without_history = Comparison(
+        failed=results.failed,
+        cluster=held_out.cluster,
+        fold=held_out.set_up_index,
+        first=challenger_risks.without_history,
+        second=incumbent_risks.without_history,
+    )
+    with_history = Comparison(
+        failed=results.failed,
+        cluster=held_out.cluster,
+        fold=held_out.fold * len(held_out.set_ups) + held_out.set_up_index,
+        first=challenger_with_history,
+        second=incumbent_risks.with_history,
+    )
+
+    rows = held_out.compared
+    set_up_names = np.array([str(set_up) for set_up in held_out.set_ups], object)
+    return Rankings(
+        without_history=without_history.take(rows),
+        with_history=with_history.take(rows),
+        file_risk=challenger_risks.from_file[rows],
+        trained_on=trained_on[rows],
+        road=results.road_number[rows],
+        campaign=results.campaign[rows],
+        set_up=set_up_names[held_out.set_up_index[rows]],
+    )
+
+
+def _predict(model: Model, held_out: HeldOutSet) -> _Risks:
+    """Each result is scored as `serve` would score it under its own set-up."""
+    count = len(held_out.results)
+    risks = _Risks(np.zeros(count), np.zeros(count), np.zeros(count))
+    for index, set_up in enumerate(held_out.set_ups):
+        rows = np.flatnonzero((held_out.set_up_index == index) & (held_out.history_weight > 0))
+        if not held_out.compared[rows].any():
+            continue
+        runs = held_out.results.take(rows)
+        ranker = Ranker.of(model).under(set_up)
+
+        # These have a row for each distinct road, and `runs.road_index` gives each run's.
+        file_scores = ranker.model.score(runs.distinct_roads, identify=True)
+        scores = ranker.model.out_of_fold(file_scores)
+        risks.from_file[rows] = ranker.predict(file_scores).risk[runs.road_index]
+        risks.without_history[rows] = ranker.predict(scores).risk[runs.road_index]
+
+        fold = held_out.fold[rows]
+        for fold_number in np.unique(fold[held_out.compared[rows]]):
+            in_suite = fold == fold_number
+            in_history = ~in_suite
+            adapted = ranker.adapted_to(
+                scores,
+                failed=runs.failed[in_history],
+                weight=held_out.history_weight[rows[in_history]],
+                road_index=runs.road_index[in_history],
+            )
+            risk_of_road = adapted.predict(scores).risk
+            risks.with_history[rows[in_suite]] = risk_of_road[runs.road_index[in_suite]]
+    return risks
