@@ -1,4 +1,7 @@
-"""The five stages: prepare, sweep, train, evaluate and promote. The commands, DVC and Python all call these."""
+"""The five stages: prepare, sweep, train, evaluate and promote.
+
+The commands, DVC and Python programs all call these.
+"""
 
 import contextlib
 import logging
@@ -17,25 +20,22 @@ from roadrank.evaluation.tools import Entrants
 from roadrank.gate import promotion
 from roadrank.gate.thresholds import Thresholds
 from roadrank.gate.verdict import Verdict
-from roadrank.ranking.ageing import run_weights
 from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.flavor.saving import log_model
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.registry.refs import SHIPPED, resolve
 from roadrank.registry.runs import Run
 from roadrank.registry.versions import Registry, Version
 from roadrank.reports import records
 from roadrank.results import store
 from roadrank.results.files import read_tests
-from roadrank.results.testset import TestSet
-from roadrank.results.versions import version_ages
 from roadrank.simulation.results import simulate
 from roadrank.system.places import home
 from roadrank.training import pipeline
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking
 from roadrank.training.recipe import Recipe
+from roadrank.training.selecting import drop_outdated_results
 from roadrank.training.tracking import log_setup
 from roadrank.tuning import sweep as tuning
 from roadrank.tuning.sweep import Swept
@@ -44,30 +44,37 @@ log = logging.getLogger(__name__)
 
 
 def prepare(config: Config) -> Dataset:
-    """The results at `data.path` that still hold, or else simulated ones, with their splits."""
+    """The current results at `data.path`, or else simulated ones, with their splits."""
     data = config.data
     tests = read_tests(data.paths) if data.paths else simulate(data.simulated_tests, config.seed)
-    return Dataset.for_training(_still_holding(tests.where(data.where).results()), data.split_by)
+    results = tests.where(data.where).results()
+    return Dataset.for_training(drop_outdated_results(results), data.split_by)
 
 
 def sweep(overrides: Sequence[str], dataset: Dataset) -> Swept:
-    """Runs or resumes the study. `Swept.recipe` is what it chose."""
-    _registry(tuning.base_recipe(overrides), dataset)
+    """Runs or resumes the study. `Swept.recipe` is the recipe that it chose."""
+    # A registry that cannot take the winner should be reported before the trials, not after.
+    _writable_registry(tuning.base_recipe(overrides), dataset)
     return tuning.sweep(overrides, dataset)
 
 
 def train(recipe: Recipe, dataset: Dataset, sweep_run: str | None = None) -> Version:
-    """Registers the model as the challenger. A sweep's choice is trained only once, however often it is resumed."""
-    registry, facts = _registry(recipe, dataset), (recipe.digest, dataset.results.fingerprint)
+    """Trains a model and registers it as the challenger.
+
+    `sweep_run` is the MLflow run of the sweep that chose the recipe. Its choice is trained only
+    once, however often the sweep is resumed.
+    """
+    registry = _writable_registry(recipe, dataset)
     store.keep(dataset.results)
-    for version in reversed(registry.versions()) if sweep_run else ():
-        if (version.tags.get("recipe"), version.tags.get("data")) == facts:
-            log.info("%s is this very recipe on these results already", version.ref)
-            return version
+    if sweep_run:
+        existing = _version_trained_on(registry, recipe, dataset)
+        if existing is not None:
+            log.info("%s was already trained with this recipe on these results", existing.ref)
+            return existing
     if registry.name != DEFAULT_NAME and not registry.has_versions():
         log.info("Starting the new model name %s", registry.name)
     with (
-        _checkpoints("-".join(facts)) as folder,
+        _checkpoint_folder(recipe, dataset) as folder,
         Run.start(registry.client, recipe.title, sweep_run).running() as run,
     ):
         log_setup(run, recipe.values, dataset)
@@ -78,19 +85,17 @@ def train(recipe: Recipe, dataset: Dataset, sweep_run: str | None = None) -> Ver
 
 
 def evaluate(models: Sequence[Model], dataset: Dataset, out: Path | None = None) -> Evaluation:
-    """Serves the models and runs the competition's procedure on the test split, under its commonest set-up."""
-    usual = np.bincount(dataset.head).argmax()
-    evaluation = evaluator.evaluate(
-        dataset.results.take(dataset.splits.test & (dataset.head == usual)),
-        Entrants(models),
-        Procedure(),
-    )
-    log.info("Report: %s", records.keep(evaluation, out) / "report.html")
+    """Runs the competition's procedure over gRPC, on the test split of the commonest set-up."""
+    commonest_head = np.bincount(dataset.head).argmax()
+    results = dataset.results.take(dataset.splits.test & (dataset.head == commonest_head))
+    evaluation = evaluator.evaluate(results, Entrants(models), Procedure())
+    folder = records.keep(evaluation, out)
+    log.info("Report: %s", folder / "report.html")
     return evaluation
 
 
 def promote(version: Version, thresholds: Thresholds) -> Verdict | None:
-    """None if the version is the champion already."""
+    """Submits the version to the gate. Returns None if it is the champion already."""
     registry = Registry(version.name)
     if ledger.current(registry).champion == version.number:
         log.info("%s is the champion already", version.ref)
@@ -98,38 +103,36 @@ def promote(version: Version, thresholds: Thresholds) -> Verdict | None:
     return promotion.promote(registry, version, thresholds)
 
 
-def _still_holding(results: TestSet) -> TestSet:
-    """Without the runs that a newer software version has repeated, or whose version had another driver."""
-    if not (age := version_ages(results.software, results.run_at)).any():
-        return results
-    shipped = Model.load(resolve(SHIPPED))
-    scores = shipped.score(results.roads, identify=True)
-    kept = run_weights(scores, results.failed, results.duration_s, age, None)[0] > 0.5
-    if not kept.all():
-        log.warning(
-            "Left out %d results of older software versions, which newer results outdate",
-            (~kept).sum(),
-        )
-    return results.take(kept)
-
-
-def _registry(recipe: Recipe, dataset: Dataset) -> Registry:
-    name, simulated = recipe.config.model_name, dataset.results.origin == "simulated"
-    registry = Registry(
-        f"{name.removesuffix('-simulated')}-simulated" if simulated else name, create=True
-    )
+def _writable_registry(recipe: Recipe, dataset: Dataset) -> Registry:
+    """Models of simulated results get their own name, so they cannot displace a real champion."""
+    name = recipe.config.model_name
+    if dataset.results.origin == "simulated" and not name.endswith("-simulated"):
+        name += "-simulated"
+    registry = Registry(name, create=True)
     registry.check_writable()
     return registry
 
 
+def _version_trained_on(registry: Registry, recipe: Recipe, dataset: Dataset) -> Version | None:
+    """The latest version of this recipe and these results."""
+    wanted = {"recipe": recipe.digest, "data": dataset.results.fingerprint}
+    for version in reversed(registry.versions()):
+        if all(version.tags.get(tag) == value for tag, value in wanted.items()):
+            return version
+    return None
+
+
 @contextlib.contextmanager
-def _checkpoints(key: str) -> Iterator[Path | None]:
-    """A folder that the same command finds again, until it has succeeded."""
-    folder = home() / "checkpoints" / key
+def _checkpoint_folder(recipe: Recipe, dataset: Dataset) -> Iterator[Path | None]:
+    """A folder that the same command finds again, and which is removed once it has succeeded.
+
+    It is None while the same command runs elsewhere, since the checkpoints belong to that run.
+    """
+    folder = home() / "checkpoints" / f"{recipe.digest}-{dataset.results.fingerprint}"
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder.with_suffix(".lock")).acquire(blocking=False)
-    except Timeout:  # the same command is running elsewhere, and the checkpoints are its own
+    except Timeout:
         yield None
         return
     with lock:

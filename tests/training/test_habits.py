@@ -48,6 +48,7 @@ def quick(results_file):
     return ["train", f"data.path={results_file}", "trainer.max_epochs=1", "trainer.folds=0"]
 
 
+@pytest.mark.slow
 def test_any_trainer_argument_passes(cli, quick, caplog):
     assert (
         "nothing is registered" in cli(*quick, "+trainer.fast_dev_run=true").out
@@ -73,6 +74,7 @@ def test_any_trainer_argument_passes(cli, quick, caplog):
     assert "not a valid duration" in cli(*quick, "+trainer.max_time=soon", code=2).err
 
 
+@pytest.mark.slow
 def test_a_network_loss_and_callback_can_be_any_installed_class_or_plug_in(cli, quick, monkeypatch):
     write_files("site", {"lab/__init__.py": "", "lab/parts.py": INSTALLED})
     monkeypatch.syspath_prepend("site")
@@ -119,6 +121,7 @@ def test_cfg_job_prints_the_composed_config_and_runs_nothing(cli):
     assert "secret" not in printed and not Path(".roadrank").exists()
 
 
+@pytest.mark.slow
 def test_multirun_trains_each_combination_under_a_telling_name(cli, quick):
     jobs = cli(*quick, "--multirun", "seed=3,4", "--json").json
     assert [(job["job"], job["version"]) for job in jobs] == [("seed=3", 1), ("seed=4", 2)]
@@ -188,6 +191,7 @@ def test_random_weights_are_not_searched_in_the_ranges_of_fine_tuning(override):
     assert ours["low"] > fine_tuning["high"]
 
 
+@pytest.mark.slow
 def test_dropping_the_pre_trained_weights_is_said(cli, quick):
     assert (
         "Starting from random weights"

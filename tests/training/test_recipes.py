@@ -33,6 +33,7 @@ def test_every_experiment_composes(experiment):
 
 
 @pytest.mark.parametrize("sweep", options("sweep"))
+@pytest.mark.slow
 def test_both_ends_of_every_search_space_compose(sweep):
     base = [f"sweep={sweep}"] + (
         [f"model={sweep}", "features=itep4sdc"] if sweep in options("model") else []
@@ -68,6 +69,7 @@ def test_a_combination_is_refused_at_once_or_scores_a_road_alike_in_any_batch(mo
 @pytest.mark.parametrize(
     "experiment", ["itep4sdc", "kseresnet", "roadfury", "rte4sdc", "eaglesemble"]
 )
+@pytest.mark.slow
 def test_a_published_recipe_trains_exports_serves_any_length_and_starts_another(
     experiment, results, tmp_path
 ):
@@ -86,7 +88,7 @@ def test_a_published_recipe_trains_exports_serves_any_length_and_starts_another(
     dataset = Dataset(results.take(np.arange(60)), "geometry")
     model = train(recipe_for(overrides), dataset, Tracking("test"))
     assert np.isfinite(
-        model.score(Roads.of([wavy(3), wavy(150), wavy(20_000, spacing_m=4)])).basis
+        model.score(Roads.of([wavy(3), wavy(150), wavy(20_000, spacing_m=4)])).logit
     ).all()
 
     (tmp_path / "first.onnx").write_bytes(model.onnx_bytes)
@@ -94,7 +96,7 @@ def test_a_published_recipe_trains_exports_serves_any_length_and_starts_another(
         network = recipe_for([*overrides, "init=first.onnx"]).network()
         logit = predict(network, dataset.examples(model.card.features, CPU), np.arange(60))
         intercept, slope = model.head.calibration
-        assert model.score(dataset.results.roads).basis[:, 1] == pytest.approx(
+        assert model.score(dataset.results.roads).logit == pytest.approx(
             intercept + slope * logit, abs=2e-3
         )
     assert len(model.card.seen_failed) == (~dataset.splits.test).sum()

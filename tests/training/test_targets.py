@@ -4,15 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from roadrank.evaluation.metrics import auc
 from roadrank.results import trajectories
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import lengths_m
+from roadrank.simulation.targets import speed_trace
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking, fit, predict
 from roadrank.training.recipe import recipe_for
+from roadrank.training.targets import with_traces
 
-KNOWN, UNSEEN = np.arange(200), np.arange(200, 500)
+pytestmark = pytest.mark.slow
+
+KNOWN = np.arange(200)
+UNSEEN = np.arange(200, 500)
 
 
 def fitted(results, *overrides):
@@ -51,3 +58,18 @@ def test_trajectories_are_learned_step_by_step(results):
         return 4 * (outputs["traces"][batch["places"] > 0][:, 1].median().item() + 3)
 
     assert speed_m_s(5) == pytest.approx(4, abs=1) and speed_m_s(0) > 8
+
+
+def test_a_trajectory_is_the_target_of_its_own_run_and_not_of_its_roads_other_runs(results):
+    road = results.take(np.arange(1)).records()[0]
+    runs = [road]
+    for speed_m_s in (4.0, 20.0):
+        path = trajectories.packed(road.road, road.road, np.full(len(road.road), speed_m_s))
+        runs.append(road._replace(trajectory=path))
+    dataset = Dataset(TestSet.of(runs), "geometry")
+    recipe = recipe_for([])
+    examples = dataset.examples(recipe.config.features, torch.device("cpu"))
+    batch = with_traces(examples, dataset, recipe.network(), recipe).batch(np.arange(3), 1)
+    step, speed = 10, 1
+    assert batch["traces"][1:, step, speed].tolist() == [speed_trace(4.0), speed_trace(20.0)]
+    assert batch["trace_weights"][:, step, speed].tolist() == [1, 5, 5]

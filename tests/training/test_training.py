@@ -20,6 +20,8 @@ from roadrank.training.fitting import Tracking, fit, predict
 from roadrank.training.pipeline import train
 from roadrank.training.recipe import recipe_for
 
+pytestmark = pytest.mark.slow
+
 SMALL = [
     "model=transformer",
     "model.width=8",
@@ -44,7 +46,8 @@ class Length(FeatureSet):
 
     def __call__(self, traced):
         length = traced.length_m / 100
-        return Steps(np.stack([np.ones_like(length), length], dtype=np.float32), np.ones(len(length), int))
+        values = np.stack([np.ones_like(length), length], dtype=np.float32)
+        return Steps(values, np.ones(len(length), int))
 """
 NETWORK = """
 from torch import nn
@@ -146,28 +149,30 @@ def test_pre_training_is_a_command_whose_weights_start_a_model(cli, dataset):
     assert roadrank.load(after).model.simulated
     roads = dataset.results.roads
     spreads = [
-        roadrank.load(path).model.score(roads).basis[:, 2:].std(0).mean()
+        roadrank.load(path).model.score(roads).auxiliary_outputs.std(0).mean()
         for path in (before, after)
     ]
-    assert spreads[1] > 2 * spreads[0]  # of the traits, which only pre-training teaches
+    assert spreads[1] > 2 * spreads[0]  # of the auxiliary outputs, which only pre-training teaches
     assert recipe_for(["model.width=8", f"init={after}"]).weights
 
 
 def test_no_held_out_outcome_reaches_a_network(results):
-    """Turns the outcomes of the held-out roads round, and holds that no score of theirs changes."""
+    """Inverts the outcomes of the held-out roads, and checks that their scores do not change."""
 
     def trained(rows, *overrides):
         flipped = Dataset(replace(few, outcome=few.outcome ^ rows), "geometry")
         recipe = recipe_for(["trainer.max_epochs=2", *overrides])
         return train(recipe, flipped, Tracking("test"))
 
+    def outputs(model):
+        scores = model.score(few.roads)
+        return np.column_stack([scores.logit, scores.auxiliary_outputs])
+
     few = results.take(np.arange(200))
     none, test, first_fold = np.zeros(200, bool), split(few).test, folds(few, 2, seed=0) == 0
-    plain, without_folds = (
-        trained(rows, "trainer.folds=0").score(few.roads).basis for rows in (none, test)
-    )
+    plain, without_folds = (outputs(trained(rows, "trainer.folds=0")) for rows in (none, test))
     assert (plain == without_folds).all()
-    assert (plain != trained(split(few).train, "trainer.folds=0").score(few.roads).basis).any()
+    assert (plain != outputs(trained(split(few).train, "trainer.folds=0"))).any()
     stopping = ["trainer.folds=2", "trainer.patience=1", "trainer.refit=true"]
     plain, flipped = (trained(rows, *stopping) for rows in (none, first_fold))
     logits = [
@@ -225,7 +230,7 @@ def test_train_logs_registers_refits_and_combines(cli, results_file):
     assert all(models[0].seen.contains(member.card.seen_signatures).all() for member in models[1:])
     roads = roadrank.read(results_file).roads
     logits = [
-        (model.score(roads).basis[:, 1] - model.head.calibration[0]) / model.head.calibration[1]
+        (model.score(roads).logit - model.head.calibration[0]) / model.head.calibration[1]
         for model in models
     ]
     mean, *members = 1 / (1 + np.exp(-np.array(logits)))

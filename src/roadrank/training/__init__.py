@@ -1,9 +1,10 @@
-"""From a Hydra config and results to a registered ONNX model."""
+"""From a Hydra config and results to an ONNX model. Start reading at pipeline.py."""
 
 import logging
 import warnings
 
-# Advice on matters that do not apply here (data loader workers, optional libraries) would bury the progress bars.
+# These libraries advise on matters that do not apply here, such as data loader workers and
+# optional packages, and the advice would bury the progress bars.
 warnings.filterwarnings("ignore", module=r"lightning\.|torch\.(onnx|export|_export)|copyreg")
-for _name in ("onnxscript", "onnx_ir"):
-    logging.getLogger(_name).setLevel(logging.ERROR)
+logging.getLogger("onnxscript").setLevel(logging.ERROR)
+logging.getLogger("onnx_ir").setLevel(logging.ERROR)

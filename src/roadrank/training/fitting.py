@@ -1,28 +1,22 @@
-"""From a recipe and some rows of a data set to a trained network."""
+"""One fit: from a recipe and some rows of a data set to a trained network."""
 
-import inspect
 import logging
-import os
 import tempfile
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import lightning
 import numpy as np
 import torch
-from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
+from lightning.pytorch.callbacks import ModelCheckpoint
 
 from roadrank.arrays import Floats, Ints
-from roadrank.config.composing import instantiated
-from roadrank.config.schema import OWN_TRAINER_KEYS
-from roadrank.errors import UserError, require
+from roadrank.errors import UserError
 from roadrank.evaluation.metrics import auc
-from roadrank.networks.base import Network, Standardise
+from roadrank.networks.base import Network, Standardise, head_count
 from roadrank.networks.ensemble import Ensemble
 from roadrank.networks.hazard import HazardNetwork
 from roadrank.registry.connection import registry_errors
@@ -31,216 +25,205 @@ from roadrank.system import progress
 from roadrank.system.places import replacing
 from roadrank.training import hardware
 from roadrank.training.callbacks import AverageFromEpoch, EpochReport, Metrics, callbacks_of
-from roadrank.training.data import Dataset, Examples, RoadDataModule
+from roadrank.training.data import Dataset, Examples
+from roadrank.training.loading import RoadDataModule
 from roadrank.training.losses import loss_function
 from roadrank.training.module import Diverged, RiskModule
 from roadrank.training.recipe import Recipe
 from roadrank.training.targets import with_margins, with_traces
 from roadrank.training.tracking import RunLogger
-
-_ROADS_TO_CHOOSE_BY = 2000
+from roadrank.training.trainer import trainer_for
 
 log = logging.getLogger(__name__)
-for _name in ("lightning", "lightning.pytorch", "lightning.fabric"):
-    logging.getLogger(_name).setLevel(logging.WARNING)
-logging.getLogger("lightning.pytorch.profilers").setLevel(logging.INFO)
-os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # what repeatable results on a GPU need
+
+# To choose the head that a set-up starts from. Both were set by judgement: 2,000 results give an
+# AUC to about 0.01, and another head must beat the default one by twice that.
+_MAX_RESULTS_TO_CHOOSE_BY = 2000
+_MIN_AUC_GAIN = 0.02
 
 
 @dataclass(frozen=True)
 class Tracking:
-    """Where one fit keeps its checkpoints and sends its metrics. With a folder, it resumes from there."""
+    """Where one fit keeps its checkpoints and sends its metrics."""
 
     name: str
-    folder: Path | None = None
+    folder: Path | None = None  # with a folder, the fit resumes from what it finds there
     run: Run | None = None
     report: Callable[[int, Metrics], None] = lambda epoch, metrics: None
-    prefix: str = ""  # of the metrics in MLflow
+    prefix: str = ""  # of the metrics' names in MLflow
 
     def of_member(self, number: int, epochs_before: int) -> "Tracking":
+        """For a member of an ensemble, whose epochs are counted on from the earlier members'."""
+
         def report(epoch: int, metrics: Metrics) -> None:
             self.report(epochs_before + epoch, metrics)
 
-        return replace(
-            self, name=f"{self.name}, member {number}", report=report, prefix=f"member_{number}"
-        )
+        name = f"{self.name}, member {number}"
+        return replace(self, name=name, report=report, prefix=f"member_{number}")
 
 
 def fit(
     recipe: Recipe, dataset: Dataset, rows: Ints, validation: Ints, tracking: Tracking
 ) -> Network:
-    """Learns from `rows`. `validation` serves metrics and early stopping."""
-    torch.manual_seed(recipe.config.seed)
-    network = recipe.network().to(device := hardware.device(recipe.trainer))
+    """Learns from `rows`. The rows in `validation` serve for metrics and early stopping."""
+    seed = recipe.config.seed
+    torch.manual_seed(seed)
+    device = hardware.device(recipe.trainer)
+    network = recipe.network().to(device)
     if isinstance(network, Ensemble) and recipe.members:
-        epochs = 0
-        for number, member in enumerate(recipe.members):
-            trained = fit(member, dataset, rows, validation, tracking.of_member(number + 1, epochs))
-            network.members[number] = trained
-            epochs += member.trainer.max_epochs
+        epochs_before = 0
+        for index, member in enumerate(recipe.members):
+            member_tracking = tracking.of_member(index + 1, epochs_before)
+            network.members[index] = fit(member, dataset, rows, validation, member_tracking)
+            epochs_before += member.trainer.max_epochs
         return network.eval()
 
     torch.set_num_threads(hardware.threads(recipe.trainer, network))
     examples = dataset.examples(recipe.config.features, device)
     if not recipe.weights:
-        for module in network.modules():
-            if isinstance(module, Standardise):
-                module.fit(examples.values[:, examples.step_rows(rows)])
-    only_pretrained = (
-        recipe.config.tutor.roads and not recipe.trainer.max_epochs and len(dataset.set_ups) == 1
-    )
-    if (
-        isinstance(network, HazardNetwork) and not only_pretrained
-    ):  # starting weights keep a head for each stand-in
+        _fit_input_scaling(network, examples, rows)
+    if isinstance(network, HazardNetwork) and not _makes_starting_weights(recipe, dataset):
         network.keep_heads(_starting_heads(network, recipe, examples, dataset, rows))
-    if recipe.trainer.max_epochs:
-        if recipe.trainer.margin_weight:
-            examples = with_margins(examples, dataset, rows)
-        if isinstance(network, HazardNetwork):
-            examples = with_traces(examples, dataset, network, recipe)
-        batch_size = recipe.trainer.batch_size_for(len(rows))
-        data = RoadDataModule(
-            examples, rows, validation, batch_size, network.gap_steps, recipe.config.seed
-        )
-        optimise(
-            RiskModule(
-                network, loss_function(recipe.config.loss), recipe.trainer, recipe.config.seed
-            ),
-            data,
-            recipe,
-            tracking,
-        )
+    if not recipe.trainer.max_epochs:
+        return network.eval()
+
+    if recipe.trainer.margin_weight:
+        examples = with_margins(examples, dataset, rows)
+    if isinstance(network, HazardNetwork):
+        examples = with_traces(examples, dataset, network, recipe)
+    batch_size = recipe.trainer.batch_size_for(len(rows))
+    data = RoadDataModule(examples, rows, validation, batch_size, network.gap_steps, seed)
+    module = RiskModule(network, loss_function(recipe.config.loss), recipe.trainer, seed)
+    optimise(module, data, recipe, tracking)
     return network.eval()
 
 
 def predict(network: Network, examples: Examples, rows: Ints, output: str = "logit") -> Floats:
-    """Each road's under its own driver."""
-    parts = [
-        (group, outputs[output].double().cpu().numpy())
-        for group, _, outputs in examples.outputs(network, rows)
-    ]
-    logit = np.zeros((len(examples.counts), *(parts[0][1].shape[1:] if parts else ())))
-    for group, values in parts:
-        logit[group] = values
-    if not np.isfinite(logit).all():
+    """One of the network's outputs for these rows, each under its own head."""
+    if not len(rows):
+        return np.zeros(0)
+    batch_rows = []
+    batch_values = []
+    for prediction in examples.outputs(network, rows):
+        batch_rows.append(prediction.rows)
+        batch_values.append(prediction.outputs[output].double().cpu().numpy())
+    values = np.concatenate(batch_values)
+    if not np.isfinite(values).all():
         raise Diverged("the network's scores are not finite; lower trainer.learning_rate")
-    return logit[rows]
+    # Batches put long roads last, so the values go back into the order that was asked for.
+    position_of_row = np.zeros(len(examples), np.int64)
+    position_of_row[np.concatenate(batch_rows)] = np.arange(len(values))
+    return np.asarray(values[position_of_row[rows]])
+
+
+def _fit_input_scaling(network: Network, examples: Examples, rows: Ints) -> None:
+    for module in network.modules():
+        if isinstance(module, Standardise):
+            module.fit(examples.values[:, examples.step_rows(rows)])
+
+
+def _makes_starting_weights(recipe: Recipe, dataset: Dataset) -> bool:
+    """Whether it only pre-trains. Such a network keeps a head for each stand-in's set-up."""
+    only_pretrains = bool(recipe.config.tutor.roads) and not recipe.trainer.max_epochs
+    return only_pretrains and len(dataset.set_ups) == 1
 
 
 def _starting_heads(
     network: HazardNetwork, recipe: Recipe, examples: Examples, dataset: Dataset, rows: Ints
 ) -> list[int]:
-    """For each driver of the results, the head that ranks them best so far. The first wins where that is unclear."""
-    if network.drivers == 1:
+    """For each set-up of the data set, which of the network's present heads it starts from."""
+    if head_count(network) == 1:
         return [0] * len(dataset.set_ups)
-    if (
-        recipe.init_card and not recipe.trainer.max_epochs
-    ):  # a model that is taken as it is chooses as it does alone
-        return [
-            set_up.nearest([own.set_up for own in recipe.init_card.heads])
-            for set_up in dataset.set_ups
-        ]
-    heads = []
-    for driver in range(len(dataset.set_ups)):
-        own = rows[dataset.head[rows] == driver][:_ROADS_TO_CHOOSE_BY]
-        logits = predict(network, replace(examples, per_road={}), own, "driver_logits").reshape(
-            len(own), network.drivers
-        )
-        aucs = np.nan_to_num([auc(dataset.results.failed[own], logit) for logit in logits.T])
-        heads.append(int(aucs.argmax()) if aucs.max() > aucs[0] + 0.02 else 0)
-    return heads
+    if recipe.init_card and not recipe.trainer.max_epochs:
+        # A model that is taken as it is chooses its heads as it does when it ranks.
+        known = [head.set_up for head in recipe.init_card.heads]
+        return [set_up.nearest(known) for set_up in dataset.set_ups]
+    return [
+        _best_head(network, examples, dataset, rows[dataset.head[rows] == head])
+        for head in range(len(dataset.set_ups))
+    ]
+
+
+def _best_head(network: HazardNetwork, examples: Examples, dataset: Dataset, rows: Ints) -> int:
+    """The head that ranks these results best, or the default head where that is unclear."""
+    rows = rows[:_MAX_RESULTS_TO_CHOOSE_BY]
+    # Without its targets, a batch names no head, which the network may not have yet.
+    logits = predict(network, replace(examples, targets={}), rows, "driver_logits")
+    logits_by_head = logits.reshape(len(rows), head_count(network)).T
+    aucs = np.nan_to_num([auc(dataset.results.failed[rows], logit) for logit in logits_by_head])
+    default_head = 0
+    if aucs.max() > aucs[default_head] + _MIN_AUC_GAIN:
+        return int(aucs.argmax())
+    return default_head
 
 
 def optimise(module: RiskModule, data: RoadDataModule, recipe: Recipe, tracking: Tracking) -> None:
-    """Leaves the network with its averaged weights, or else a monitored checkpoint's best, or else its last."""
+    """Runs Lightning's training loop, or what is left of it after an interruption.
+
+    The network ends with its averaged weights, or else a monitored checkpoint's, or else its last.
+    """
     with (
         tempfile.TemporaryDirectory() as scratch,
         progress.task(tracking.name, recipe.trainer.max_epochs) as advance,
     ):
         folder = tracking.folder / tracking.name if tracking.folder else Path(scratch)
-        finished, last = folder / "finished.pt", folder / "last.ckpt"
+        finished = folder / "finished.pt"
         if finished.exists():
             module.load_state_dict(torch.load(finished, "cpu", weights_only=True))
             return
-        callbacks = []
-        for callback in callbacks_of(recipe.config.callbacks, recipe.trainer):
-            if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
-                callback.dirpath = str(folder)
-                if not (callback.monitor or tracking.folder):  # nothing would resume from it
-                    continue
-            callbacks.append(callback)
-        reports = [
-            EpochReport(lambda epoch, _: advance(completed=epoch)),
-            EpochReport(tracking.report),
-        ]
-        trainer = _trainer(recipe, module.network, [*callbacks, *reports], tracking)
-        if resumes := zipfile.is_zipfile(last):
+
+        callbacks = _callbacks(recipe, folder, resumable=tracking.folder is not None)
+        callbacks.append(EpochReport(lambda epoch, _: advance(completed=epoch)))
+        callbacks.append(EpochReport(tracking.report))
+        logger = RunLogger(tracking.run, tracking.prefix) if tracking.run else None
+        trainer = trainer_for(recipe, module.network, callbacks, logger)
+
+        checkpoint = None
+        if zipfile.is_zipfile(folder / "last.ckpt"):  # one that a crash cut short is no zip file
+            checkpoint = folder / "last.ckpt"
             log.info("Resuming %s from its checkpoint", tracking.name)
-        try:
-            with registry_errors():
-                trainer.fit(
-                    module.train(),
-                    datamodule=data,
-                    ckpt_path=last if resumes else None,
-                    weights_only=True,
-                )
-        except SystemExit as exit_:  # Lightning's answer to Ctrl-C
-            raise KeyboardInterrupt from exit_
-        except MisconfigurationException as error:
-            raise UserError(f"Lightning: {' '.join(str(error).split())}") from error
-        averaged = any(
-            isinstance(c, AverageFromEpoch) and trainer.current_epoch >= c.epoch for c in callbacks
-        )
-        best = next(
-            (c.best_model_path for c in callbacks if isinstance(c, ModelCheckpoint) and c.monitor),
-            None,
-        )
-        if best and not averaged:
-            checkpoint = torch.load(best, "cpu", weights_only=True)
-            module.load_state_dict(checkpoint.get("current_model_state", checkpoint["state_dict"]))
+        _run(trainer, module, data, checkpoint)
+        _restore_best_weights(module, trainer, callbacks)
         if tracking.folder:
             with replacing(finished) as draft:
                 torch.save(module.state_dict(), draft)
     module.to(data.examples.values.device)  # Lightning leaves it on the CPU
 
 
-def _trainer(
-    recipe: Recipe, network: Network, callbacks: list[lightning.Callback], tracking: Tracking
-) -> lightning.Trainer:
-    device = hardware.device(recipe.trainer)
-    arguments: dict[str, Any] = {
-        "accelerator": device.type,
-        "devices": [device.index] if device.type == "cuda" else 1,
-        "precision": hardware.precision(recipe.trainer, network),
-        "max_epochs": recipe.trainer.max_epochs,
-        "gradient_clip_val": 1.0,
-        "deterministic": "warn" if device.type == "cuda" else None,
-        "callbacks": callbacks,
-        "plugins": [LightningEnvironment()],  # one process, also inside a SLURM job
-        "logger": RunLogger(tracking.run, tracking.prefix) if tracking.run else False,
-        "num_sanity_val_steps": 0,
-        "enable_checkpointing": any(
-            isinstance(callback, ModelCheckpoint) for callback in callbacks
-        ),
-        "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in callbacks),
-        "enable_model_summary": False,
-    }
-    given = {
-        key: value for key, value in recipe.config.trainer.items() if key not in OWN_TRAINER_KEYS
-    }
-    for key in given:
-        require(
-            key in inspect.signature(lightning.Trainer).parameters,
-            f"Lightning's Trainer has no argument {key!r}",
-        )
-    arguments |= instantiated(given, "trainer")
-    if not arguments["enable_checkpointing"]:
-        arguments["callbacks"] = [
-            callback for callback in callbacks if not isinstance(callback, ModelCheckpoint)
-        ]
+def _callbacks(recipe: Recipe, folder: Path, resumable: bool) -> list[lightning.Callback]:
+    """The recipe's callbacks. Checkpoints that name no folder go into `folder`."""
+    callbacks = []
+    for callback in callbacks_of(recipe.config.callbacks, recipe.trainer):
+        if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
+            if not callback.monitor and not resumable:
+                continue  # nothing would ever read it
+            callback.dirpath = str(folder)
+        callbacks.append(callback)
+    return callbacks
+
+
+def _run(
+    trainer: lightning.Trainer, module: RiskModule, data: RoadDataModule, checkpoint: Path | None
+) -> None:
     try:
-        trainer = lightning.Trainer(**arguments)
-    except (MisconfigurationException, TypeError, ValueError) as error:
-        raise UserError(f"trainer: {' '.join(str(error).split())}") from error
-    require(trainer.world_size == 1, "one fit runs on one device; a sweep's workers use several")
-    return trainer
+        with registry_errors():
+            trainer.fit(module.train(), datamodule=data, ckpt_path=checkpoint, weights_only=True)
+    except SystemExit as error:  # Lightning's answer to Ctrl-C
+        raise KeyboardInterrupt from error
+    except MisconfigurationException as error:
+        raise UserError(f"Lightning: {' '.join(str(error).split())}") from error
+
+
+def _restore_best_weights(
+    module: RiskModule, trainer: lightning.Trainer, callbacks: list[lightning.Callback]
+) -> None:
+    """From the first checkpoint that monitors a metric, unless the weights were averaged."""
+    for callback in callbacks:
+        if isinstance(callback, AverageFromEpoch) and callback.has_started(trainer):
+            return
+    for callback in callbacks:
+        if isinstance(callback, ModelCheckpoint) and callback.monitor and callback.best_model_path:
+            checkpoint = torch.load(callback.best_model_path, "cpu", weights_only=True)
+            # WeightAveraging stores its mean as `state_dict`, and the live weights beside it.
+            module.load_state_dict(checkpoint.get("current_model_state", checkpoint["state_dict"]))
+            return

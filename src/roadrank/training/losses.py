@@ -1,4 +1,4 @@
-"""Losses on a batch of logits and outcomes."""
+"""Losses on a batch of logits and outcomes. `failed` is 1 for a failure and 0 for a pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,37 +21,38 @@ class CrossEntropy:
 
 @dataclass(frozen=True)
 class Focal:
-    gamma: float = 2.0
+    """Cross-entropy that gives less weight to the results that are predicted well already."""
+
+    gamma: float = 2.0  # the default of torchvision's sigmoid_focal_loss
 
     def __call__(self, logit: Tensor, failed: Tensor) -> Tensor:
-        right = logit * (2 * failed - 1)
-        return (
-            torch.exp(self.gamma * functional.logsigmoid(-right)) * functional.softplus(-right)
-        ).mean()
+        logit_of_outcome = logit * (2 * failed - 1)
+        weight = torch.exp(self.gamma * functional.logsigmoid(-logit_of_outcome))
+        cross_entropy = functional.softplus(-logit_of_outcome)
+        return (weight * cross_entropy).mean()
 
 
 @dataclass(frozen=True)
 class Pairwise:
     """Asks each failing test of a batch to score above each passing one."""
 
+    # The rest of the loss is cross-entropy. We did not tune the share: see experiment=rte4sdc.
     ranking_share: float = 0.7
 
     def __call__(self, logit: Tensor, failed: Tensor) -> Tensor:
-        pairs = failed[:, None] * (1 - failed)
-        ranking = (functional.softplus(logit - logit[:, None]) * pairs).sum() / pairs.sum().clamp(
-            min=1
-        )
-        return self.ranking_share * ranking + (1 - self.ranking_share) * CrossEntropy()(
-            logit, failed
-        )
+        is_pair = failed[:, None] * (1 - failed)  # [failing test, passing test]
+        pair_losses = functional.softplus(logit - logit[:, None]) * is_pair
+        ranking = pair_losses.sum() / is_pair.sum().clamp(min=1)
+        cross_entropy = functional.binary_cross_entropy_with_logits(logit, failed)
+        return self.ranking_share * ranking + (1 - self.ranking_share) * cross_entropy
 
 
 def loss_function(settings: Values) -> Loss:
+    """From a `loss` config. It is tried once, so that a mistake shows before any training."""
     loss: Loss = instantiated(settings, "loss")
     try:
         loss(torch.zeros(2), torch.ones(2))
     except (TypeError, ValueError, RuntimeError) as error:
-        raise UserError(
-            f"loss: it must take logits and outcomes: {' '.join(str(error).split())}"
-        ) from error
+        reason = " ".join(str(error).split())
+        raise UserError(f"loss: it must take logits and outcomes: {reason}") from error
     return loss

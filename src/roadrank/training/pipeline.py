@@ -1,9 +1,8 @@
-"""From a recipe and a data set to a model file: pre-train, cross-validate, fit, calibrate, export."""
+"""From a recipe and a data set to a model: pre-train, cross-validate, fit, calibrate, export."""
 
-import contextlib
 import logging
 import subprocess
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version as installed_version
 
 import numpy as np
@@ -13,200 +12,198 @@ from roadrank.config.composing import Values
 from roadrank.evaluation.metrics import auc
 from roadrank.evaluation.significance import clusters_of_each_outcome
 from roadrank.networks.base import Network
-from roadrank.ranking import durations, logistic
-from roadrank.ranking.card import NO_HEAD, Calibration, Card, Head
+from roadrank.ranking import logistic
+from roadrank.ranking.card import Calibration
 from roadrank.ranking.model import Model
-from roadrank.roads.identity import RoadIndex, road_numbers
 from roadrank.roads.splits import folds, groups
-from roadrank.system import progress
 from roadrank.training import hardware
-from roadrank.training.callbacks import enabled
+from roadrank.training.callbacks import monitors_validation
 from roadrank.training.data import Dataset
-from roadrank.training.export import export, with_card
+from roadrank.training.export import with_card
 from roadrank.training.fitting import Tracking, fit, predict
+from roadrank.training.packaging import package
 from roadrank.training.pretraining import pretrained
 from roadrank.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-_AMPLE_CAMPAIGNS = 20
+# scikit-learn's default.
+_DEFAULT_FOLDS = 5
+# When a test split is large enough to do without folds. Both were set by judgement: a standard
+# error over fewer groups is itself unsure, and folds of a large network cost so much time that a
+# third of the roads has to do.
+_MIN_TEST_GROUPS = 20
+_LARGE_NETWORK_DIVISOR = 3
+
+# Calibration's prior is to change nothing, with a standard deviation of 1 for the intercept and
+# 0.5 for the slope. That was set by judgement, so that a handful of results moves risks little.
+_CALIBRATION_PRIOR_MEAN = np.array([0.0, 1.0])
+_CALIBRATION_PRIOR_PRECISION = np.diag([1.0, 4.0])
+# Any positive slope keeps the network's order of the roads.
+_MIN_CALIBRATION_SLOPE = 0.05
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Results that can be measured on, because the network that scored them did not learn them."""
+
+    rows: Bools
+    logit: Floats  # for every result of the data set
 
 
 def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
-    results, splits, lineage = dataset.results, dataset.splits, _lineage(recipe, dataset)
-    fresh, recipe = fresh_rows(recipe, dataset), pretrained(recipe, tracking.folder)
-    if len(dataset.set_ups) > 1:
-        log.info(
-            "Learning %d set-ups apart: %s",
-            len(dataset.set_ups),
-            "; ".join(map(str, dataset.set_ups)),
-        )
-    if not fresh.all():
-        log.info(
-            "The starting weights have seen %d of these roads, which no figure will count",
-            (~fresh).sum(),
-        )
-    out_of_fold = np.where(
-        fresh, cross_validate(recipe, dataset, _fold_count(recipe, dataset), tracking), np.nan
-    )
-    has_folds = np.isfinite(out_of_fold)
-    seen = np.ones(len(results), bool) if recipe.trainer.refit else ~splits.test
-    # Without folds, the validation split is all that is left to calibrate on.
-    validation = (
-        _stopping_rows(recipe, dataset, seen)
-        if has_folds.any() or recipe.trainer.refit
-        else splits.validation
-    )
-    network = fit(
-        recipe, dataset, np.flatnonzero(seen & ~validation), np.flatnonzero(validation), tracking
-    )
+    lineage = _lineage(recipe, dataset)
+    fresh = fresh_rows(recipe, dataset)
+    recipe = pretrained(recipe, tracking.folder)
+    _log_plan(dataset, fresh)
 
-    examples = dataset.examples(recipe.config.features, hardware.device(recipe.trainer))
-    logit = predict(network, examples, np.arange(len(results)))
-    held_out = {
-        "validation_auc": (validation & fresh, logit),
-        "test_auc": (~seen & fresh, logit),
-        "cross_validated_auc": (has_folds, out_of_fold),
+    out_of_fold = cross_validate(recipe, dataset, _fold_count(recipe, dataset), tracking)
+    out_of_fold[~fresh] = np.nan
+    has_fold = np.isfinite(out_of_fold)
+
+    seen = ~dataset.splits.test
+    if recipe.trainer.refit:
+        seen = np.ones(len(dataset.results), bool)
+    if has_fold.any() or recipe.trainer.refit:
+        validation = _early_stopping_rows(recipe, dataset, seen)
+    else:
+        validation = dataset.splits.validation  # nothing else is left to calibrate on
+    train_rows = np.flatnonzero(seen & ~validation)
+    network = fit(recipe, dataset, train_rows, np.flatnonzero(validation), tracking)
+
+    logit = _logits(network, recipe, dataset, np.ones(len(dataset.results), bool))
+    on_validation = HeldOut(validation & fresh, logit)
+    aucs = {
+        "validation_auc": _auc(dataset, on_validation),
+        "test_auc": _auc(dataset, HeldOut(~seen & fresh, logit)),
+        "cross_validated_auc": _auc(dataset, HeldOut(has_fold, out_of_fold)),
     }
-    metrics = {
-        name: auc(results.failed[rows], scores[rows], dataset.head[rows])
-        for name, (rows, scores) in held_out.items()
-    }
-    metrics = {name: value for name, value in metrics.items() if np.isfinite(value)}
-    rows, scores = (
-        (seen & has_folds, out_of_fold) if has_folds.any() else (validation & fresh, logit)
-    )
-    own_rows = [rows & (dataset.head == number) for number in range(len(dataset.set_ups))]
-    calibrations = [calibration_for(scores[own], results.failed[own]) for own in own_rows]
-    model = package(network, recipe, dataset, seen, calibrations)
-    card = model.card.with_out_of_fold(results.signatures, out_of_fold, dataset.head)
-    return Model(
-        with_card(model.onnx_bytes, replace(card, lineage=lineage, metrics=metrics)), model.label
-    )
+    metrics = {name: value for name, value in aucs.items() if np.isfinite(value)}
 
-
-def package(
-    network: Network,
-    recipe: Recipe,
-    dataset: Dataset,
-    seen: Bools,
-    calibrations: list[Calibration] | None = None,
-) -> Model:
-    """The model file of a network that was shaped by the `seen` rows."""
-    known, driver = dataset.results.take(seen), dataset.head[seen]
-    signatures, failed, theirs = recipe.inherited()
-    inherited_driver = np.where(theirs == 0, 0, NO_HEAD)
-    parts = [(signatures, failed, inherited_driver), (known.signatures, known.failed, driver)]
-    all_seen = np.unique(np.vstack([np.column_stack(part) for part in parts]), axis=0).astype(float)
-    calibrations = calibrations or [(0.0, 1.0)] * len(dataset.set_ups)
-    drivers = [Head(*own) for own in zip(dataset.set_ups, calibrations, strict=True)]
-    card = Card(recipe.config.features, recipe.config.model, network.gap_steps, drivers)
-    card = replace(
-        card,
-        seen_signatures=all_seen[:, :-2],
-        seen_failed=all_seen[:, -2] > 0,
-        seen_head=all_seen[:, -1].astype(int),
-    )
-    with progress.task("exporting to ONNX"):
-        untimed = Model(export(network, card), "the exported model")
-    for number in range(len(drivers)):
-        own = known.take(driver == number)
-        seconds = durations.fit(
-            untimed.for_head(number).score(own.roads).duration_terms,
-            own.failed,
-            own.duration_s,
-            None,
-        )
-        drivers[number] = replace(
-            drivers[number], seconds=None if seconds is None else seconds.tolist()
-        )
-    return Model(with_card(untimed.onnx_bytes, replace(card, heads=drivers)), untimed.label)
+    calibrate_on = HeldOut(seen & has_fold, out_of_fold) if has_fold.any() else on_validation
+    model = package(network, recipe, dataset, seen, _calibrations(dataset, calibrate_on))
+    card = model.card.with_out_of_fold(dataset.results.signatures, out_of_fold, dataset.head)
+    card = replace(card, lineage=lineage, metrics=metrics)
+    return Model(with_card(model.onnx_bytes, card), model.label)
 
 
 def fresh_rows(recipe: Recipe, dataset: Dataset) -> Bools:
-    """The results that the starting weights have not seen, and which alone can measure anything."""
-    return ~RoadIndex(recipe.inherited()[0]).contains(dataset.results.signatures)
+    """The results that can be measured on, since the starting weights never saw their roads."""
+    return ~recipe.has_seen(dataset.results.signatures)
 
 
 def cross_validate(recipe: Recipe, dataset: Dataset, count: int, tracking: Tracking) -> Floats:
-    """For each result, the logit of a network that was trained without its fold; NaN if there are no folds."""
+    """Each result's logit from a network that was trained without its fold. NaN with no folds."""
     logit = np.full(len(dataset.results), np.nan)
     if not count:
         return logit
     fold = folds(dataset.results, count, recipe.config.seed, dataset.split_by)
     for number in range(count):
-        rest = fold != number
-        network = fit_fold(
-            recipe, dataset, rest, Tracking(f"fold {number + 1} of {count}", tracking.folder)
-        )
-        examples = dataset.examples(recipe.config.features, hardware.device(recipe.trainer))
-        logit[~rest] = predict(network, examples, np.flatnonzero(~rest))
+        in_fold = fold == number
+        fold_tracking = Tracking(f"fold {number + 1} of {count}", tracking.folder)
+        network = fit_fold(recipe, dataset, ~in_fold, fold_tracking)
+        logit[in_fold] = _logits(network, recipe, dataset, in_fold)
     return logit
 
 
 def fit_fold(recipe: Recipe, dataset: Dataset, rows: Bools, tracking: Tracking) -> Network:
     """Learns from these rows alone, early stopping included."""
-    stopping = _stopping_rows(recipe, dataset, rows)
-    return fit(
-        recipe, dataset, np.flatnonzero(rows & ~stopping), np.flatnonzero(stopping), tracking
-    )
+    validation = _early_stopping_rows(recipe, dataset, rows)
+    train_rows = np.flatnonzero(rows & ~validation)
+    return fit(recipe, dataset, train_rows, np.flatnonzero(validation), tracking)
 
 
-def _stopping_rows(recipe: Recipe, dataset: Dataset, rows: Bools) -> Bools:
-    callbacks = [
-        entry
-        for part in recipe.members or [recipe]
-        for entry in enabled(part.config.callbacks).values()
-    ]
-    return (
-        rows
-        & dataset.splits.validation
-        & any(str(entry.get("monitor")).startswith("val") for entry in callbacks)
-    )
+def _early_stopping_rows(recipe: Recipe, dataset: Dataset, rows: Bools) -> Bools:
+    """Those of `rows` that are held back for callbacks which monitor a validation metric."""
+    networks = recipe.members or (recipe,)
+    if any(monitors_validation(network.config.callbacks) for network in networks):
+        return rows & dataset.splits.validation
+    return np.zeros(len(rows), bool)
 
 
 def _fold_count(recipe: Recipe, dataset: Dataset) -> int:
-    if recipe.config.trainer.get("fast_dev_run"):
+    if recipe.is_dry_run:
         return 0
     if recipe.trainer.folds is not None:
         return recipe.trainer.folds
-    results, test, group = (
-        dataset.results,
-        dataset.splits.test,
-        groups(dataset.results, dataset.split_by),
-    )
-    fewest = min(
-        clusters_of_each_outcome(results.failed[test], road_numbers(results.signatures)[test])
-    )
-    ample = recipe.config.gate.ample_roads_of_each_outcome // (
-        3 if hardware.is_large(recipe.network()) else 1
-    )
-    enough = fewest >= ample and len(np.unique(group[test])) >= _AMPLE_CAMPAIGNS
-    return 0 if enough and not recipe.trainer.refit else min(5, group.max() + 1)
+    group = groups(dataset.results, dataset.split_by)
+    test_groups = len(np.unique(group[dataset.splits.test]))
+    test_split_suffices = _has_ample_test_roads(recipe, dataset) and test_groups >= _MIN_TEST_GROUPS
+    if test_split_suffices and not recipe.trainer.refit:
+        return 0
+    return min(_DEFAULT_FOLDS, int(group.max()) + 1)
 
 
-def calibration_for(logit: Floats, failed: Bools) -> Calibration:
-    basis = np.stack([np.ones(len(logit)), logit], 1)
-    (intercept, slope), _ = logistic.fit(
-        basis, failed.astype(float), np.array([0.0, 1.0]), np.diag([1.0, 4.0])
+def _has_ample_test_roads(recipe: Recipe, dataset: Dataset) -> bool:
+    results = dataset.results
+    test = dataset.splits.test
+    needed = recipe.config.gate.ample_roads_of_each_outcome
+    if hardware.is_large(recipe.network()):
+        needed //= _LARGE_NETWORK_DIVISOR
+    return min(clusters_of_each_outcome(results.failed[test], results.road_number[test])) >= needed
+
+
+def _logits(network: Network, recipe: Recipe, dataset: Dataset, rows: Bools) -> Floats:
+    examples = dataset.examples(recipe.config.features, hardware.device(recipe.trainer))
+    return predict(network, examples, np.flatnonzero(rows))
+
+
+def _auc(dataset: Dataset, held_out: HeldOut) -> float:
+    """The mean over the heads."""
+    rows = held_out.rows
+    return auc(dataset.results.failed[rows], held_out.logit[rows], dataset.head[rows])
+
+
+def _calibrations(dataset: Dataset, held_out: HeldOut) -> list[Calibration]:
+    calibrations = []
+    for head in range(len(dataset.set_ups)):
+        rows = held_out.rows & (dataset.head == head)
+        calibrations.append(_calibration(held_out.logit[rows], dataset.results.failed[rows]))
+    return calibrations
+
+
+def _calibration(logit: Floats, failed: Bools) -> Calibration:
+    """Platt scaling: a logistic regression of the outcomes on the network's logits."""
+    inputs = np.column_stack([np.ones(len(logit)), logit])
+    posterior = logistic.fit(
+        inputs, failed.astype(float), _CALIBRATION_PRIOR_MEAN, _CALIBRATION_PRIOR_PRECISION
     )
-    return float(intercept), max(float(slope), 0.05)  # calibration never turns the order round
+    intercept, slope = posterior.weights
+    return float(intercept), max(float(slope), _MIN_CALIBRATION_SLOPE)
+
+
+def _log_plan(dataset: Dataset, fresh: Bools) -> None:
+    if len(dataset.set_ups) > 1:
+        names = "; ".join(map(str, dataset.set_ups))
+        log.info("Learning %d set-ups apart: %s", len(dataset.set_ups), names)
+    if not fresh.all():
+        log.info(
+            "The starting weights have seen the roads of %d results, which no figure will count",
+            (~fresh).sum(),
+        )
 
 
 def _lineage(recipe: Recipe, dataset: Dataset) -> Values:
-    commit = None
-    with contextlib.suppress(OSError, subprocess.CalledProcessError):
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
-        commit = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    """Where the model came from, for its card and the registry."""
+    results = dataset.results
     return {
         "experiment": recipe.experiment,
         "recipe": recipe.digest,
-        "data": dataset.results.fingerprint,
-        "results": len(dataset.results),
-        "origin": dataset.results.origin,
+        "data": results.fingerprint,
+        "results": len(results),
+        "origin": results.origin,
         "split_by": dataset.split_by,
-        "last_run_at": float(np.nan_to_num(dataset.results.run_at).max()) or None,
-        "commit": commit,
+        "last_run_at": float(np.nan_to_num(results.run_at).max()) or None,
+        "commit": _git_commit(),
         "roadrank": installed_version("roadrank"),
         "config": recipe.settings,
     }
+
+
+def _git_commit() -> str | None:
+    """The commit of the working folder, if it is in a Git repository."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,4 +1,7 @@
-"""Pre-training on generated roads under stand-in drivers. It uses no result, so one serves every fold."""
+"""Pre-training on generated roads under stand-in drivers.
+
+It uses no result, so one pre-training serves every fold.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,85 +12,106 @@ from torch import Tensor
 from torch.nn import functional
 
 from roadrank.features.base import feature_set
-from roadrank.networks.base import Outputs
+from roadrank.networks.base import Outputs, head_count
 from roadrank.networks.hazard import HazardNetwork
 from roadrank.simulation.targets import generated_roads, step_targets
 from roadrank.system import progress
 from roadrank.training import hardware
-from roadrank.training.data import Batch, Examples, RoadDataModule
+from roadrank.training.data import Batch, Examples, StepTable
 from roadrank.training.fitting import Tracking, optimise
+from roadrank.training.loading import RoadDataModule
 from roadrank.training.losses import CrossEntropy
 from roadrank.training.module import RiskModule
 from roadrank.training.recipe import Recipe
 
-_TRAINER = {
+# These replace the recipe's `trainer` settings, which are meant for the fit on results. They made
+# models/pretrained.onnx, and were set by judgement.
+_TRAINER_SETTINGS = {
     "batch_size": 64,
     "weight_decay": 0.02,
     "schedule": "one_cycle",
     "average_from_epoch": None,
     "patience": None,
 }
+# Keeps the logarithm of a chance of failing finite.
+_MIN_HAZARD = 1e-6
 
 
 class SurvivalModule(RiskModule):
+    """Learns where on a road the stand-ins fail, and not only whether they do."""
+
     def outcome_loss(self, outputs: Outputs, batch: Batch) -> Tensor:
-        """The likelihood of where each stand-in left the lane, if it did."""
-        hazards, survival = outputs["hazards"].float(), batch["survival"]
-        before = functional.pad(survival, (0, 0, 1, 0), value=1)[:, :-1]
-        fails_here = (before - survival) * (batch["places"] > 0)[:, :, None]
-        return (
-            (survival * hazards - fails_here * torch.log(-torch.expm1(-hazards - 1e-6)))
-            .sum((1, 2))
-            .mean()
-        )
+        """The negative log-likelihood of surviving each step, or of failing in it."""
+        hazards = outputs["hazards"].float()  # [roads, steps, heads]
+        survival = batch["survival"]  # the same shape: the chance of being in the lane after a step
+        survival_before = functional.pad(survival, (0, 0, 1, 0), value=1)[:, :-1]
+        on_road = (batch["places"] > 0)[:, :, None]
+        fails_here = (survival_before - survival) * on_road
+        surviving_loss = survival * hazards
+        log_chance_of_failing = torch.log(-torch.expm1(-hazards - _MIN_HAZARD))
+        step_loss = surviving_loss - fails_here * log_chance_of_failing
+        return step_loss.sum((1, 2)).mean()
 
 
 def pretrained(recipe: Recipe, folder: Path | None = None, name: str = "pre-training") -> Recipe:
-    """The recipe with pre-trained starting weights, where its `tutor` asks for them."""
+    """The recipe with pre-trained starting weights, if its `tutor` settings ask for them."""
     if recipe.members:
-        members = (
-            pretrained(member, folder, f"{name}, member {n}")
-            for n, member in enumerate(recipe.members, 1)
-        )
+        members = [
+            pretrained(member, folder, f"{name}, member {number}")
+            for number, member in enumerate(recipe.members, 1)
+        ]
         return replace(recipe, members=tuple(members))
-    tutor, seed, device = recipe.config.tutor, recipe.config.seed, hardware.device(recipe.trainer)
-    if not (tutor.roads and tutor.epochs):
+    if not (recipe.config.tutor.roads and recipe.config.tutor.epochs):
         return recipe
-    with progress.task(f"driving {tutor.roads:,} generated roads"):
-        roads = generated_roads(tutor.roads)
-        examples = Examples.of(roads, feature_set(recipe.config.features), device)
-        targets = step_targets(
-            roads, examples.counts, recipe.config.features["step_m"], np.random.default_rng(seed)
-        )
-    per_step = {
-        "survival": targets.survival,
-        "traces": np.nan_to_num(targets.traces),
-        "trace_weights": np.isfinite(
-            targets.traces
-        ),  # a stand-in leaves no trace where it never came
-    }
-    examples.per_step.update(
-        {key: torch.from_numpy(values).to(device) for key, values in per_step.items()}
-    )
+    network = _pretrain(_for_pretraining(recipe), Tracking(name, folder))
+    weights = {key: weight.cpu().numpy() for key, weight in network.state_dict().items()}
+    return replace(recipe, weights=weights)
 
-    own = recipe.changed(
-        trainer=_TRAINER | {"max_epochs": tutor.epochs, "learning_rate": tutor.learning_rate},
-        callbacks=dict.fromkeys(set(recipe.config.callbacks) - {"checkpoint"}),
-    )
+
+def _for_pretraining(recipe: Recipe) -> Recipe:
+    """With the tutor's trainer settings, and no callback but the checkpoint to resume from."""
+    tutor = recipe.config.tutor
+    trainer = _TRAINER_SETTINGS | {"max_epochs": tutor.epochs, "learning_rate": tutor.learning_rate}
+    switched_off = {name: None for name in recipe.config.callbacks if name != "checkpoint"}
+    return recipe.changed(trainer=trainer, callbacks=switched_off)
+
+
+def _pretrain(recipe: Recipe, tracking: Tracking) -> HazardNetwork:
+    seed = recipe.config.seed
+    device = hardware.device(recipe.trainer)
+    examples = _generated_examples(recipe, device)
+
     torch.manual_seed(seed)
-    network, rows = own.network().to(device), np.arange(len(roads))
+    network = recipe.network().to(device)
     assert isinstance(network, HazardNetwork)
-    network.keep_heads(range(2) if network.drivers > 1 else [0, 0])
-    torch.set_num_threads(hardware.threads(own.trainer, network))
+    # Two heads, for the two set-ups that the stand-ins drive under.
+    network.keep_heads([0, 1] if head_count(network) > 1 else [0, 0])
+    torch.set_num_threads(hardware.threads(recipe.trainer, network))
+
     data = RoadDataModule(
-        examples, rows, rows[:0], own.trainer.batch_size_for(len(rows)), network.gap_steps, seed
+        examples,
+        train_rows=np.arange(len(examples)),
+        validation_rows=np.arange(0),
+        batch_size=recipe.trainer.batch_size_for(len(examples)),
+        gap_steps=network.gap_steps,
+        seed=seed,
     )
-    optimise(
-        SurvivalModule(network, CrossEntropy(), own.trainer, seed),
-        data,
-        own,
-        Tracking(name, folder),
-    )
-    return replace(
-        recipe, weights={key: weight.cpu().numpy() for key, weight in network.state_dict().items()}
-    )
+    optimise(SurvivalModule(network, CrossEntropy(), recipe.trainer, seed), data, recipe, tracking)
+    return network
+
+
+def _generated_examples(recipe: Recipe, device: torch.device) -> Examples:
+    """Generated roads, with what the stand-ins did at each step."""
+    config = recipe.config
+    with progress.task(f"driving {config.tutor.roads:,} generated roads"):
+        roads = generated_roads(config.tutor.roads)
+        examples = Examples.of(roads, feature_set(config.features), device)
+        rng = np.random.default_rng(config.seed)
+        targets = step_targets(roads, examples.counts, config.features["step_m"], rng)
+    reached = np.isfinite(targets.traces)  # a stand-in has no trace where it never came
+    columns = {
+        "survival": examples.on_device(targets.survival),
+        "traces": examples.on_device(np.nan_to_num(targets.traces)),
+        "trace_weights": examples.on_device(reached),
+    }
+    return replace(examples, step_targets=StepTable(columns, examples.starts))

@@ -1,49 +1,50 @@
-"""Everything that decides a model apart from its data, checked before any work starts, and fit to send to a worker."""
+"""A recipe: all that decides a model apart from its data.
+
+It is checked before any work starts, and can be sent to a worker.
+"""
 
 import hashlib
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PureWindowsPath
 
 import numpy as np
-import onnx
-import torch
 
-from roadrank.arrays import Bools, Floats, Ints
+from roadrank.arrays import Bools, Floats
 from roadrank.config.composing import Values, checked, compose_config
 from roadrank.config.overrides import key_of
 from roadrank.config.schema import Config, TrainerConfig
-from roadrank.errors import require
+from roadrank.errors import UserError, require
 from roadrank.features.base import feature_set, share_weights
 from roadrank.networks.base import Network, build
-from roadrank.networks.hazard import TRACES, HazardNetwork
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import Model
 from roadrank.registry.refs import PRETRAINED, resolve
+from roadrank.roads.identity import RoadIndex
 from roadrank.system import plugins
 from roadrank.system.schemas import validated
 from roadrank.text.escaping import split_words
 from roadrank.training.callbacks import callbacks_of
 from roadrank.training.losses import loss_function
+from roadrank.training.weights import Weights, load_weights, read_weights
 
 ENSEMBLE = "roadrank.networks.ensemble.Ensemble"
 HAZARD = "roadrank.networks.hazard.HazardNetwork"
-_DECISIVE = ("features", "model", "loss", "trainer", "callbacks", "tutor", "seed")
-
-Weights = dict[str, Floats]
+# The parts of the config that change the trained network.
+_MODEL_SETTINGS = ("features", "model", "loss", "trainer", "callbacks", "tutor", "seed")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    values: Values
+    values: Values  # the composed config
     experiment: str = "default"
-    init: str | None = None  # the model that gave the starting weights
-    init_card: Card | None = None  # with its list of training roads
-    weights: Weights | None = None
+    init: str | None = None  # the label of the model that gave the starting weights
+    init_card: Card | None = None  # that model's card, which lists its training results
+    weights: Weights | None = None  # the starting weights; None for random ones
     members: tuple["Recipe", ...] = ()  # of an ensemble
-    note: str | None = None  # something about it that the user may not expect
+    note: str | None = None  # a warning for the user, about something that they may not expect
 
     @cached_property
     def config(self) -> Config:
@@ -54,32 +55,36 @@ class Recipe:
         return validated(TrainerConfig, self.values["trainer"], "trainer.")
 
     @property
+    def is_dry_run(self) -> bool:
+        return bool(self.config.trainer.get("fast_dev_run"))
+
+    @property
     def title(self) -> str:
-        return f"{self.experiment} {self.config.model['_target_'].rpartition('.')[2]} seed {self.config.seed}"
+        class_name = self.config.model["_target_"].rpartition(".")[-1]
+        return f"{self.experiment} {class_name} seed {self.config.seed}"
 
     @property
     def settings(self) -> Values:
-        """Without paths, since a model file that holds them travels."""
-        init = (
-            self.init
-            if not self.init or self.init.startswith("models:")
-            else re.split(r"[\\/]", self.init)[-1]
-        )
-        members = {"members": [member.settings for member in self.members]} if self.members else {}
-        return {key: self.values[key] for key in _DECISIVE} | {"init": init} | members
+        """What decides the network. It names no folder, since model files store it and travel."""
+        settings = {key: self.values[key] for key in _MODEL_SETTINGS}
+        settings["init"] = self.init
+        if self.init and not self.init.startswith("models:"):
+            settings["init"] = PureWindowsPath(self.init).name  # splits at both kinds of slash
+        if self.members:
+            settings["members"] = [member.settings for member in self.members]
+        return settings
 
     @property
     def weights_digest(self) -> str:
-        arrays = [
-            array.tobytes()
-            for part in (self, *self.members)
-            for array in (part.weights or {}).values()
-        ]
-        return hashlib.sha256(b"".join(arrays)).hexdigest()[:16]
+        digest = hashlib.sha256()
+        for recipe in (self, *self.members):
+            for array in (recipe.weights or {}).values():
+                digest.update(array.tobytes())
+        return digest.hexdigest()[:16]
 
     @property
     def digest(self) -> str:
-        """Of the settings, the starting weights and the code."""
+        """Identifies the settings, the starting weights, and the code of roadrank and plug-ins."""
         parts = [
             self.settings,
             self.config.data.split_by,
@@ -88,136 +93,157 @@ class Recipe:
         ]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
-    def changed(self, **groups: Values) -> "Recipe":
-        return replace(
-            self,
-            values=self.values | {name: self.values[name] | new for name, new in groups.items()},
-        )
+    @property
+    def init_cards(self) -> list[Card]:
+        """The cards of all the models that gave starting weights, to it or to its members."""
+        cards = [self.init_card] if self.init_card else []
+        for member in self.members:
+            cards += member.init_cards
+        return cards
 
-    def inherited(self) -> tuple[Floats, Bools, Ints]:
-        """The signatures and outcomes that the starting weights have seen, and under which of their drivers."""
-        card = self.init_card or Card({}, {}, 0)
-        parts = [
-            (card.seen_signatures, card.seen_failed, card.seen_head),
-            *(own.inherited() for own in self.members),
-        ]
-        signatures, failed, driver = map(np.concatenate, zip(*parts, strict=True))
-        return signatures, failed, driver
+    def has_seen(self, signatures: Floats) -> Bools:
+        """Which of these roads shaped the starting weights."""
+        seen = np.zeros(len(signatures), bool)
+        for card in self.init_cards:
+            seen |= RoadIndex(card.seen_signatures).contains(signatures)
+        return seen
+
+    def inherited(self) -> tuple[Floats]:
+        """Superseded by `has_seen`."""
+        cards = [Card({}, {}, 0), *self.init_cards]
+        return (np.concatenate([card.seen_signatures for card in cards]),)
+
+    def changed(self, **groups: Values) -> "Recipe":
+        """With some keys of these config groups replaced."""
+        updated = {name: self.values[name] | changes for name, changes in groups.items()}
+        return replace(self, values=self.values | updated)
 
     def network(self) -> Network:
+        """A new network, with the starting weights."""
         network = build(self.config.model, feature_set(self.config.features))
-        if given := self.weights:
-            for name, module in network.named_modules():
-                if (
-                    isinstance(module, HazardNetwork)
-                    and (bias := given.get(f"{name}.head.bias".lstrip("."))) is not None
-                ):
-                    module.keep_heads([0] * (len(bias) - TRACES))
-            own = network.state_dict()
-            shared = {name: torch.tensor(given[name]) for name in own if name in given}
-            # Model format 1 has no weight for corners, and a file may have one for all of its heads.
-            corners = {name for name in own if name.endswith("corner_weight")}
-            shared |= {name: shared[name].expand_as(own[name]) for name in corners & shared.keys()}
-            fits = all(name in given or name in corners for name, _ in network.named_parameters())
-            fits &= all(own[name].shape == weight.shape for name, weight in shared.items())
-            require(fits, f"the weights of {self.init} do not fit this version of its network")
-            network.load_state_dict(shared, strict=False)
+        if self.weights:
+            load_weights(network, self.weights, self.init)
         return network
 
 
 def recipe_for(overrides: Sequence[str]) -> Recipe:
-    chosen = {key_of(override): override.partition("=")[2].strip("'\"") for override in overrides}
-    recipe = Recipe(compose_config(overrides), chosen.get("experiment", "default"))
-    callbacks_of(recipe.config.callbacks, recipe.trainer)
-    if recipe.config.model.get("_target_") == ENSEMBLE:
-        shared = [
-            override for override in overrides if not re.match(r"model(\.|$)", key_of(override))
-        ]
-        entries = enumerate(recipe.config.model["members"])
-        return ensemble_of(
-            recipe, [_member(recipe, shared, str(entry), number) for number, entry in entries]
-        )
-    recipe = _with_init(recipe)
-    from_scratch = recipe.config.model.get("_target_") == HAZARD and not (
-        recipe.weights or recipe.config.tutor.roads
-    )
-    if from_scratch and "sweep" not in chosen:  # its usual space is that of fine-tuning
+    """Composes Hydra overrides into a recipe, or raises a UserError that says what is wrong."""
+    given = {key_of(override): _value_of(override) for override in overrides}
+    recipe = Recipe(compose_config(overrides), given.get("experiment", "default"))
+    callbacks_of(recipe.config.callbacks, recipe.trainer)  # built only to check them
+    network_class = recipe.config.model.get("_target_")
+    if network_class == ENSEMBLE:
+        return ensemble_of(recipe, _members(recipe, overrides))
+
+    recipe = _with_starting_weights(recipe)
+    pretrains = bool(recipe.config.tutor.roads)
+    if network_class == HAZARD and not recipe.weights and not pretrains and "sweep" not in given:
+        # This network's default search space suits only fine-tuning.
         recipe = replace(recipe, values=compose_config([*overrides, "sweep=scratch"]))
+    # These too are built only to check them.
     loss_function(recipe.config.loss)
     recipe.network()
-    fits = recipe.config.model["_target_"] == HAZARD and "step_m" in recipe.config.features
-    require(
-        fits or not recipe.config.tutor.roads,
-        "pre-training needs model=hazard and features=curvature",
-    )
+    if pretrains:
+        require(
+            network_class == HAZARD and "step_m" in recipe.config.features,
+            "pre-training needs model=hazard and features=curvature",
+        )
     return recipe
 
 
 def ensemble_of(base: Recipe, members: Sequence[Recipe]) -> Recipe:
     require(bool(members), "an ensemble needs model.members")
     features = members[0].config.features
-    for other in (member.config.features for member in members):
+    for member in members:
+        member_features = member.config.features
         require(
-            share_weights(other, features),
-            f"members must share their features, unlike {features} and {other}",
+            share_weights(member_features, features),
+            f"members must share their features, unlike {features} and {member_features}",
         )
-        features = other | features
+        features = member_features | features
     members = [member.changed(features=features) for member in members]
     model = {"_target_": ENSEMBLE, "members": [member.config.model for member in members]}
-    return Recipe(
-        base.values | {"features": features, "model": model},
-        base.experiment,
-        members=tuple(members),
-    )
+    values = base.values | {"features": features, "model": model}
+    return Recipe(values, base.experiment, members=tuple(members))
 
 
-def _member(ensemble: Recipe, shared: list[str], entry: str, number: int) -> Recipe:
-    if "=" not in entry or entry.endswith(".onnx"):
-        member = _starting_from(ensemble, entry).changed(
-            trainer={"max_epochs": 0}, tutor={"roads": 0}
-        )
-        assert member.init_card is not None
-        for target in plugins.targets(member.init_card.network):
-            plugins.find(target, Network)  # the file names this code, and the user did not
-        own = {"features": member.init_card.features, "model": member.init_card.network}
-        return replace(member, values=member.values | own)
+def _value_of(override: str) -> str:
+    _, _, value = override.partition("=")
+    return value.strip("'\"")
+
+
+def _members(ensemble: Recipe, overrides: Sequence[str]) -> list[Recipe]:
+    """Each entry of `model.members` is a model reference, or the overrides of a new network."""
+    shared = [override for override in overrides if key_of(override).split(".")[0] != "model"]
+    members = []
+    for index, entry in enumerate(map(str, ensemble.config.model["members"])):
+        if "=" not in entry or entry.endswith(".onnx"):
+            members.append(_existing_member(ensemble, entry))
+        else:
+            members.append(_new_member(shared, entry, seed=ensemble.config.seed + index))
+    return members
+
+
+def _existing_member(ensemble: Recipe, ref: str) -> Recipe:
+    """A model that joins as it is, without training."""
+    model = _load(ref, ensemble)
+    for target in plugins.targets(model.card.network):
+        # The file names this code, not the user, so it must be ours or in the plug-in folder.
+        plugins.find(target, Network)
+    member = _starting_from(ensemble, model).changed(trainer={"max_epochs": 0}, tutor={"roads": 0})
+    architecture = {"features": model.card.features, "model": model.card.network}
+    return replace(member, values=member.values | architecture)
+
+
+def _new_member(shared: list[str], entry: str, seed: int) -> Recipe:
     overrides = split_words(entry)
-    named = any(
+    names_architecture = any(
         key_of(override) == "model" and override != "model=ensemble" for override in overrides
     )
-    require(named, f"the member {entry!r} must name one architecture, as in model=lstm")
-    # An experiment's `members` belong to the ensemble, and would otherwise land on the member's network.
-    dropped = (
-        ["~model.members"] if "members" in compose_config([*shared, *overrides])["model"] else []
+    require(
+        names_architecture, f"the member {entry!r} must name one architecture, as in model=lstm"
     )
-    return recipe_for([*shared, f"seed={ensemble.config.seed + number}", *overrides, *dropped])
+    if "members" in compose_config([*shared, *overrides])["model"]:
+        # An experiment's `members` belong to the ensemble, not to this member's network.
+        overrides = [*overrides, "~model.members"]
+    return recipe_for([*shared, f"seed={seed}", *overrides])
 
 
-def _with_init(recipe: Recipe) -> Recipe:
-    config = recipe.config
-    if config.init is None or (config.init == "auto" and config.model.get("_target_") != HAZARD):
+def _with_starting_weights(recipe: Recipe) -> Recipe:
+    """Follows `init`. Weights that do not fit are an error only if the user named them."""
+    init = recipe.config.init
+    automatic = init == "auto"
+    if init is None or (automatic and recipe.config.model.get("_target_") != HAZARD):
         return recipe
-    started = _starting_from(recipe, PRETRAINED if config.init == "auto" else config.init)
-    assert started.init_card is not None
-    features, network, misfit = started.init_card.features, started.init_card.network, None
-    if not share_weights(features, config.features):
-        misfit = f"{started.init} takes other features: {features}"
-    elif network | {"dropout": None} != config.model | {
-        "dropout": None
-    }:  # the right shape can mean something else
-        misfit = f"the weights of {started.init} are for another network: {network}"
-    require(not misfit or config.init == "auto", str(misfit))
-    advice = "That takes more epochs, which experiment=scratch gives; tutor.roads pre-trains this network"
-    return (
-        replace(recipe, note=f"Starting from random weights, since {misfit}. {advice}")
-        if misfit
-        else started
+    model = _load(PRETRAINED if automatic else init, recipe)
+    misfit = _misfit(model, recipe.config)
+    if misfit is None:
+        return _starting_from(recipe, model)
+    if not automatic:
+        raise UserError(misfit)
+    note = (
+        f"Starting from random weights, since {misfit}. That takes more epochs, which "
+        "experiment=scratch gives; tutor.roads pre-trains this network"
     )
+    return replace(recipe, note=note)
 
 
-def _starting_from(recipe: Recipe, ref: str) -> Recipe:
-    model = Model.load(resolve(ref, recipe.config.model_name))
-    tensors = onnx.load_from_string(model.onnx_bytes).graph.initializer
-    named = {t.name.removeprefix("network."): t for t in tensors if t.name.startswith("network.")}
-    weights = {name: onnx.numpy_helper.to_array(named[name]) for name in sorted(named)}
+def _misfit(model: Model, config: Config) -> str | None:
+    """Why the model's weights cannot start this config's network, if they cannot."""
+    card = model.card
+    if not share_weights(card.features, config.features):
+        return f"{model.label} takes other features: {card.features}"
+    # Settings are compared, because weights of the right shape can still mean something else.
+    ignored = {"dropout": None}
+    if card.network | ignored != config.model | ignored:
+        return f"the weights of {model.label} are for another network: {card.network}"
+    return None
+
+
+def _load(ref: str, recipe: Recipe) -> Model:
+    return Model.load(resolve(ref, recipe.config.model_name))
+
+
+def _starting_from(recipe: Recipe, model: Model) -> Recipe:
+    weights = read_weights(model.onnx_bytes)
     return replace(recipe, init=model.label, init_card=model.card, weights=weights)

@@ -1,75 +1,140 @@
-"""What a network learns from beside outcomes: how near each run came to failing, and the path that the car drove."""
+"""What a network learns from beside outcomes: each run's margin, and the path that the car drove.
+
+A trace is something that the network predicts at each step, such as a stand-in driver's offset
+from the middle of the lane. simulation/targets.py lists them.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import special, stats
+from torch import Tensor
 
-from roadrank.arrays import Ints, offsets_of
+from roadrank.arrays import Bools, Floats, Ints, offsets_of
 from roadrank.evaluation.metrics import auc
 from roadrank.networks.hazard import TRACES, HazardNetwork
 from roadrank.results.conditions import CPS, SENSODAT
 from roadrank.simulation.targets import speed_trace
-from roadrank.training.data import Dataset, Examples
+from roadrank.training.data import Dataset, DrivenPath, Examples, StepTable
 from roadrank.training.recipe import Recipe
 
-_FEWEST_MARGINS = 20
-_TELLING_AUC = 0.7  # a margin that says less of its own run's outcome is not what its name suggests
-_LOGIT_SPREAD = 1.2
+# These three were set by judgement, and no benchmark has tuned them.
+# Ranks among fewer margins than this are too coarse to learn from.
+_MIN_MARGINS = 20
+# A margin that predicts its own run's outcome worse than this does not measure nearness to failing.
+_MIN_MARGIN_AUC = 0.7
+# The standard deviation of the logits that margins become.
+_MARGIN_LOGIT_SPREAD = 1.2
+
+# The default step of our features, so that margins and traces share one pass over trajectories.
+_MARGIN_STEP_M = 4.0
+
+
+class TraceColumns(NamedTuple):
+    offset: int
+    speed: int
+
+
+# The traces of the two stand-ins that were fitted to a real set-up.
+_FITTED_TRACES = {SENSODAT: TraceColumns(offset=0, speed=1), CPS: TraceColumns(offset=2, speed=3)}
 
 
 def with_margins(examples: Examples, dataset: Dataset, rows: Ints) -> Examples:
-    """Adds the logit that each training run's margin stands for. Only its rank among its driver's counts."""
-    results, logit = dataset.results, np.full(len(dataset.results), np.nan)
-    strayed_m = np.full(len(results), np.nan)
-    for row, driven in dataset.driven({}).items():
-        strayed_m[row] = np.fmax.reduce(np.abs(driven[:, 0]))
-    for nearness in (
-        strayed_m,
-        -results.min_oob_distance_m,
-        results.max_oob_share,
-    ):  # the later ones prevail
-        for driver in range(len(dataset.set_ups)):
-            own = rows[(dataset.head[rows] == driver) & np.isfinite(nearness[rows])]
-            if (
-                len(own) >= _FEWEST_MARGINS
-                and auc(failed := results.failed[own], nearness[own]) >= _TELLING_AUC
-            ):
-                normal = special.ndtri(stats.rankdata(nearness[own]) / (len(own) + 1))
-                logit[own] = _LOGIT_SPREAD * (normal + special.logit(failed.mean()))
+    """Adds the targets `margin_logit` and `has_margin`, if any of these rows has a usable margin.
+
+    Simulators measure margins differently, so only a margin's rank within its head counts.
+    """
+    failed = dataset.results.failed
+    logit = np.full(len(examples), np.nan)
+    for nearness in _nearness_measures(dataset):
+        measured = rows[np.isfinite(nearness[rows])]
+        for head in range(len(dataset.set_ups)):
+            runs = measured[dataset.head[measured] == head]
+            if len(runs) >= _MIN_MARGINS and auc(failed[runs], nearness[runs]) >= _MIN_MARGIN_AUC:
+                logit[runs] = _logits_by_rank(nearness[runs], failed[runs])
     if np.isnan(logit).all():
         return examples
-    added = {"margin_logit": np.nan_to_num(logit), "has_margin": np.isfinite(logit)}
-    tensors = {name: torch.from_numpy(values).to(examples.values) for name, values in added.items()}
-    return replace(examples, per_road=examples.per_road | tensors)
+    return examples.with_targets(
+        {
+            "margin_logit": np.nan_to_num(logit).astype(np.float32),
+            "has_margin": np.isfinite(logit).astype(np.float32),
+        }
+    )
+
+
+def _nearness_measures(dataset: Dataset) -> list[Floats]:
+    """How near each run came to failing, or NaN, by three measures. A later one is preferred."""
+    results = dataset.results
+    largest_offset_m = np.full(len(results), np.nan)
+    for row, path in dataset.driven(_MARGIN_STEP_M).items():
+        largest_offset_m[row] = np.fmax.reduce(np.abs(path.offset_m))
+    return [largest_offset_m, -results.min_oob_distance_m, results.max_oob_share]
+
+
+def _logits_by_rank(nearness: Floats, failed: Bools) -> Floats:
+    """Normally distributed logits in the order of `nearness`, placed by the failure rate."""
+    normal_scores = special.ndtri(stats.rankdata(nearness) / (len(nearness) + 1))
+    return np.asarray(_MARGIN_LOGIT_SPREAD * (normal_scores + special.logit(failed.mean())))
 
 
 def with_traces(
     examples: Examples, dataset: Dataset, network: HazardNetwork, recipe: Recipe
 ) -> Examples:
-    """Adds the network's present traces as targets, so that a few real outcomes do not wash out its pre-training.
+    """Adds the step target `traces`, and `trace_weights` where runs have trajectories.
 
-    Where a result has a trajectory, it takes the place of the fitted stand-in whose set-up is nearest.
+    The targets are the starting network's own traces, so that a few real outcomes do not undo its
+    pre-training. A run's trajectory replaces those of the fitted stand-in nearest to its set-up.
     """
-    usable = recipe.trainer.trajectory_weight and "step_m" in recipe.config.features
-    driven = dataset.driven(recipe.config.features) if usable else {}
-    if not (recipe.weights or driven):
+    paths = {}
+    if recipe.trainer.trajectory_weight and "step_m" in recipe.config.features:
+        paths = dataset.driven(recipe.config.features["step_m"])
+    if not recipe.weights and not paths:
         return examples
+    road_traces = _predicted_traces(examples, network)
+    if not paths:
+        return replace(examples, step_targets=StepTable({"traces": road_traces}, examples.starts))
+
+    # A run with a trajectory gets its own copy of its road's rows, after those that runs share.
+    driven_rows = np.array(list(paths))
+    traces = torch.cat([road_traces, road_traces[examples.step_rows(driven_rows)]])
+    starts = examples.starts.copy()
+    starts[driven_rows] = len(road_traces) + offsets_of(examples.counts[driven_rows])[:-1]
+
+    measured = _measured_traces(paths, dataset, starts, examples.counts, len(traces))
+    measured_traces = examples.on_device(measured)
+    is_measured = measured_traces.isfinite()
+    predicted_weight = 1.0 if recipe.weights else 0.0  # random weights predict nothing to keep
+    columns = {
+        "traces": torch.where(is_measured, measured_traces, traces),
+        "trace_weights": torch.where(
+            is_measured, recipe.trainer.trajectory_weight, predicted_weight
+        ),
+    }
+    return replace(examples, step_targets=StepTable(columns, starts))
+
+
+def _predicted_traces(examples: Examples, network: HazardNetwork) -> Tensor:
+    """[steps, TRACES], in the layout of the features. Every head has the same traces."""
+    _, first_run_of_each_road = np.unique(examples.starts, return_index=True)
     traces = examples.values.new_zeros(examples.values.shape[1], TRACES)
-    for group, batch, outputs in examples.outputs(network, np.arange(len(examples.counts))):
-        traces[examples.step_rows(group)] = outputs["traces"][batch["places"] > 0]
-    if not driven:
-        return replace(examples, per_step={"traces": traces})
-    real, starts = np.full(traces.shape, np.nan, np.float32), offsets_of(examples.counts)
-    columns = [2 * set_up.nearest([SENSODAT, CPS]) for set_up in dataset.set_ups]
-    for row, own in driven.items():
-        own, column = own[: examples.counts[row]], columns[dataset.head[row]]
-        real[starts[row] : starts[row] + len(own), column : column + 2] = np.c_[
-            own[:, 0], speed_trace(own[:, 1])
-        ]
-    known = (given := torch.from_numpy(real).to(traces)).isfinite()
-    weights = torch.where(known, recipe.trainer.trajectory_weight, float(bool(recipe.weights)))
-    return replace(
-        examples, per_step={"traces": torch.where(known, given, traces), "trace_weights": weights}
-    )
+    for rows, batch, outputs in examples.outputs(network, np.sort(first_run_of_each_road)):
+        traces[examples.step_rows(rows)] = outputs["traces"][batch["places"] > 0]
+    return traces
+
+
+def _measured_traces(
+    paths: dict[int, DrivenPath], dataset: Dataset, starts: Ints, counts: Ints, size: int
+) -> Floats:
+    """[size, TRACES]: each path from its run's start, and NaN wherever nothing was measured."""
+    fitted = list(_FITTED_TRACES)
+    columns_of_head = [_FITTED_TRACES[fitted[set_up.nearest(fitted)]] for set_up in dataset.set_ups]
+    traces = np.full((size, TRACES), np.nan, np.float32)
+    for row, path in paths.items():
+        columns = columns_of_head[dataset.head[row]]
+        count = min(len(path.offset_m), counts[row])
+        steps = slice(starts[row], starts[row] + count)
+        traces[steps, columns.offset] = path.offset_m[:count]
+        traces[steps, columns.speed] = speed_trace(path.speed_m_s[:count])
+    return traces

@@ -20,18 +20,17 @@ class RunLogger(MLFlowLogger):
         return self._client
 
     def finalize(self, status: str = "success") -> None:
-        pass
+        """Lightning would end the run here, but the export and the registration follow."""
 
 
 def log_setup(run: Run, values: Values, dataset: Dataset) -> None:
-    run.log_params(
-        flattened(
-            {group: value for group, value in values.items() if group not in ("sweep", "gate")}
-        )
-    )
+    """Logs a run's inputs: the settings that training uses, the data set, and the whole config."""
+    settings = {group: value for group, value in values.items() if group not in ("sweep", "gate")}
+    run.log_params(flattened(settings))
     run.log_data(dataset.results, "training")
     run.log_yaml("config.yaml", without_secrets(values))
 
 
 def without_secrets(values: Values) -> Values:
-    return values | {"sweep": values["sweep"] | {"storage": None}}  # its URL may hold a password
+    """Without `sweep.storage`, whose URL may hold a password."""
+    return values | {"sweep": values["sweep"] | {"storage": None}}

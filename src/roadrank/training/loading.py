@@ -1,0 +1,77 @@
+"""The Lightning data module, which hands out batches of examples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Sampler
+
+from roadrank.arrays import Ints
+from roadrank.training.data import Batch, Examples
+
+# Set by judgement: validation keeps no gradients, so its batches can be larger than training's.
+_VALIDATION_BATCH_SIZE = 256
+
+
+class EpochSampler(Sampler[Ints]):
+    """Yields the rows of each batch.
+
+    They follow from the seed and the epoch alone, so that a resumed run repeats an unbroken one.
+    """
+
+    def __init__(self, examples: Examples, rows: Ints, batch_size: int, seed: int) -> None:
+        self._examples = examples
+        self._rows = rows
+        self._batch_size = batch_size
+        self._seed = seed
+        self._epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._examples.groups(self._rows, self._batch_size))
+
+    def __iter__(self) -> Iterator[Ints]:
+        rng = np.random.default_rng([self._seed, self._epoch])
+        groups = self._examples.groups(rng.permutation(self._rows), self._batch_size)
+        for number in rng.permutation(len(groups)):
+            yield groups[number]
+
+
+@dataclass(eq=False)
+class RoadDataModule(lightning.LightningDataModule):
+    examples: Examples
+    train_rows: Ints
+    validation_rows: Ints
+    batch_size: int
+    gap_steps: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        super().__init__()
+
+    def __getitem__(self, rows: Ints) -> Batch:
+        """The module is its own torch data set, which the sampler asks for whole batches."""
+        return self.examples.batch(rows, self.gap_steps)
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        sampler = EpochSampler(self.examples, self.train_rows, self.batch_size, self.seed)
+        return _loader(self, sampler)
+
+    def val_dataloader(self) -> DataLoader[Any] | list[Any]:
+        if not len(self.validation_rows):
+            return []
+        examples = replace(self.examples, step_targets=None)
+        groups = examples.groups(self.validation_rows, _VALIDATION_BATCH_SIZE)
+        return _loader([examples.batch(group, self.gap_steps) for group in groups])
+
+
+def _loader(batches: Any, sampler: EpochSampler | None = None) -> DataLoader[Any]:
+    # With its own generator, the loader draws nothing from the one that dropout uses.
+    return DataLoader(
+        batches, batch_size=None, sampler=sampler, collate_fn=dict, generator=torch.Generator()
+    )
