@@ -1,5 +1,8 @@
+"""The commands `train`, `sweep` and `pretrain`. They import torch and Hydra only when they run."""
+
 import logging
 import shlex
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,12 +18,17 @@ from roadrank.system.places import replacing
 
 if TYPE_CHECKING:
     from roadrank.registry.versions import Version
+    from roadrank.training.recipe import Recipe
     from roadrank.tuning.sweep import Swept
 
 log = logging.getLogger(__name__)
 
+Fields = dict[str, Any]
 
-class Shown(StrEnum):
+
+class ConfigPart(StrEnum):
+    """What `--cfg` can print. Hydra's own flag takes the same word."""
+
     job = "job"
 
 
@@ -41,13 +49,21 @@ ConfigDirs = Annotated[
     ),
 ]
 Cfg = Annotated[
-    Shown | None,
+    ConfigPart | None,
     typer.Option("--cfg", "-c", help="Print the composed config, and do nothing else."),
 ]
 Multirun = Annotated[
     bool,
     typer.Option("--multirun", "-m", help="Run each combination of values such as seed=1,2,3."),
 ]
+
+
+@dataclass(frozen=True)
+class HydraJob:
+    """One combination of overrides."""
+
+    overrides: list[str]
+    name: str | None = None  # in a multirun, the overrides that tell it from the other jobs
 
 
 def train(
@@ -65,30 +81,24 @@ def train(
     from roadrank.training.recipe import recipe_for
 
     jobs = _jobs(all_overrides(overrides, model_name, config_dirs), multirun)
-    recipes, reports = (
-        [recipe_for(job) for job, _ in jobs],
-        [],
-    )  # a mistake in the last job shows before the first runs
-    for recipe, (_, about) in zip(recipes, jobs, strict=True):
-        if cfg:
-            _print_config(recipe.values)
-            continue
-        for note in {part.note for part in (recipe, *recipe.members) if part.note}:
-            log.warning("%s", note)
+    # All are composed first, so that a mistake in the last job shows before the first one runs.
+    recipes = [recipe_for(job.overrides) for job in jobs]
+    if cfg:
+        _print_configs(recipes)
+        return
+    reports = []
+    for job, recipe in zip(jobs, recipes, strict=True):
+        _warn_of_notes(recipe)
         dataset = workflow.prepare(recipe.config)
-        if recipe.config.trainer.get("fast_dev_run"):
+        if recipe.is_dry_run:
             pipeline.train(recipe, dataset, Tracking("fast_dev_run"))
-            reports.append(
-                _reported(
-                    about | {"fast_dev_run": "trained and exported; nothing is registered"},
-                    None,
-                    as_json,
-                )
-            )
+            fields = {"fast_dev_run": "trained and exported; nothing is registered"}
+            reports.append(_report(job, fields, as_json))
         else:
             version = workflow.train(recipe, dataset)
-            reports.append(_reported(about | version_fields(version), version, as_json))
-    if as_json and reports:
+            reports.append(_report(job, version_fields(version), as_json))
+            _suggest_promotion(version)
+    if as_json:
         print_json(reports if multirun else reports[0])
 
 
@@ -102,23 +112,24 @@ def sweep(
 ) -> None:
     """Tune hyperparameters with Optuna.
 
-    The best model is registered as the challenger. If the sweep is stopped, the same command resumes it.
+    The best model is registered as the challenger. The same command resumes a stopped sweep.
     """
     from roadrank import workflow
     from roadrank.tuning.sweep import base_recipe
 
+    jobs = _jobs(all_overrides(overrides, model_name, config_dirs), multirun)
+    recipes = [base_recipe(job.overrides) for job in jobs]
+    if cfg:
+        _print_configs(recipes)
+        return
     reports = []
-    for job, about in _jobs(all_overrides(overrides, model_name, config_dirs), multirun):
-        base = base_recipe(job)
-        if cfg:
-            _print_config(base.values)
-            continue
-        swept = workflow.sweep(job, dataset := workflow.prepare(base.config))
+    for job, recipe in zip(jobs, recipes, strict=True):
+        dataset = workflow.prepare(recipe.config)
+        swept = workflow.sweep(job.overrides, dataset)
         version = workflow.train(swept.recipe, dataset, swept.run)
-        reports.append(
-            _reported(about | sweep_fields(swept) | version_fields(version), version, as_json)
-        )
-    if as_json and reports:
+        reports.append(_report(job, sweep_fields(swept) | version_fields(version), as_json))
+        _suggest_promotion(version)
+    if as_json:
         print_json(reports if multirun else reports[0])
 
 
@@ -147,64 +158,77 @@ def pretrain(
 def all_overrides(
     overrides: list[str] | None, model_name: str | None, config_dirs: list[Path] | None
 ) -> list[str]:
+    """The user's overrides, with those that `--config-dir` and `--model-name` stand for."""
     from roadrank.config.overrides import literal
 
-    folders = [
-        f"hydra.searchpath={literal([f'file://{folder.resolve()}'])}"
-        for folder in config_dirs or ()
-    ]
-    return [
-        *folders,
-        *(overrides or ()),
-        *([f"model_name={literal(model_name)}"] if model_name else ()),
-    ]
+    combined = []
+    for folder in config_dirs or []:
+        search_path = [f"file://{folder.resolve()}"]
+        combined.append(f"hydra.searchpath={literal(search_path)}")
+    combined += overrides or []
+    if model_name:
+        combined.append(f"model_name={literal(model_name)}")
+    return combined
 
 
 def name_flag(model_name: str) -> str:
+    """What a suggested command needs at its end to reach this registered model."""
     return "" if model_name == DEFAULT_NAME else f" --model-name {model_name}"
 
 
-def version_fields(version: "Version") -> dict[str, Any]:
-    about = {
+def version_fields(version: "Version") -> Fields:
+    return {
         "model": version.ref,
         "version": version.number,
         "trained_on": f"{version.tags['origin']} results",
+        **version.metrics,
     }
-    return about | version.metrics
 
 
-def sweep_fields(swept: "Swept") -> dict[str, Any]:
-    best = [shlex.join(overrides) for overrides in swept.best]
+def sweep_fields(swept: "Swept") -> Fields:
     return {
         "study": swept.study,
         "trials": swept.trials,
-        "best": best,
+        "best": [shlex.join(overrides) for overrides in swept.best],
         "findings": str(swept.folder),
     }
 
 
-def _jobs(overrides: list[str], multirun: bool) -> list[tuple[list[str], dict[str, Any]]]:
-    """Each job's overrides, and the field that tells it from the others."""
-    from roadrank.config.overrides import multirun as combinations
+def _jobs(overrides: list[str], multirun: bool) -> list[HydraJob]:
+    from roadrank.config.overrides import multirun as multirun_combinations
 
     if not multirun:
-        return [(overrides, {})]
-    jobs = combinations(overrides)
-    return [
-        (job, {"job": " ".join(own for own in job if any(own not in other for other in jobs))})
-        for job in jobs
-    ]
+        return [HydraJob(overrides)]
+    combinations = multirun_combinations(overrides)
+    in_every_job = set(combinations[0]).intersection(*combinations)
+    jobs = []
+    for combination in combinations:
+        varying = [override for override in combination if override not in in_every_job]
+        jobs.append(HydraJob(combination, name=" ".join(varying)))
+    return jobs
 
 
-def _print_config(values: dict[str, Any]) -> None:
+def _print_configs(recipes: list["Recipe"]) -> None:
     from omegaconf import OmegaConf
 
-    print(location.without_passwords(OmegaConf.to_yaml(values)), end="")
+    for recipe in recipes:
+        print(location.without_passwords(OmegaConf.to_yaml(recipe.values)), end="")
 
 
-def _reported(fields: dict[str, Any], version: "Version | None", as_json: bool) -> dict[str, Any]:
+def _warn_of_notes(recipe: "Recipe") -> None:
+    notes = {part.note for part in (recipe, *recipe.members) if part.note}
+    for note in sorted(notes):
+        log.warning("%s", note)
+
+
+def _report(job: HydraJob, fields: Fields, as_json: bool) -> Fields:
+    """A finished job's fields. They are printed at once, unless they go into the final JSON."""
+    if job.name is not None:
+        fields = {"job": job.name} | fields
     if not as_json:
         print_fields(fields)
-    if version:
-        log.info("Next: roadrank promote %d%s", version.number, name_flag(version.name))
     return fields
+
+
+def _suggest_promotion(version: "Version") -> None:
+    log.info("Next: roadrank promote %d%s", version.number, name_flag(version.name))
