@@ -8,7 +8,7 @@ import roadrank
 from roadrank.results import trajectories
 
 ROAD = [[x, 10.0] for x in range(0, 101, 2)]
-# The car starts in the middle of its lane, drifts a metre to the left every 50 m, and stops after 80 m.
+# The car starts in the middle of its lane, drifts a metre left every 50 m, and stops after 80 m.
 PATH = [(x, 8 + x / 50) for x in range(0, 81, 4)]
 
 

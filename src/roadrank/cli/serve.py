@@ -8,6 +8,7 @@ import typer
 
 import roadrank
 from roadrank.cli import options
+from roadrank.errors import UserError
 from roadrank.registry.location import DEFAULT_NAME
 
 Pem = Annotated[
@@ -31,6 +32,8 @@ def serve(
     max_speed: options.MaxSpeed = None,
     oob_tolerance: options.OobTolerance = None,
     params: options.Params = None,
+    software: options.CurrentSoftware = "",
+    branch: options.Branch = "",
     where: options.Where = None,
     objective: options.ObjectiveOption = options.Objective.balanced,
     name: Annotated[
@@ -53,10 +56,12 @@ def serve(
     from roadrank.server.follower import Follower
 
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
+    if (software or branch) and not history:
+        raise UserError("--software and --branch choose among earlier results, so give --history")
     results = None
     if history:
         results = roadrank.read(*history, trajectories=False).where(options.wanted_values(where))
-    follower = Follower(model, model_name, objective, results, set_up)
+    follower = Follower(model, model_name, objective, results, set_up, software, branch)
     settings = app.Settings(host, port, name, metrics_port, tls_certificate, tls_key)
     if metrics_port is not None:
         from roadrank.monitoring.drift import history_figures

@@ -39,13 +39,21 @@ class Follower:
         objective: str,
         history: TestSet | None = None,
         set_up: SetUp = UNKNOWN,
+        software: str = "",
+        branch: str = "",
     ) -> None:
-        """Loads the first model. A failure is an error here, and only a warning later."""
+        """Loads the first model. A failure is an error here, and only a warning later.
+
+        `set_up`, `software` and `branch` are what the user stated. They decide which results of
+        the history count.
+        """
         self._ref = ref
         self._model_name = model_name
         self._objective = objective
         self._history = history.results() if history else None
         self._set_up = choose_set_up(set_up, history=self._history)
+        self._software = software
+        self._branch = branch
         self._had_registry = location.exists()
         # A pooled connection would go on reading a SQLite file that has been replaced.
         os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
@@ -112,4 +120,4 @@ class Follower:
         ranker = ranker.under(self._set_up)
         if self._history is None:
             return ranker
-        return ranker.with_history(self._history)
+        return ranker.with_history(self._history, self._software, self._branch)
