@@ -66,6 +66,8 @@ def test_judging_refusing_forcing_and_rolling_back(cli, name, trained, results):
     on("promote", "challenger", "--force", " ", code=2)
     forced = on("promote", "challenger", "--force", "a drill")
     assert not checks(forced)["campaigns"]["passed"] and champion(name) == 3
+    text = cli("models", "show", "champion", "--model-name", name).out
+    assert text.splitlines()[0].split() == ["model", f"models:/{name}/3"]
     shown = on("models", "show", "champion")
     assert shown["standing"] == "forced" and shown["data"] == results.fingerprint
     assert [(d["outcome"], d["reason"], d["time"][-6:]) for d in shown["decisions"]] == [

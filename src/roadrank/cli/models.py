@@ -154,7 +154,8 @@ def show(
         print_json(fields | {"decisions": decisions})
         return
     config = fields.pop("config")
-    print_fields(fields | config)
+    settings = {"architecture" if key == "model" else key: value for key, value in config.items()}
+    print_fields(fields | settings)
     for decision in decisions:
         print()
         _print_lines(decision_lines(decision))

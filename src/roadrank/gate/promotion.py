@@ -79,7 +79,7 @@ def run_checks(
     held_out = choose_held_out(results, challenger, incumbent, thresholds.min_roads_of_each_outcome)
     enough_roads = check_roads(held_out, thresholds)
     checks = [enough_roads]
-    used_signatures = np.zeros((0, SIGNATURE_SIZE))
+    used_signatures: Floats = np.zeros((0, SIGNATURE_SIZE))
     if enough_roads.passed:
         with progress.task("running the gate"):
             checks += check_serving(try_serving(challenger, results), thresholds)

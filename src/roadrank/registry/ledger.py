@@ -188,7 +188,7 @@ def _claimed_proposal(registry: Registry, state: LedgerState) -> Change | None:
     if claim is None:
         return None
     proposals_by_id = {proposal.id: proposal for proposal in state.proposals}
-    return proposals_by_id.get(claim.tags.get("change"))
+    return proposals_by_id.get(claim.tags.get("change", ""))
 
 
 def _claim_name(registry: Registry, state: LedgerState) -> str:
