@@ -17,7 +17,8 @@ from roadrank.results.testset import TestSet
 from roadrank.system import progress
 from roadrank.system.places import home, replacing
 from roadrank.training.fitting import Tracking
-from roadrank.training.pipeline import fit_fold, package
+from roadrank.training.packaging import package
+from roadrank.training.pipeline import fit_fold
 from roadrank.training.pretraining import pretrained
 from roadrank.training.recipe import Recipe
 from roadrank.tuning.tasks import Task, run_tasks
