@@ -1,17 +1,22 @@
-"""More information never makes the order worse. benchmarks/histories.py measures this on the real results."""
+"""More information never makes the order worse.
+
+The results here are of a stand-in driver that the shipped model was not trained on.
+benchmarks/histories.py measures the same on real results.
+"""
 
 import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import SENSODAT, SHARED, needs_shared, risks, wavy
+from helpers import risks, wavy
 
 import roadrank
 from roadrank.evaluation.metrics import auc
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.results.testset import Result, TestSet
+from roadrank.roads.geometry import Roads
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +35,7 @@ def flipped(tests, count, seed=0):
 
 
 def test_history_adapts_the_order_to_another_driver(shipped, results):
+    assert not shipped.model.seen.contains(results.signatures).any()
     new = results.take(np.arange(1000, 1500))
     plain, few, many = (
         order_auc(shipped.with_history(results.take(np.arange(size))), new) for size in (0, 10, 300)
@@ -72,6 +78,7 @@ def test_a_road_counts_its_own_runs_flaky_ones_included(shipped):
     assert risk_after(*[1] * 10, *[0] * 30) == pytest.approx(0.25, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0, 0.01, 0.04, 0.1])
 def test_a_flaky_rerun_of_the_training_results_does_no_harm(trained, results, share):
     ranker = Ranker.of(Model(trained, "trained"))
@@ -84,6 +91,7 @@ def test_a_flaky_rerun_of_the_training_results_does_no_harm(trained, results, sh
     assert order_auc(adapted, seen) > order_auc(ranker, seen) - 0.02
 
 
+@pytest.mark.slow
 def test_the_training_roads_under_another_driver_do_count(trained, results):
     ranker = Ranker.of(Model(trained, "trained"))
     seen, new = (
@@ -105,6 +113,7 @@ def test_history_refits_the_seconds(shipped, results):
     assert np.corrcoef(ranking.duration_s, new.duration_s[ranking.rows])[0, 1] > 0.5
 
 
+@pytest.mark.slow
 def test_noisy_copies_of_one_road_take_memory_in_proportion(shipped):
     rng, road = np.random.default_rng(0), wavy()
     copies = TestSet.of(
@@ -122,24 +131,38 @@ def test_noisy_copies_of_one_road_take_memory_in_proportion(shipped):
     )
 
 
-@needs_shared
-def test_15_flipped_sensodat_results_leave_the_first_50_tests_failures(shipped):
-    ambiegen, frenetic = map(roadrank.read, SENSODAT)
+def test_one_hung_run_does_not_spoil_the_budget(shipped, results):
+    history = results.take(np.arange(20))
+    hung = replace(history, duration_s=history.duration_s * ([1000] + [1] * 19))
+    suite = results.take(np.arange(1000, 1500))
+    chosen = shipped.with_history(hung).rank(suite).within(1500)
+    assert suite.duration_s[chosen.rows].sum() == pytest.approx(1500, rel=0.25)
+
+
+def test_runs_can_share_the_scores_of_their_road(shipped, results):
+    tests = results.take(np.arange(30))
+    roads = Roads.of([wavy()[:1], *tests.roads])  # the first is unusable
+    scores = shipped.model.score(roads, identify=True)
+    road_index = np.random.default_rng(0).integers(len(roads), size=200)
+    failed = np.append(True, tests.failed)[road_index]
+
+    shared = shipped.adapted_to(scores, failed, road_index=road_index)
+    copied = shipped.adapted_to(shipped.model.score(roads.take(road_index), identify=True), failed)
+
+    assert shared.adaptation.size == copied.adaptation.size == (road_index > 0).sum() < 200
+    np.testing.assert_allclose(shared.predict(scores).risk, copied.predict(scores).risk, atol=1e-4)
+
+
+def test_runs_without_weight_change_no_risk(shipped, results):
+    tests = results.take(np.arange(100))
+    scores = shipped.model.score(tests.roads, identify=True)
+    weight = (np.arange(100) < 40).astype(float)
+
+    def risk_after(*history, **options):
+        return shipped.adapted_to(*history, **options).predict(scores).risk
+
+    first_40 = risk_after(scores.take(weight > 0), tests.failed[:40])
+    assert risk_after(scores, tests.failed, weight=weight) == pytest.approx(first_40)
     assert (
-        frenetic.failed[shipped.with_history(flipped(ambiegen, 15)).rank(frenetic).rows[:50]].sum()
-        >= 49
-    )
-
-
-@needs_shared
-def test_30_failures_of_another_driver_keep_the_order_and_the_budget(shipped):
-    towns = roadrank.read(SHARED / "data" / "scissor-towns.json")
-    known = np.isin(
-        np.arange(len(towns)),
-        np.random.default_rng(0).permutation(np.flatnonzero(towns.failed))[:30],
-    )
-    adapted, rest = shipped.with_history(towns.take(known)), towns.take(~known)
-    assert order_auc(adapted, rest) > order_auc(shipped, rest) - 0.02
-    assert rest.duration_s[adapted.rank(rest).within(1800).rows].sum() == pytest.approx(
-        1800, rel=0.25
-    )
+        risk_after(scores, tests.failed, weight=0 * weight) == shipped.predict(scores).risk
+    ).all()

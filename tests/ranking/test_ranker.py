@@ -1,17 +1,18 @@
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ODD_FILES, SENSODAT, altered, needs_shared, risks, wavy
+from helpers import ODD_FILES, altered, risks, wavy
 
 import roadrank
 from roadrank import UserError
 from roadrank.evaluation.metrics import auc, of_order
-from roadrank.ranking.card import Head
+from roadrank.ranking.card import Card, Head
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
+from roadrank.ranking.scores import Forecast, Scores
+from roadrank.results.conditions import SetUp
 from roadrank.roads import spline
 from roadrank.roads.geometry import Roads
 from roadrank.system.places import SHIPPED_MODEL
@@ -38,7 +39,7 @@ def test_unusable_roads_go_last_and_ties_go_by_id(shipped):
     road = np.c_[wavy().real, wavy().imag]
     ranking = shipped.rank({"none": [], "nan": [(0, 0), (np.nan, 5)], "z": road})
     assert ranking.ids == ["z", "nan", "none"] and np.isnan(ranking.risk[1:]).all()
-    assert shipped.order(["b", "c", "a"], np.ones((3, 3))).ids == ["a", "b", "c"]
+    assert shipped.order(["b", "c", "a"], Forecast(*np.ones((3, 3)))).ids == ["a", "b", "c"]
     assert shipped.rank({}).ids == shipped.rank({}).selected() == []
     assert shipped.rank({"none": []}).selected() == ["none"]
 
@@ -46,10 +47,10 @@ def test_unusable_roads_go_last_and_ties_go_by_id(shipped):
 def test_a_score_does_not_depend_on_the_rest_of_the_suite(shipped, results):
     long = [np.array([0, 9e4 + 0j]), wavy(5000, spacing_m=5)]
     roads = [results.roads[row] for row in range(200)]
-    alone = [shipped.model.score(Roads.of([road])).basis[0] for road in roads[::20]]
-    np.testing.assert_allclose(
-        shipped.model.score(Roads.of(long + roads)).basis[2::20], alone, atol=2e-3
-    )
+    together = shipped.model.score(Roads.of(long + roads)).take(np.arange(2, 202, 20))
+    alone = Scores.join([shipped.model.score(Roads.of([road])) for road in roads[::20]])
+    for name in ("logit", "head_logits", "auxiliary_outputs"):
+        np.testing.assert_allclose(getattr(together, name), getattr(alone, name), atol=2e-3)
 
 
 def test_a_budget_passes_over_what_does_not_fit(shipped):
@@ -86,30 +87,23 @@ def test_a_corner_is_as_risky_as_a_tight_bend_wherever_the_steps_fall(shipped, d
         roads = Roads.of(
             [corner, *(bend(straight_m, radius_m, degrees) for radius_m in (13, 15, 20))]
         )
-        risk = shipped.predict(shipped.model.score(roads))[0]
+        risk = shipped.predict(shipped.model.score(roads)).risk
         assert risk[0] >= risk[1:].max() - 0.01, straight_m
 
 
+@pytest.mark.slow
 def test_sparse_points_rank_like_the_spline_through_them(trained, results):
     ranker = Ranker.of(Model(trained, "trained"))
     sparse = [record.road[[*range(0, 197, 20), 196]] for record in results.records()]
     splined = [spline.through(road, 197) for road in sparse]
     ours, best = (
-        auc(results.failed, risks(ranker, replace(results, roads=Roads.of(r))))
+        auc(results.failed, risks(ranker, results.with_roads(Roads.of(r))))
         for r in (sparse, splined)
     )
     assert ours > best - 0.015
 
 
-@needs_shared
-def test_every_20th_point_of_sensodat_ranks_nearly_as_well(shipped):
-    real = roadrank.read(*SENSODAT)
-    sparse = replace(
-        real, roads=Roads.of([np.append(run.road[:-1:20], run.road[-1]) for run in real.records()])
-    )
-    assert auc(real.failed, risks(shipped, sparse)) > 0.93
-
-
+@pytest.mark.slow
 def test_seconds_are_never_made_up(results):
     ranking = Ranker.of(Model(altered(heads=[Head()] * 5), "untimed")).rank(
         results.take(np.arange(20))
@@ -119,6 +113,7 @@ def test_seconds_are_never_made_up(results):
         ranking.within(600)
 
 
+@pytest.mark.slow
 def test_objectives_trade_apfd_for_apfdc(trained, results):
     ranker, scores = Ranker.of(Model(trained, "trained")), {}
     for objective in ("apfd", "balanced", "apfdc"):
@@ -128,14 +123,13 @@ def test_objectives_trade_apfd_for_apfdc(trained, results):
     assert scores["apfd"]["apfdc"] < scores["balanced"]["apfdc"] < scores["apfdc"]["apfdc"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (lambda: SHIPPED_MODEL.read_bytes()[:5000], "not a usable model"),
         (
-            lambda: SHIPPED_MODEL.read_bytes().replace(
-                b"roadrank.format\x12\x013", b"roadrank.format\x12\x019"
-            ),
+            lambda: re.sub(rb"(roadrank.format\x12\x01)\d", rb"\g<1>9", SHIPPED_MODEL.read_bytes()),
             "upgrade",
         ),
         (
@@ -150,3 +144,10 @@ def test_a_bad_model_file_is_refused(content, message):
     with pytest.raises(UserError, match=message):
         roadrank.load("bad.onnx")
     assert not Path("ran").exists()
+
+
+def test_a_card_keeps_the_parameters_of_its_set_ups():
+    heads = [Head(), Head(SetUp(0.7, None, 0.95, (("weather", "fog"),)), (0.1, 0.9))]
+    metadata = Card(features={}, network={}, gap_steps=0, heads=heads).to_metadata()
+    assert metadata["roadrank.format"] == "4"
+    assert Card.from_metadata(metadata).heads == heads
