@@ -1,4 +1,4 @@
-"""The shipped model has seen every public set, so these are its recipe trained without some of those results."""
+"""The shipped model has seen every public set. These train its recipe on only some results."""
 
 import sys
 from functools import cache
@@ -22,8 +22,8 @@ def known_sets(folder):
 
 
 def trained_on(results, split_by="geometry"):
-    """The path of the model, which is kept so that a stopped run resumes. Two folds calibrate it."""
-    recipe = recipe_for(["experiment=champion", "trainer.folds=2"])
+    """The path of the model, which is kept so that a stopped run resumes."""
+    recipe = recipe_for(["experiment=champion", "trainer.folds=2"])  # enough to calibrate
     path = Path("outputs", "held-out", f"{recipe.weights_digest}-{results.fingerprint}.onnx")
     if not path.exists():
         model = train(recipe, Dataset(results, split_by), Tracking("training"))
@@ -33,7 +33,7 @@ def trained_on(results, split_by="geometry"):
 
 
 def trained_without(folder, tests):
+    """The path of a model that was trained on every public result but those on these roads."""
     known = TestSet.join(list(known_sets(folder).values()))
-    return trained_on(
-        known.take(~RoadIndex(tests.signatures).contains(known.signatures)), "campaign"
-    )
+    withheld = RoadIndex(tests.signatures).contains(known.signatures)
+    return trained_on(known.take(~withheld), "campaign")
