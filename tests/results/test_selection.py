@@ -111,10 +111,19 @@ def test_a_bad_release_does_not_cost_the_results_from_before_it():
     [
         (night(2, "v2"), 1),
         (night(2, "v2", fails=inverted), 0),
-        (night(2, "v2", pace=3), 0.73),
+        (night(2, "v2", pace=3), 1),
+        (night(2, "v2", [0], inverted), 1),
+        (night(2, "v2", fails=lambda road: road in (0, 3)), 0.44),
         (night(2, "v2", range(60, 60)), 1),
     ],
-    ids=["confirmed", "contradicted", "confirmed on a slower machine", "never rerun"],
+    ids=[
+        "confirmed",
+        "contradicted",
+        "confirmed on a slower machine",
+        "one flaky rerun",
+        "mostly fixed",
+        "never rerun",
+    ],
 )
 def test_an_older_version_counts_as_far_as_reruns_confirm_it(newer, weight):
     results = nights(night(1, "v1", range(60)), newer)

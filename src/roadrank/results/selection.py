@@ -18,9 +18,14 @@ from roadrank.arrays import Bools, Floats, Ints, factorize, group_numbers
 from roadrank.results.conditions import DEFAULT_BRANCHES, UNKNOWN, Condition, SetUp, Software
 from roadrank.results.testset import TestSet
 
+# An older version's weight rises from 0 to 1 as its informedness does between these. Above the
+# second, its results always improved the order in benchmarks/versions.py, and below the first they
+# mostly spoiled it.
+_INFORMEDNESS_RANGE = (0.2, 0.5)
 # An older version is first taken to be as good a guide as the next newer one. That assumption is
-# worth this many rerun roads of each outcome. Chosen by benchmarks/versions.py.
-_ASSUMED_RERUNS = 5
+# worth this many rerun roads of each outcome. Fewer did better in the same benchmark, and two is
+# the fewest with which one flaky rerun outdates nothing.
+_ASSUMED_RERUNS = 2
 # Runs that take this many times as long for each metre, or as short, say nothing of today's
 # durations. SensoDat's two campaigns, which have one driver, are 1.2 times apart.
 _OTHER_PACE = 1.4
@@ -156,11 +161,13 @@ def _weigh(results: TestSet, rows: Ints, age: Ints) -> tuple[Floats, Bools]:
     same_pace = _has_newest_pace(seconds_per_m, age)
     reruns, confirmed = _count_confirmations(road, failed, age, superseded)
 
-    version_weight = np.ones(age.max() + 1)
-    for older in range(age.min() + 1, len(version_weight)):
+    informedness = np.ones(age.max() + 1)
+    for older in range(age.min() + 1, len(informedness)):
         # Another pace is a sign of another driver, until reruns show the same outcomes.
-        assumed_weight = version_weight[older - 1] if same_pace[older] else 0.0
-        version_weight[older] = _informedness(reruns[older], confirmed[older], assumed_weight)
+        assumed = informedness[older - 1] if same_pace[older] else 0.0
+        informedness[older] = _informedness(reruns[older], confirmed[older], assumed)
+
+    version_weight = np.interp(informedness, _INFORMEDNESS_RANGE, (0, 1))
     return np.where(superseded, 0, version_weight[age]), same_pace[age]
 
 
