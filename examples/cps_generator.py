@@ -1,4 +1,4 @@
-"""Runs a suite through the CPS competition's pipeline (se2p/tool-competition-av), in the order that roadrank chooses.
+"""Runs a suite through the CPS competition's pipeline (se2p/tool-competition-av).
 
     SUITE=suite/ SOFTWARE=v2 python competition.py --executor beamng --time-budget 3600 \
         --module-path path/to/examples --module-name cps_generator --class-name SuiteGenerator
@@ -18,16 +18,21 @@ class SuiteGenerator:
         self.executor = executor
 
     def start(self):
-        execution = roadrank.create_execution(
-            roadrank.read(os.environ["SUITE"]), os.environ.get("SOFTWARE", "")
-        )
-        while not self.executor.is_over() and (test := execution.ask()):
-            points = (
-                test.road_points[: -1 : len(test.road_points) // (MAX_POINTS - 1) + 1]
-                + test.road_points[-1:]
-            )
-            outcome, description, _ = self.executor.execute_test(
-                RoadTestFactory.create_road_test(points)
-            )
-            failed = {"PASS": False, "FAIL": True}.get(outcome)
-            execution.tell(test, failed, error=description if failed is None else "")
+        suite = roadrank.read(os.environ["SUITE"])
+        execution = roadrank.create_execution(suite, software=os.environ.get("SOFTWARE", ""))
+        while not self.executor.is_over():
+            test = execution.ask()
+            if test is None:
+                break
+            road_test = RoadTestFactory.create_road_test(thinned(test.road_points))
+            outcome, description, _ = self.executor.execute_test(road_test)
+            if outcome in ("PASS", "FAIL"):
+                execution.tell(test, failed=outcome == "FAIL")
+            else:
+                execution.tell(test, failed=None, error=description)
+
+
+def thinned(points):
+    """At most MAX_POINTS of them, with the first and the last."""
+    stride = len(points) // (MAX_POINTS - 1) + 1
+    return points[:-1:stride] + points[-1:]

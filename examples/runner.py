@@ -2,7 +2,7 @@
 
     roadrank execute suite/ --command "python examples/runner.py {path}"
 
-This one drives roadrank's stand-in. In your own, replace `leaves_lane` with a call to your simulator.
+This one drives roadrank's stand-in. In your own, let `leaves_lane` call your simulator.
 """
 
 import argparse

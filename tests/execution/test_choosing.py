@@ -2,7 +2,6 @@
 
 import runpy
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,28 +16,15 @@ from roadrank.results.testset import TestSet
 
 def night(suite, failing, software="v1", **limits):
     """The rows that it ran."""
-    execution, row_of, ran = (
-        roadrank.create_execution(suite, software, **limits),
-        {i: r for r, i in enumerate(suite.ids)},
-        [],
-    )
+    execution = roadrank.create_execution(suite, software, **limits)
+    ran = []
     while test := execution.ask():
-        ran.append(row_of[test.id])
-        execution.tell(test, failing[ran[-1]], suite.duration_s[ran[-1]])
+        ran.append(test.row)
+        execution.tell(test, failing[test.row], suite.duration_s[test.row])
     return np.array(ran)
 
 
-def variations(run, count, spread, rng):
-    """Roads that bend a little more or less than this one."""
-    chords = np.diff(run.road)
-    turned = np.unwrap(np.angle(chords / chords[0]))
-    roads = [
-        np.append(0, (chords * np.exp(1j * turned * rng.uniform(-spread, spread))).cumsum())
-        for _ in range(count)
-    ]
-    return [run._replace(id=f"like-{n}", road=road) for n, road in enumerate(roads)]
-
-
+@pytest.mark.slow
 def test_it_adapts_to_a_new_driver_within_the_night(results):
     suite = results.take(np.arange(600))
     fixed_order = roadrank.load().with_objective("apfd").rank(suite).rows[:150]
@@ -48,6 +34,7 @@ def test_it_adapts_to_a_new_driver_within_the_night(results):
     )
 
 
+@pytest.mark.slow
 def test_no_test_is_left_out_for_ever_and_known_failures_do_not_fill_the_night(results):
     suite = results.take(np.arange(100))
     nights = [night(suite, suite.failed, f"v{n // 3}", max_tests=25) for n in range(20)]
@@ -57,32 +44,21 @@ def test_no_test_is_left_out_for_ever_and_known_failures_do_not_fill_the_night(r
     assert len(set(np.concatenate(nights[5:]))) > 95
 
 
-def test_a_regression_is_followed_to_the_roads_like_it(results):
-    rng, others = np.random.default_rng(0), results.take(np.arange(300))
-    suite = TestSet.of(others.records() + variations(results.records()[301], 12, 0.15, rng))
-    night(suite, np.zeros(312, bool))
-    ran = night(suite, np.arange(312) >= 300, "v2")
-    places = np.flatnonzero(ran[np.sort(np.unique(ran, return_index=True)[1])] >= 300)
-    assert places[8] - places[0] < 30
+def test_a_regression_is_confirmed_if_there_is_room_and_never_at_another_tests_cost(results):
+    suite = results.take(np.arange(10))
+    night(suite, np.zeros(10, bool))
+    ran = night(suite, np.arange(10) == 3, "v2")
+    assert sorted(ran[:10]) == list(range(10))
+    assert ran[10:].tolist() == [3]
 
 
-def test_near_copies_of_a_failure_wait_behind_different_roads(results):
-    others = results.take(np.arange(40))
-    riskiest = others.records()[roadrank.load().rank(others).rows[0]]
-    suite = TestSet.of(others.records() + variations(riskiest, 20, 0.003, np.random.default_rng(0)))
-    failing = np.append(others.failed | (others.ids == riskiest.id), np.ones(20, bool))
-    assert (night(suite, failing, max_tests=12) >= 40).sum() <= 1
-
-
-def test_a_renamed_test_keeps_its_record_and_two_tests_of_one_road_do_not_share_one(results):
-    suite = results.take(np.array([0, 1, 2, 2]))
-    night(replace(suite, ids=np.array(["a", "b", "c", "d"], object)), [True, False, True, False])
-    execution = roadrank.create_execution(
-        replace(suite, ids=np.array(["A", "B", "c", "d"], object)), "v2"
-    )
-    while test := execution.ask():
-        execution.tell(test, False)
-    assert sorted(execution.report().ids("fixed")) == ["A", "c"]
+def test_a_failure_of_a_test_that_has_changed_before_is_confirmed_at_once(results):
+    suite = results.take(np.arange(10))
+    night(suite, np.arange(10) == 3)
+    night(suite, np.zeros(10, bool), "v2")
+    ran = night(suite, np.arange(10) == 3, "v3").tolist()
+    assert ran[ran.index(3) + 1] == 3
+    assert ran[-1] != 3
 
 
 def test_tell_refuses_what_would_be_a_wrong_record(results):
@@ -93,7 +69,7 @@ def test_tell_refuses_what_would_be_a_wrong_record(results):
     execution.tell(test, False)
     with pytest.raises(UserError, match="told already"):
         execution.tell(test, True)
-    assert len(recorded.results("roadrank")) == 1
+    assert len(recorded.read("roadrank")) == 1
 
 
 def test_the_cps_generator_example(results, monkeypatch):
@@ -121,4 +97,4 @@ def test_the_cps_generator_example(results, monkeypatch):
     runpy.run_path(str(ROOT / "examples" / "cps_generator.py"))["SuiteGenerator"](
         executor, 200
     ).start()
-    assert [run.outcome for run in recorded.attempts("roadrank")[0]] == [1, -1, 0, -1]
+    assert recorded.read("roadrank", errors=True).outcome.tolist() == [1, -1, 0, -1]

@@ -86,14 +86,11 @@ def test_two_nights_tell_new_fixed_and_still_failing_tests_apart(cli, suite):
         c.name for c in junit if not c.is_passed
     } == {"t2", "t3"}
 
-    runs, predictions = recorded.attempts("roadrank")
-    assert [run.software for run in runs] == ["v1"] * 12 + ["v2"] * 13 and runs[0].source == str(
-        Path(suite).resolve()
-    )
-    assert all(
-        abs(run.run_at - time.time()) < 120 and 0 < p.risk <= 1
-        for run, p in zip(runs, predictions, strict=True)
-    )
+    runs = recorded.read("roadrank")
+    assert runs.software.tolist() == ["v1"] * 12 + ["v2"] * 13
+    assert runs.source[0] == str(Path(suite).resolve())
+    assert np.abs(runs.run_at - time.time()).max() < 120
+    assert all(0 < prediction.risk <= 1 for prediction in recorded.predictions("roadrank"))
     assert Path(suite).read_bytes() == before
     Path("failing").write_text("")
     assert cli("execute", suite, *runner(), "--software", "v3", "--max-tests", 2, "--json").json[
@@ -121,8 +118,10 @@ def test_ids_stay_text_in_the_command_and_in_every_report(cli, results):
 def test_the_runner_gets_a_folder_with_the_bare_test_and_may_write_its_outcome_there(cli, suite):
     code = (
         "path, folder = sys.argv[1:]; test = json.load(open(path))\n"
-        "assert os.listdir(folder) == ['test.json'] and sorted(test) == ['road_points', 'test_id']\n"
-        "json.dump(test | {'test_outcome': 'FAIL', 'test_duration': 61.5}, open(path, 'w')); print('PASS'); sys.exit(7)"
+        "assert os.listdir(folder) == ['test.json']\n"
+        "assert sorted(test) == ['road_points', 'test_id']\n"
+        "json.dump(test | {'test_outcome': 'FAIL', 'test_duration': 61.5}, open(path, 'w'))\n"
+        "print('PASS'); sys.exit(7)"
     )
     cli("execute", suite, *python(code, "{path}", "{folder}"), "--max-tests", 2, code=1)
     stored = roadrank.read("results:/roadrank")
@@ -142,11 +141,12 @@ def test_the_runner_gets_a_folder_with_the_bare_test_and_may_write_its_outcome_t
 def test_anything_else_is_an_error_and_five_in_a_row_stop_the_run(cli, suite, script, cause):
     ended = cli("execute", suite, *runner(script, "{path}"), "--timeout", 0.2, "--json", code=2)
     assert len(ended.json["errors"]) == 5 and cause in ended.err.splitlines()[-1]
-    assert not recorded.results("roadrank")
+    assert not recorded.read("roadrank")
     tried = cli("execute", suite, *runner(), "--json").json
     assert len(tried["passed"]) == 12
 
 
+@pytest.mark.slow
 def test_a_hung_runner_is_stopped_on_any_system(cli, suite):
     command = python(
         "import time; time.sleep(600) if os.path.exists('ran') else open('ran', 'w'); print('PASS')"
@@ -168,6 +168,7 @@ def test_an_invalid_test_is_not_run(cli):
     assert cli("execute", ODD_FILES / "invalid-first", *runner(), "--json").json["not_run"] == ["2"]
 
 
+@pytest.mark.slow
 def test_the_budget_is_the_real_clock_and_jobs_run_side_by_side(cli, suite):
     # Each of the first three runs waits until all three have begun, and the next three never end.
     script = "if [ -e job$1 ]; then echo $$ >> hung; sleep 600; fi; touch job$1; "
@@ -179,12 +180,13 @@ def test_the_budget_is_the_real_clock_and_jobs_run_side_by_side(cli, suite):
     assert not any(is_running(int(pid)) for pid in Path("hung").read_text().split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stop_loses_only_the_run_in_flight(suite, stop):
-    script = "echo >> ran; if [ $(wc -l < ran) -gt 4 ]; then sleep 600 & echo $! > simulator; wait; fi; echo PASS"
-    hear_ctrl_c = partial(
-        signal.signal, signal.SIGINT, signal.SIG_DFL
-    )  # a background job inherits it as ignored
+    script = "echo >> ran; if [ $(wc -l < ran) -gt 4 ]; "
+    script += "then sleep 600 & echo $! > simulator; wait; fi; echo PASS"
+    # A background job inherits SIGINT as ignored.
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with process(
         [*COMMAND, "execute", suite, *runner(script)],
         stdout=subprocess.PIPE,
@@ -195,24 +197,26 @@ def test_a_stop_loses_only_the_run_in_flight(suite, stop):
         )
         child.send_signal(stop := signal.Signals[stop])
         out = child.communicate(timeout=30)[0]
-    assert len(recorded.results("roadrank")) == 4
+    assert len(recorded.read("roadrank")) == 4
     if stop == signal.SIGKILL:
         os.kill(simulator, stop)
     else:
         assert child.returncode == 130 and out.startswith("4 runs") and not is_running(simulator)
 
 
+@pytest.mark.slow
 def test_two_processes_record_at_once(suite):
     racers = [
         subprocess.Popen([*COMMAND, "execute", suite, *python("print('PASS')")]) for _ in range(3)
     ]
     assert [racer.wait(120) for racer in racers] == [0, 0, 0] and len(
-        recorded.results("roadrank")
+        recorded.read("roadrank")
     ) == 36
 
 
 def test_a_flaky_test_is_not_called_a_regression_night_after_night(cli, suite):
-    alternating = "if [ $1 = t5 ] && rm flip 2> /dev/null; then echo FAIL; else [ $1 = t5 ] && touch flip; echo PASS; fi"
+    alternating = "if [ $1 = t5 ] && rm flip 2> /dev/null; then echo FAIL; "
+    alternating += "else [ $1 = t5 ] && touch flip; echo PASS; fi"
     nights = [
         cli(
             "execute", suite, *runner(alternating), "--software", f"v{n}", "--json", code=(0, 1)
@@ -227,7 +231,7 @@ def test_a_flaky_test_is_not_called_a_regression_night_after_night(cli, suite):
 def test_a_stored_data_set_takes_the_stated_version_unless_it_is_read_beside_new_files(cli, suite):
     cli("data", "simulate", "--tests", 5, "--out", "old.parquet")
     cli("results", "add", "old.parquet", "--software", "v1", "--at", "2027-01-01")
-    assert {(run.software, run.run_at) for run in recorded.results("roadrank")} == {
+    assert {(run.software, run.run_at) for run in recorded.read("roadrank").records()} == {
         ("v1", 1798761600)
     }
     assert (
@@ -240,3 +244,23 @@ def test_a_stored_data_set_takes_the_stated_version_unless_it_is_read_beside_new
         read_tests(["old.parquet", suite], software="v2").software.tolist()
         == [""] * 5 + ["v2"] * 12
     )
+
+
+def test_the_condition_is_recorded_reported_and_listed(cli, suite):
+    fog = ["--set-up", "cps", "--max-speed", 60, "--param", "weather=fog", "--software", "v1"]
+    out = cli("execute", suite, *runner(), *fog, "--branch", "lidar", "--max-tests", 2).out
+    assert out.startswith("2 runs of v1 on lidar in ")
+    assert "60 km/h, out-of-bounds tolerance 0.95, weather=fog" in out
+    cli("results", "add", suite, *fog, "--branch", "main")
+    cli("execute", suite, *runner(), "--software", "v1", "--max-tests", 1)
+    cli("execute", suite, *runner(), "--set-up", "scissor", "--software", "v1", "--max-tests", 3)
+
+    in_fog = {"risk_factor": 0.7, "max_speed_kmh": 60, "oob_tolerance": 0.95}
+    in_fog["params"] = {"weather": "fog"}
+    listed = cli("results", "list", "--json").json
+    assert [(row["set_up"], row["software"], row["branch"], row["runs"]) for row in listed] == [
+        (in_fog, "v1", "lidar", 2),
+        (in_fog, "v1", "", 13),
+        ({"risk_factor": 1.5, "max_speed_kmh": 50, "oob_tolerance": 0.3}, "v1", "", 3),
+    ]
+    assert cli("results", "list").out.count("weather=fog") == 2

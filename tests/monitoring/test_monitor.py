@@ -10,6 +10,7 @@ from helpers import Client, competition_tests, free_port, page_in_browser, serve
 
 import roadrank
 from roadrank.monitoring import drift
+from roadrank.monitoring.observations import observe
 from roadrank.ranking.model import Model
 from roadrank.registry.connection import connect
 from roadrank.registry.runs import Run
@@ -18,6 +19,8 @@ from roadrank.roads.geometry import Roads
 from roadrank.simulation.drivers import having
 from roadrank.simulation.driving import drive
 from roadrank.simulation.results import simulate
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -32,25 +35,23 @@ def fresh():
 
 def signs(model, tests):
     scores = model.score(tests.roads, identify=True)
-    return drift.signs_of_drift(drift.observe(model, scores, tests.failed, tests.duration_s))
+    return drift.signs_of_drift(observe(model, scores, tests.failed, tests.duration_s))
 
 
 def test_the_models_own_driver_seldom_raises_an_alarm_over_30_nights(model, fresh):
     rng, scores, alarms = np.random.default_rng(0), model.score(fresh.roads, identify=True), []
     for _ in range(20):
-        # Each night, a budget keeps the riskiest fifth of a suite. Roads come again, and one run in a hundred is flaky.
+        # Each night, a budget keeps the riskiest fifth of a suite. Roads come again, and one run
+        # in a hundred is flaky.
         suites = (rng.choice(1500, 200, replace=False) for _ in range(30))
-        rows = np.concatenate([suite[np.argsort(-scores.basis[suite, 1])[:40]] for suite in suites])
-        observed = drift.observe(
+        rows = np.concatenate([suite[np.argsort(-scores.logit[suite])[:40]] for suite in suites])
+        observed = observe(
             model,
             scores.take(rows),
             fresh.failed[rows] ^ (rng.random(1200) < 0.01),
             fresh.duration_s[rows],
         )
-        so_far = (
-            drift.Observed(*(column[:end] for column in vars(observed).values()))
-            for end in range(40, 1201, 40)
-        )
+        so_far = (observed.take(slice(end)) for end in range(40, 1201, 40))
         alarms += [sign for signs in map(drift.signs_of_drift, so_far) for sign in signs][:1]
     assert len(alarms) <= 1, alarms
 
@@ -59,13 +60,11 @@ def test_each_kind_of_drift_is_named(model, fresh):
     tests = fresh.take(np.arange(100))
     assert signs(model, tests) == []
     assert "0 of 100 roads fail" in signs(model, replace(tests, outcome=tests.outcome * 0))[0]
-    assert "other roads fail" in signs(model, replace(tests, outcome=tests.outcome[::-1]))[0]
+    assert "log loss on 100 roads" in signs(model, replace(tests, outcome=tests.outcome[::-1]))[0]
     assert "runs take 3" in signs(model, replace(tests, duration_s=tests.duration_s * 3.3))[0]
     assert (
         "in metres"
-        in signs(
-            model, replace(tests, roads=Roads(tests.roads.points * 3.28, tests.roads.offsets))
-        )[-1]
+        in signs(model, tests.with_roads(Roads(tests.roads.points * 3.28, tests.roads.offsets)))[-1]
     )
     rerun = fresh.take(np.concatenate([np.arange(1500), np.flatnonzero(fresh.failed)[:33]]))
     rerun.outcome[-33:] = 0

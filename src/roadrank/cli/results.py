@@ -1,7 +1,10 @@
+"""The commands `results add`, `results list` and `monitor`."""
+
 import logging
+import math
 import shlex
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,43 +13,68 @@ from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.cli.train import name_flag
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.system.places import check_name, recorded_file
+from roadrank.system.places import check_name, home, recorded_file, replacing
 from roadrank.text.times import moment_text
+
+if TYPE_CHECKING:
+    from roadrank.monitoring.monitor import DriftReport
+    from roadrank.results.counts import ConditionCounts
 
 log = logging.getLogger(__name__)
 
 app = typer.Typer(help="Add to and list the recorded results.")
+
+# The keys of `results list --json`, and the title of each one's column in the table.
+_LIST_TITLES = {
+    "software": "software",
+    "branch": "branch",
+    "runs": "runs",
+    "tests": "tests",
+    "failures": "failures",
+    "origin": "results",
+    "first": "first (UTC)",
+    "last": "last (UTC)",
+    "set_up": "set-up",
+}
 
 
 @app.command()
 def add(
     data: options.Data,
     software: options.Software = "",
+    branch: options.Branch = "",
     at: options.At = None,
+    set_up_name: options.SetUpName = None,
     risk_factor: options.RiskFactor = None,
     max_speed: options.MaxSpeed = None,
     oob_tolerance: options.OobTolerance = None,
+    params: options.Params = None,
     where: options.Where = None,
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Result runs that were made elsewhere. Adding the same files again adds nothing."""
+    """Record runs that were made elsewhere. Adding the same files again adds nothing."""
     from roadrank.results.adding import add_results
-    from roadrank.results.conditions import SetUp
     from roadrank.results.files import read_tests
 
-    results = (
-        read_tests(
-            data, False, software, options.run_at(at), SetUp(risk_factor, max_speed, oob_tolerance)
-        )
-        .where(options.wanted_values(where))
-        .results()
+    set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
+    tests = read_tests(
+        data, software=software, branch=branch, run_at=options.run_at(at), set_up=set_up
     )
+    results = tests.where(options.wanted_values(where)).results()
     if check_name(model_name) != DEFAULT_NAME and not recorded_file(model_name).exists():
         log.info("Starting the recorded results of %s", model_name)
     added = add_results(model_name, results)
-    fields = {"added": added, "recorded_already": len(results) - added, "origin": results.origin}
-    (print_json if as_json else print_fields)(fields | {"data": f"results:/{model_name}"})
+    fields = {
+        "added": added,
+        "recorded_already": len(results) - added,
+        "origin": results.origin,
+        "data": f"results:/{model_name}",
+    }
+    if as_json:
+        print_json(fields)
+    else:
+        print_fields(fields)
 
 
 @app.command("list")
@@ -55,41 +83,46 @@ def list_(
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Count the recorded runs of each software version, oldest first."""
+    """Count the recorded runs under each set-up, software version and branch, oldest first."""
     from roadrank.results import recorded
-    from roadrank.results.testset import TestSet
-    from roadrank.results.versions import version_ages
+    from roadrank.results.counts import count_by_condition
 
-    runs = TestSet.of(
-        [run._replace(road=run.road[:0]) for run in recorded.results(check_name(model_name))]
-    )
-    runs = runs.where(options.wanted_values(where))
-    age = version_ages(runs.software, runs.run_at)
-    versions = [
-        {
-            "software": own.software[0],
-            "runs": len(own),
-            "tests": len(set(own.ids)),
-            "failures": int(own.failed.sum()),
-        }
-        | {
-            "origin": own.origin,
-            "first": moment_text(own.run_at.min()),
-            "last": moment_text(own.run_at.max()),
-        }
-        for own in (runs.take(age == number) for number in sorted(set(age), reverse=True))
-    ]
+    runs = recorded.read(check_name(model_name), trajectories=False)
+    conditions = count_by_condition(runs.where(options.wanted_values(where)))
     if as_json:
-        print_json(versions)
-    elif versions:
-        header = ["software", "runs", "tests", "failures", "results", "first (UTC)", "last (UTC)"]
-        print_table(
-            header,
-            ([str(value) for value in version.values()] for version in versions),
-            left=(0, 4, 5, 6),
-        )
+        print_json([_list_fields(counts) for counts in conditions])
+    elif conditions:
+        _print_conditions(conditions)
     else:
         log.info("Nothing is recorded for %s yet", model_name)
+
+
+def _list_fields(counts: "ConditionCounts") -> dict[str, Any]:
+    return {
+        "software": counts.software,
+        "branch": counts.branch,
+        "set_up": counts.set_up.stated,
+        "runs": counts.runs,
+        "tests": counts.tests,
+        "failures": counts.failures,
+        "origin": counts.origin,
+        "first": moment_text(counts.first_run_at),
+        "last": moment_text(counts.last_run_at),
+    }
+
+
+def _print_conditions(conditions: list["ConditionCounts"]) -> None:
+    """Without the columns that are empty in every row."""
+    rows = []
+    for counts in conditions:
+        set_up = str(counts.set_up) if counts.set_up.stated else ""
+        rows.append(_list_fields(counts) | {"set_up": set_up})
+    keys = [key for key in _LIST_TITLES if any(row[key] != "" for row in rows)]
+    print_table(
+        [_LIST_TITLES[key] for key in keys],
+        [[str(row[key]) for key in keys] for row in rows],
+        left=[column for column, key in enumerate(keys) if isinstance(rows[0][key], str)],
+    )
 
 
 def monitor(
@@ -97,47 +130,75 @@ def monitor(
         list[str] | None,
         typer.Argument(metavar="[DATA]...", help="By default, the recorded results."),
     ] = None,
+    software: options.CurrentSoftware = "",
+    branch: options.Branch = "",
+    set_up_name: options.SetUpName = None,
+    risk_factor: options.RiskFactor = None,
+    max_speed: options.MaxSpeed = None,
+    oob_tolerance: options.OobTolerance = None,
+    params: options.Params = None,
     model: options.ServedRef = None,
     model_name: options.ModelName = DEFAULT_NAME,
     where: options.Where = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check whether the champion still predicts what happens. Exits 1 on drift."""
+    """Check, for each set-up, that the champion still predicts what happens. Exits 1 on drift."""
     from roadrank.monitoring import monitor as monitoring
+    from roadrank.monitoring.tracking import log_to_mlflow
+    from roadrank.reports.monitor_page import monitor_page
+    from roadrank.results.conditions import Condition
 
-    data, champion = data or [f"results:/{model_name}"], roadrank.load(model, model_name).model
-    findings = monitoring.monitor(
-        champion, roadrank.read(*data).where(options.wanted_values(where)).results()
+    wanted = Condition(
+        options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params),
+        options.current_software(software, branch),
     )
-    advice = f"roadrank run {shlex.join(data)}{name_flag(model_name)}"
-    page = monitoring.keep(findings, model_name, advice)
+    sources = data or [f"results:/{model_name}"]
+    champion = roadrank.load(model, model_name).model
+    tests = roadrank.read(*sources, trajectories=False)
+    results = tests.where(options.wanted_values(where)).results()
+    reports = monitoring.monitor(champion, results, wanted)
+
+    retrain_command = f"roadrank run {shlex.join(sources)}{name_flag(model_name)}"
+    page = home() / "reports" / f"monitor-{model_name}.html"
+    with replacing(page) as draft:
+        draft.write_text(monitor_page(reports, model_name, retrain_command), encoding="utf-8")
+    log_to_mlflow(reports, model_name, page)
+
+    drifted = [report for report in reports if report.drift]
     if as_json:
-        print_json(asdict(findings) | {"next": advice if findings.drift else None, "page": page})
+        summary = asdict(drifted[0] if drifted else reports[0])
+        summary["set_ups"] = [asdict(report) for report in reports]
+        print_json(summary | {"next": retrain_command if drifted else None, "page": page})
     else:
-        latest = {
-            key: round(value) if key.endswith(("_s", "failures")) else round(value, 3)
-            for key, value in findings.figures.items()
-            if value == value
-        }
-        print_fields(
-            {
-                "model": findings.model,
-                "latest": f"{latest.pop('results')} {findings.origin} results",
-            }
-            | latest
-        )
-        all_clear = (
-            "No drift"
-            if findings.trend
-            else "No result is newer than the model, so there is nothing to check"
-        )
-        print("\n".join(f"Drift: {sign}" for sign in findings.drift) or all_clear)
-        if findings.drift:
-            print(f"To retrain: {advice}")
-    if findings.left_out_as_trained_on:
-        log.info(
-            "Left out %d results from before the model was trained", findings.left_out_as_trained_on
-        )
+        for report in reports:
+            if report is not reports[0]:
+                print()
+            _print_report(report)
+        if drifted:
+            print(f"To retrain: {retrain_command}")
+    left_out = sum(report.left_out_as_trained_on for report in reports)
+    if left_out:
+        log.info("Left out %d results from before the model was trained", left_out)
     log.info("Trend: %s", page)
-    if findings.drift:
+    if drifted:
         raise typer.Exit(1)
+
+
+def _print_report(report: "DriftReport") -> None:
+    fields: dict[str, Any] = {
+        "model": report.model,
+        "set-up": report.set_up_text if report.set_up else None,
+        "software": report.software or None,
+        "branch": report.branch or None,
+        "latest": f"{report.figures['results']} {report.origin} results",
+    }
+    for name, value in report.figures.items():
+        if name != "results" and not math.isnan(value):
+            fields[name] = round(value) if name.endswith(("_s", "failures")) else round(value, 3)
+    print_fields(fields)
+    if not report.trend:
+        print("No result is newer than the model, so there is nothing to check")
+    elif not report.drift:
+        print("No drift")
+    for sign in report.drift:
+        print(f"Drift: {sign}")

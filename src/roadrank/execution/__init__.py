@@ -1,1 +1,1 @@
-"""Running a suite through the user's simulator, recording what happens, and noticing drift."""
+"""Running a suite: choosing the next test, running it, and each test's status."""

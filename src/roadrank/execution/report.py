@@ -1,24 +1,16 @@
-"""What an execution found."""
+"""What an execution found. reports/execution.py writes it as text, Markdown and JUnit XML."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from roadrank.arrays import Floats, Ints
+from roadrank.arrays import Bools, Floats, Ints
+from roadrank.execution.statuses import STATUSES, Attempt, status_of
 from roadrank.results.testset import FAILED, NO_RESULT, PASSED
 
-STATUSES = ("new_failures", "fixed", "still_failing", "flaky", "passed", "errors", "not_run")
-
-
-class Attempt(NamedTuple):
-    row: int
-    outcome: int
-    duration_s: float
-    clock_s: float
-    ended_s: float  # since the execution began
-    error: str
+_OUTCOME_WORDS = {PASSED: "PASS", FAILED: "FAIL", NO_RESULT: "ERROR"}
 
 
 @dataclass(frozen=True)
@@ -27,24 +19,28 @@ class TestReport:
 
     id: str
     status: str  # one of STATUSES
-    outcomes: list[str]  # of its runs in this execution
+    outcomes: list[str]  # of its runs in this execution: PASS, FAIL or ERROR
     duration_s: float
     detail: str = ""
 
 
 @dataclass(frozen=True)
 class Report:
-    tests: list[TestReport]  # in the order in which they first ran
+    tests: list[TestReport]  # in the order in which they first ran, then those that did not run
     software: str
+    branch: str
+    set_up: dict[str, Any]  # as `SetUp.stated`
     model: str
     simulated: bool
     took_s: float
-    estimated_time_saved_s: (
-        float | None
-    )  # how much sooner a new failure showed, on average, than in the suite's order
+    # How much sooner a new failure showed, on average, than it would have in the suite's order
+    estimated_time_saved_s: float | None
+
+    def with_status(self, status: str) -> list[TestReport]:
+        return [test for test in self.tests if test.status == status]
 
     def ids(self, status: str) -> list[str]:
-        return [test.id for test in self.tests if test.status == status]
+        return [test.id for test in self.with_status(status)]
 
     @property
     def runs(self) -> int:
@@ -55,78 +51,49 @@ class Report:
         return any("FAIL" in test.outcomes for test in self.tests)
 
     def to_json(self) -> dict[str, Any]:
-        return (
-            {"runs": self.runs} | {status: self.ids(status) for status in STATUSES} | asdict(self)
-        )
+        ids_by_status = {status: self.ids(status) for status in STATUSES}
+        return {"runs": self.runs} | ids_by_status | asdict(self)
 
 
-def report_of(
-    ids: list[str],
-    before: Ints,
-    attempts: list[Attempt],
-    flaky: set[int],
-    expected_s: Floats,
-    left_out: list[str],
-    about: dict[str, Any],
-) -> Report:
-    """`before` is each test's last outcome on record, and `expected_s` its time on the clock."""
-    by_row: dict[int, list[Attempt]] = defaultdict(list)
+def report_tests(
+    ids: Sequence[str], outcome_before: Ints, attempts: Sequence[Attempt], flaky: Bools
+) -> dict[int, TestReport]:
+    """A report for each row of the suite, in the order of `Report.tests`."""
+    attempts_of_row: dict[int, list[Attempt]] = {}
     for attempt in attempts:
-        by_row[attempt.row].append(attempt)
-    tests = {row: _test(ids[row], before[row], own, row in flaky) for row, own in by_row.items()}
-    waiting = {FAILED: "it failed when it last ran", PASSED: "", NO_RESULT: "it has never been run"}
-    not_run = [
-        TestReport(ids[row], "not_run", [], 0, waiting[before[row]])
-        for row in range(len(ids))
-        if row not in tests
-    ]
-    not_run += [
-        TestReport(test_id, "not_run", [], 0, "it is invalid or unusable") for test_id in left_out
-    ]
+        attempts_of_row.setdefault(attempt.row, []).append(attempt)
+    for row in range(len(ids)):
+        attempts_of_row.setdefault(row, [])
 
-    usual_s = expected_s.copy()
-    usual_s[list(by_row)] = [own[0].clock_s for own in by_row.values()]
-    usual_s = usual_s.cumsum()
-    # Both orders are taken as run by one simulator, so that more of them do not pass for a better order.
-    ours_s = dict(
-        zip(
-            (a.row for a in attempts[::-1]),
-            np.cumsum([a.clock_s for a in attempts])[::-1],
-            strict=True,
+    reports = {}
+    for row, runs in attempts_of_row.items():
+        status = status_of(outcome_before[row], runs, flaky[row])
+        reports[row] = TestReport(
+            id=ids[row],
+            status=status.name,
+            outcomes=[_OUTCOME_WORDS[run.outcome] for run in runs],
+            duration_s=sum(run.duration_s for run in runs),
+            detail=status.detail,
         )
-    )
-    saved_s = [
-        usual_s[row] - ours_s[row] for row, test in tests.items() if test.status == "new_failures"
-    ]
-    took_s, estimate_s = (
-        max((a.ended_s for a in attempts), default=0),
-        float(np.mean(saved_s)) if saved_s else None,
-    )
-    return Report(
-        [*tests.values(), *not_run], **about, took_s=took_s, estimated_time_saved_s=estimate_s
-    )
+    return reports
 
 
-def _test(test_id: str, before: int, attempts: list[Attempt], flaky: bool) -> TestReport:
-    results = [attempt.outcome for attempt in attempts if attempt.outcome != NO_RESULT]
-    status, detail = "passed", ""
-    if not results:
-        status, detail = "errors", attempts[-1].error
-    elif flaky:
-        status, detail = "flaky", "it both passes and fails"
-    elif results[-1] == FAILED and before == FAILED:
-        status = "still_failing"
-    elif results[-1] == FAILED:
-        status, detail = (
-            "new_failures",
-            "a regression: it passed before" if before == PASSED else "its first run",
-        )
-    elif before == FAILED:
-        status = "fixed"
-    words = [
-        {PASSED: "PASS", FAILED: "FAIL", NO_RESULT: "ERROR"}[attempt.outcome]
-        for attempt in attempts
-    ]
-    return TestReport(
-        test_id, status, words, sum(attempt.duration_s for attempt in attempts), detail
-    )
+def time_saved_s(
+    new_failures: Sequence[int], attempts: Sequence[Attempt], expected_clock_s: Floats
+) -> float | None:
+    """How much sooner these rows ended, on average, than they would have in the suite's order.
+
+    Both orders are taken as run on one simulator, so that parallel jobs do not count as a saving.
+    """
+    if not new_failures:
+        return None
+    clock_s = expected_clock_s.copy()
+    first_ended_s: dict[int, float] = {}
+    elapsed_s = 0.0
+    for attempt in attempts:
+        elapsed_s += attempt.clock_s
+        if attempt.row not in first_ended_s:
+            first_ended_s[attempt.row] = elapsed_s
+            clock_s[attempt.row] = attempt.clock_s
+    ended_in_suite_order_s = clock_s.cumsum()
+    return float(np.mean([ended_in_suite_order_s[r] - first_ended_s[r] for r in new_failures]))

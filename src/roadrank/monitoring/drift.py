@@ -1,171 +1,138 @@
-"""Whether a model still predicts what happens.
+"""The signs that a model no longer predicts what happens.
 
-No model is calibrated exactly, and a monitor looks every night. So each sign of drift must pass a tolerance, and then
-chance by several standard errors. A rerun mostly repeats itself, so a road counts once.
+No model is calibrated exactly, and a monitor looks every night. So a difference is drift only if
+it passes a tolerance plus several standard errors. A rerun mostly repeats the earlier outcome, so
+each road counts once.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.spatial import KDTree
 
-from roadrank.arrays import Bools, Floats, Ints
-from roadrank.evaluation.metrics import auc
-from roadrank.ranking import durations, logistic
-from roadrank.ranking.adaptation import unadapted
-from roadrank.ranking.model import Model, Scores
-from roadrank.roads.identity import RoadIndex
+from roadrank.arrays import Bools, Ints
+from roadrank.evaluation.metrics import auc, log_loss
+from roadrank.monitoring.observations import Observed, figures, observe
+from roadrank.ranking.model import Model
+from roadrank.ranking.scores import Scores
 
+# The constants below were set by judgement, and are checked together by benchmarks/monitor.py,
+# which measures false alarms over 30 nights and how often a change of driver is detected.
 WINDOW = 100  # the latest results, in which a change shows before it does in all of them
-_FEWEST = 20
+_FEWEST_ROADS = 20  # below this, the normal approximation behind the standard errors is poor
 _STANDARD_ERRORS = 3.0
-_LEVEL_TOLERANCE = 0.06  # in the share of failures
-_SURPRISE_TOLERANCE = 0.1  # in log loss a road
-_CHANGE_TOLERANCE, _FLAKY_TOLERANCE = 0.1, 0.03  # shares of the roads that were rerun
-_PACE_TOLERANCE = 2.0
-_UNFAMILIAR_TOLERANCE = 0.3
-
-
-@dataclass(frozen=True)
-class Observed:
-    """Runs on usable roads, oldest first, beside the model's predictions."""
-
-    failed: Bools
-    duration_s: Floats
-    risk: Floats  # out of fold on a training road, or NaN where the model has no such score
-    expected_s: Floats  # given the outcome
-    road: Ints
-    trained_outcome: Floats  # the share of failing runs on this road in training, or NaN
-    unfamiliar: Bools
-
-
-def observe(model: Model, scores: Scores, failed: Bools, duration_s: Floats) -> Observed:
-    assert scores.signatures is not None
-    signatures, seconds = scores.signatures, unadapted(model).seconds
-    trained_outcome = model.trained_outcome(signatures)
-    logit = np.where(
-        np.isnan(trained_outcome), scores.basis[:, 1], model.out_of_fold_logit(signatures)
-    )
-    expected_s = (
-        duration_s * np.nan
-        if seconds is None
-        else durations.expected_s(seconds, scores.duration_terms, failed * 1.0)
-    )
-    road = RoadIndex(signatures).first_match(signatures)
-    return Observed(
-        failed,
-        duration_s,
-        logistic.sigmoid(logit),
-        expected_s,
-        road,
-        trained_outcome,
-        _unfamiliar(model, signatures),
-    )
-
-
-def figures(observed: Observed, rows: Ints | slice = slice(None)) -> dict[str, float]:
-    """NaN for what cannot be measured."""
-    failed, risk, duration_s = observed.failed[rows], observed.risk[rows], observed.duration_s[rows]
-    scored, timed = np.isfinite(risk), np.isfinite(duration_s + observed.expected_s[rows])
-    return {
-        "results": len(failed),
-        "expected_failures": float(np.where(scored, risk, observed.trained_outcome[rows]).sum()),
-        "actual_failures": int(failed.sum()),
-        "expected_s": float(observed.expected_s[rows][timed].sum()) if timed.any() else np.nan,
-        "actual_s": float(duration_s[timed].sum()) if timed.any() else np.nan,
-        "auc": auc(failed[scored], risk[scored]),
-        "unfamiliar_share": float(observed.unfamiliar[rows].mean()) if len(failed) else np.nan,
-    }
+_FAILURE_SHARE_TOLERANCE = 0.06
+_LOG_LOSS_TOLERANCE = 0.1
+_MOST_CERTAIN_RISK = 0.97  # risks are clipped to this, since any run may be flaky
+_CHANGED_SHARE_TOLERANCE = 0.1  # of the rerun roads that had one outcome
+_FLAKY_SHARE_TOLERANCE = 0.03  # of all rerun roads
+_PACE_TOLERANCE = 2.0  # a factor on durations
+_UNFAMILIAR_SHARE_TOLERANCE = 0.3
 
 
 def signs_of_drift(observed: Observed) -> list[str]:
-    _, first, inverse = np.unique(observed.road, return_index=True, return_inverse=True)
-    latest = np.zeros(len(first), np.int64)
-    latest[inverse] = np.arange(len(inverse))
-    # In the order of their first runs: a suite reruns its failures most, so the latest runs would be no fair sample.
-    latest = latest[first.argsort()]
-    new = latest[np.isnan(observed.trained_outcome[latest])]
+    first_rows, latest_rows = _first_and_latest_runs(observed)
+    first = observed.take(first_rows)
+    latest = observed.take(latest_rows)
+    new_roads = latest.take(np.flatnonzero(np.isnan(latest.trained_outcome)))
     signs = [
-        _wrong_risks(observed, new[-WINDOW:]) or _wrong_risks(observed, new),
-        _changed_outcomes(observed),
-        _other_pace(observed),
+        _wrong_risks(new_roads.take(slice(-WINDOW, None))) or _wrong_risks(new_roads),
+        _changed_outcomes(first, latest, first_rows, latest_rows),
+        _changed_pace(observed),
+        _unfamiliar_roads(latest.take(slice(-WINDOW, None))),
     ]
-    if (
-        len(latest) >= _FEWEST
-        and (share := observed.unfamiliar[latest[-WINDOW:]].mean()) > _UNFAMILIAR_TOLERANCE
-    ):
-        signs.append(
-            f"{share:.0%} of the latest roads are unlike any that the model knows; are their points in metres?"
-        )
     return [sign for sign in signs if sign]
 
 
 def history_figures(model: Model, scores: Scores, failed: Bools) -> dict[str, float]:
     """Of the results sent to Initialize, which have no durations."""
-    observed = observe(model, scores, failed, np.full(len(failed), np.nan))
-    found = {name: value for name, value in figures(observed).items() if not name.endswith("_s")}
-    return found | {"drift": bool(signs_of_drift(observed))}
+    observed = observe(model, scores, failed, duration_s=np.full(len(failed), np.nan))
+    untimed = {name: value for name, value in figures(observed).items() if not name.endswith("_s")}
+    return untimed | {"drift": bool(signs_of_drift(observed))}
 
 
-def _wrong_risks(observed: Observed, rows: Ints) -> str | None:
-    if len(rows) < _FEWEST:
+def _first_and_latest_runs(observed: Observed) -> tuple[Ints, Ints]:
+    """For each road with a counted run, the row of its first run and of its latest counted one.
+
+    They are in the order of the first runs. A suite reruns its failures most, so the roads that ran
+    last would be no fair sample.
+    """
+    roads, first = np.unique(observed.road, return_index=True)
+    latest_of_road = np.full(roads.max(initial=0) + 1, -1)
+    np.maximum.at(latest_of_road, observed.road[observed.counted], np.flatnonzero(observed.counted))
+    first = np.sort(first[latest_of_road[roads] >= 0])
+    return first, latest_of_road[observed.road[first]]
+
+
+def _wrong_risks(roads: Observed) -> str | None:
+    if len(roads) < _FEWEST_ROADS:
         return None
-    failed, risk = observed.failed[rows], observed.risk[rows].clip(0.03, 0.97)
-    missed, variance, logit = failed - risk, risk * (1 - risk), np.log(risk / (1 - risk))
-    if abs(missed.sum()) > _LEVEL_TOLERANCE * len(rows) + _STANDARD_ERRORS * np.sqrt(
-        variance.sum()
-    ):
-        return f"{failed.sum()} of {len(rows):,} roads fail, where the model expects {observed.risk[rows].sum():.0f}"
-    # Spiegelhalter's test, for the log loss beyond what the risks themselves promise.
-    if -missed @ logit > _SURPRISE_TOLERANCE * len(rows) + _STANDARD_ERRORS * np.sqrt(
-        variance @ logit**2
-    ):
-        return f"other roads fail than the model expects: its AUC on {len(rows):,} is {auc(failed, risk):.2f}"
-    return None
-
-
-def _changed_outcomes(observed: Observed) -> str | None:
-    """Against how each road ended in training, or else in its first run."""
-    first_outcome: dict[int, bool] = {}
-    latest: dict[int, bool] = {}
-    for row, road in enumerate(observed.road.tolist()):
-        trained = observed.trained_outcome[row]
-        if road in first_outcome or trained in (0, 1):
-            latest.pop(road, None)
-            latest[road] = observed.failed[row]
-        first_outcome.setdefault(road, trained if trained in (0, 1) else observed.failed[row])
-    roads = list(latest)[-WINDOW:]
-    for before, words in ((True, "failed before now pass"), (False, "passed before now fail")):
-        changed = np.array(
-            [latest[road] != before for road in roads if first_outcome[road] == before], bool
+    risk = roads.risk.clip(1 - _MOST_CERTAIN_RISK, _MOST_CERTAIN_RISK)
+    residual = roads.failed - risk
+    variance = risk * (1 - risk)
+    allowed = _FAILURE_SHARE_TOLERANCE * len(roads) + _STANDARD_ERRORS * np.sqrt(variance.sum())
+    if abs(residual.sum()) > allowed:
+        return (
+            f"{roads.failed.sum()} of {len(roads):,} roads fail, "
+            f"where the model expects {roads.risk.sum():.0f}"
         )
-        # A flaky first run puts a road among those of the other outcome, however few they are.
-        allowed = _CHANGE_TOLERANCE * len(changed) + _FLAKY_TOLERANCE * len(roads)
-        if changed.sum() > allowed + _STANDARD_ERRORS * np.sqrt(allowed) + 1:
-            return f"{changed.sum()} of {len(changed)} roads that {words}"
+
+    # Spiegelhalter's test, on the log loss beyond what the risks themselves predict.
+    logit = np.log(risk / (1 - risk))
+    excess_loss = -residual @ logit
+    allowed = _LOG_LOSS_TOLERANCE * len(roads) + _STANDARD_ERRORS * np.sqrt(variance @ logit**2)
+    if excess_loss > allowed:
+        loss = log_loss(roads.failed, risk)
+        return (
+            f"log loss on {len(roads):,} roads is {loss:.2f}, where the model predicted "
+            f"{loss - excess_loss / len(roads):.2f}; its AUC is {auc(roads.failed, risk):.2f}"
+        )
     return None
 
 
-def _other_pace(observed: Observed) -> str | None:
-    """A history refits the seconds, so a simulator that has always been slower is drift only until there is one."""
-    ratios = observed.duration_s / observed.expected_s
-    earlier, recent = np.split(ratios[np.isfinite(ratios)], [-WINDOW])
-    if len(recent) < _FEWEST:
+def _changed_outcomes(
+    first: Observed, latest: Observed, first_rows: Ints, latest_rows: Ints
+) -> str | None:
+    """Compares each road's latest outcome with that in training, or else in its first run."""
+    in_training = np.isin(first.trained_outcome, (0, 1))
+    failed_before = np.where(in_training, first.trained_outcome == 1, first.failed)
+    rerun = np.flatnonzero(in_training | (latest_rows != first_rows))
+    rerun = rerun[latest_rows[rerun].argsort()][-WINDOW:]
+    for outcome, words in ((True, "failed before now pass"), (False, "passed before now fail")):
+        roads = rerun[failed_before[rerun] == outcome]
+        changed = np.count_nonzero(latest.failed[roads] != outcome)
+        # A flaky first run puts a road among those of the other outcome, however few they are.
+        allowed = _CHANGED_SHARE_TOLERANCE * len(roads) + _FLAKY_SHARE_TOLERANCE * len(rerun)
+        if changed > allowed + _STANDARD_ERRORS * np.sqrt(allowed) + 1:
+            return f"{changed} of {len(roads)} roads that {words}"
+    return None
+
+
+def _changed_pace(observed: Observed) -> str | None:
+    """Compares the latest durations with the earlier ones, or else with the model's.
+
+    A history refits the seconds, so a simulator that has always been slower is not drift.
+    """
+    paces = observed.duration_s / observed.expected_s
+    timed = np.flatnonzero(np.isfinite(paces))
+    recent = timed[observed.counted[timed]][-WINDOW:]
+    if len(recent) < _FEWEST_ROADS:
         return None
-    ratio = np.median(recent) / (np.median(earlier) if len(earlier) >= _FEWEST else 1)
-    than = "before" if len(earlier) >= _FEWEST else "the model expects"
+    earlier = timed[timed < recent[0]]
+    ratio = np.median(paces[recent])
+    reference = "the model expects"
+    if len(earlier) >= _FEWEST_ROADS:
+        ratio /= np.median(paces[earlier])
+        reference = "before"
+    if 1 / _PACE_TOLERANCE < ratio < _PACE_TOLERANCE:
+        return None
+    return f"runs take {ratio:.2g} times as long as {reference}"
+
+
+def _unfamiliar_roads(roads: Observed) -> str | None:
+    if len(roads) < _FEWEST_ROADS:
+        return None
+    share = roads.unfamiliar.mean()
+    if share <= _UNFAMILIAR_SHARE_TOLERANCE:
+        return None
     return (
-        None
-        if 1 / _PACE_TOLERANCE < ratio < _PACE_TOLERANCE
-        else f"runs take {ratio:.2g} times as long as {than}"
+        f"{share:.0%} of the latest roads are unlike any that the model knows; "
+        "are their points in metres?"
     )
-
-
-def _unfamiliar(model: Model, signatures: Floats) -> Bools:
-    """Further from every training road than nearly any of those is from the others."""
-    known = np.unique(model.card.seen_signatures.round(), axis=0)
-    if len(known) < _FEWEST:
-        return np.zeros(len(signatures), bool)
-    tree = KDTree(known)
-    reach_m = 1.5 * np.percentile(tree.query(known[:: len(known) // 2000 + 1], k=2)[0][:, 1], 99)
-    return np.isinf(tree.query(signatures, distance_upper_bound=reach_m)[0])

@@ -1,141 +1,130 @@
-"""The monitor's findings: figures, signs of drift and the trend, kept as a page and in MLflow."""
+"""Checking a model against results: for each set-up, the figures, signs of drift and trend."""
 
-import logging
 import math
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from roadrank.arrays import Bools, Floats, Ints
 from roadrank.errors import UserError
-from roadrank.monitoring import drift
+from roadrank.monitoring.drift import WINDOW, signs_of_drift
+from roadrank.monitoring.observations import Observed, figures, observe
 from roadrank.ranking.model import Model
-from roadrank.registry.connection import connect
-from roadrank.registry.runs import Run
-from roadrank.reports.charts import Chart, Line
-from roadrank.reports.pages import render
-from roadrank.reports.tables import Table, figure
-from roadrank.results.conditions import usual_set_up
+from roadrank.results.conditions import Condition, SetUp
+from roadrank.results.selection import Selection, choose_set_up, select
 from roadrank.results.testset import TestSet
-from roadrank.results.versions import version_ages
-from roadrank.system.places import home, replacing
+from roadrank.roads.identity import signatures_of
 from roadrank.text.times import moment_text
 
-log = logging.getLogger(__name__)
-
-_TREND_POINTS = 60
-_BREAK_S = 4 * 3600  # between two nights
+# Both set by judgement. They shape the page and never decide whether there is drift.
+_MOST_PERIODS = 60  # two months of nights
+_PAUSE_BETWEEN_NIGHTS_S = 4 * 3600
 
 
 @dataclass(frozen=True)
-class Findings:
+class DriftReport:
+    """What the monitor found under one condition."""
+
     model: str
-    origin: str
+    origin: str  # real, simulated or partly simulated
+    set_up: dict[str, Any]  # as `SetUp.stated`
+    software: str
+    branch: str
     figures: dict[str, float]  # of the latest results
-    drift: list[str]
-    trend: list[dict[str, Any]]
+    drift: list[str]  # its signs
+    trend: list[dict[str, Any]]  # the figures of each period, oldest first
     left_out_as_trained_on: int
 
-
-def monitor(model: Model, results: TestSet) -> Findings:
-    age = version_ages(results.software, results.run_at)
-    results = results.take(np.lexsort((-age, np.nan_to_num(results.run_at))))
-    model = model.for_set_up(usual_set_up(results.take(np.arange(len(results))[-drift.WINDOW :])))
-    trained_on = results.run_at <= (model.card.lineage.get("last_run_at") or -math.inf)
-    trained_on &= model.seen.contains(results.signatures) | (
-        results.software != results.software[-1]
-    )
-    origin, results = results.origin, results.take(~trained_on)
-    observed = drift.observe(
-        model, model.score(results.roads, identify=True), results.failed, results.duration_s
-    )
-    trend = [
-        {"from": moment_text(results.run_at[rows[0]]), "software": results.software[rows[0]]}
-        | drift.figures(observed, rows)
-        for rows in _periods(results)
-    ]
-    latest = drift.figures(observed, slice(-drift.WINDOW, None))
-    return Findings(
-        model.title, origin, latest, drift.signs_of_drift(observed), trend, int(trained_on.sum())
-    )
+    @property
+    def set_up_text(self) -> str:
+        return str(SetUp.from_stated(self.set_up))
 
 
-def _periods(results: TestSet) -> list[np.ndarray]:
-    """The rows of each night and version, or of each hundred results where that would make only one."""
-    starts = (
-        np.flatnonzero(
-            (np.diff(results.run_at) > _BREAK_S) | (results.software[1:] != results.software[:-1])
+def monitor(model: Model, results: TestSet, wanted: Condition) -> list[DriftReport]:
+    """A report for the wanted set-up, or else one for each, starting with that of the latest run.
+
+    All results must be finished runs on usable roads.
+    """
+    set_ups = [choose_set_up(wanted.set_up, history=results)]
+    if not wanted.set_up.stated:
+        set_ups += [other for other in results.set_ups if other.stated and other != set_ups[0]]
+    reports = []
+    for set_up in set_ups:
+        selection = _select(results, Condition(set_up, wanted.software))
+        if selection.current.any():
+            reports.append(_check(model.for_set_up(set_up), results, selection))
+    if not reports:
+        asked_for = [f"under {set_ups[0]}"] if wanted.set_up.stated else []
+        asked_for += [f"of {wanted.software}"] if wanted.software else []
+        raise UserError(
+            f"there is no result {' and '.join(asked_for)}; see `roadrank results list`"
         )
-        + 1
+    return reports
+
+
+def _select(results: TestSet, condition: Condition) -> Selection:
+    """A branch that is named without a version stands for the version that last ran on it."""
+    selection = select(results, condition)
+    software = condition.software
+    if software is None or software.version or not len(selection.rows):
+        return selection
+    software = software._replace(version=results.software[selection.rows[-1]])
+    return select(results, Condition(condition.set_up, software))
+
+
+def _check(model: Model, results: TestSet, selection: Selection) -> DriftReport:
+    last_current = np.flatnonzero(selection.current[selection.rows])[-1]
+    rows = selection.rows[: last_current + 1]  # not those of software that ran later
+    trained_on = _before_training(model, results, selection)[rows]
+    rows = rows[~trained_on]
+
+    scores = model.score(results.distinct_roads, identify=True)
+    observed = observe(
+        model, scores, results.failed[rows], results.duration_s[rows], results.road_index[rows]
     )
-    parts = np.split(
-        np.arange(len(results)),
-        starts if len(starts) else np.arange(drift.WINDOW, len(results), drift.WINDOW),
+    observed = replace(observed, counted=selection.counted[rows])
+    software = selection.condition.software
+    assert software is not None  # `select` resolves it
+    return DriftReport(
+        model=model.title,
+        origin=results.origin,
+        set_up=selection.condition.set_up.stated,
+        software=software.version,
+        branch=software.branch,
+        figures=figures(observed.take(np.flatnonzero(observed.counted)[-WINDOW:])),
+        drift=signs_of_drift(observed),
+        trend=_trend(observed, results, rows),
+        left_out_as_trained_on=int(trained_on.sum()),
     )
-    return [rows for rows in parts if len(rows)][-_TREND_POINTS:]
 
 
-def keep(findings: Findings, name: str, advice: str) -> Path:
-    page = home() / "reports" / f"monitor-{name}.html"
-    with replacing(page) as draft:
-        draft.write_text(_page(findings, name, advice), encoding="utf-8")
-    try:
-        client, title = connect(create=True), f"monitor {name}"
-        with (Run.named(client, title) or Run.start(client, title)).running() as run:
-            run.log_final_metrics(findings.figures | {"drift": float(bool(findings.drift))})
-            run.set_tags(
-                {
-                    "model": findings.model,
-                    "origin": findings.origin,
-                    "drift": "; ".join(findings.drift),
-                }
-            )
-            run.log_file(page)
-    except UserError as error:
-        log.warning("The trend is in %s only, because %s", page, error)
-    return page
+def _before_training(model: Model, results: TestSet, selection: Selection) -> Bools:
+    """The results that the model was trained on, or that its training left out as outdated."""
+    last_trained_run_at = model.card.lineage.get("last_run_at") or -math.inf
+    seen = model.seen.contains(signatures_of(results.distinct_roads))
+    trained_on_or_outdated = seen[results.road_index] | ~selection.current
+    return (results.run_at <= last_trained_run_at) & trained_on_or_outdated
 
 
-def _page(findings: Findings, name: str, advice: str) -> str:
-    periods = np.arange(1.0, len(findings.trend) + 1)
-    over_time = {
-        key: np.array([period[key] for period in findings.trend]) for key in findings.figures
-    }
-    failures = [
-        Line(f"{kind} failures", periods, over_time[f"{kind}_failures"] / over_time["results"])
-        for kind in ("expected", "actual")
-    ]
-    quality = [
-        Line("AUC", periods, over_time["auc"]),
-        Line("unfamiliar roads", periods, over_time["unfamiliar_share"]),
-    ]
-    charts = [
-        Chart(title, "Period, from the oldest", up, lines, y_shares=True, dots=True)
-        for title, up, lines in (
-            ("Failures", "Share of the runs", failures),
-            ("Ranking", "AUC, and share", quality),
-        )
-    ]
-    forms = {
-        "expected_failures": ".0f",
-        "actual_failures": "d",
-        "expected_s": ",.0f",
-        "actual_s": ",.0f",
-    }
-    forms = {"results": "d"} | forms | {"auc": ".2f", "unfamiliar_share": ".0%"}
-    header = ["Period", "From (UTC)", "Software", "Results", "Expected failures", "Actual failures"]
-    header += ["Expected (s)", "Actual (s)", "AUC", "Unfamiliar"]
-    rows = [
-        [
-            str(number),
-            period["from"],
-            period["software"],
-            *(figure(period[key], form) for key, form in forms.items()),
-        ]
-        for number, period in enumerate(findings.trend, 1)
-    ]
-    table = Table("Periods", header, rows, (0, 1, 2))
-    return render(
-        "monitor.html", findings=findings, name=name, advice=advice, charts=charts, table=table
-    )
+def _trend(observed: Observed, results: TestSet, rows: Ints) -> list[dict[str, Any]]:
+    run_at = results.run_at[rows]
+    software = results.software[rows]
+    trend = []
+    for period in _periods(run_at, software[1:] != software[:-1]):
+        start = {"from": moment_text(run_at[period.start]), "software": software[period.start]}
+        trend.append(start | figures(observed.take(period)))
+    return trend
+
+
+def _periods(run_at: Floats, software_changes: Bools) -> list[slice]:
+    """One for each night and version, or for each WINDOW results where that would make only one."""
+    if not len(run_at):
+        return []
+    pauses = np.abs(np.diff(run_at)) > _PAUSE_BETWEEN_NIGHTS_S
+    starts = np.flatnonzero(pauses | software_changes) + 1
+    if not len(starts):
+        starts = np.arange(WINDOW, len(run_at), WINDOW)
+    edges = [0, *starts.tolist(), len(run_at)]
+    return [slice(start, end) for start, end in pairwise(edges[-_MOST_PERIODS - 1 :])]

@@ -2,93 +2,95 @@
 
 from xml.etree import ElementTree
 
-from roadrank.execution.report import STATUSES, Report, TestReport
+from roadrank.execution.report import Report, TestReport
+from roadrank.execution.statuses import STATUSES
+from roadrank.results.conditions import SetUp
 from roadrank.text.escaping import markdown_text, printable
 from roadrank.text.times import span_text
 
-_LISTED = ("new_failures", "fixed", "still_failing", "flaky", "errors")
-_TERMINAL_IDS = 20
+_LISTED_STATUSES = ("new_failures", "fixed", "still_failing", "flaky", "errors")
+_MOST_IDS_ON_A_TERMINAL = 20  # for each status: about a screenful
 
 
 def as_text(report: Report) -> str:
     lines = [printable(_headline(report))]
     for status in STATUSES:
-        tests = [test for test in report.tests if test.status == status]
+        tests = report.with_status(status)
         lines.append(f"{_title(status):<15}{len(tests):>6,}")
-        if status in _LISTED:
-            lines += [f"  {printable(_line(test))}" for test in tests[:_TERMINAL_IDS]]
-            lines += [f"  and {len(tests) - _TERMINAL_IDS:,} more"] * (len(tests) > _TERMINAL_IDS)
-    return "\n".join([*lines, *_estimate(report)])
+        if status in _LISTED_STATUSES:
+            shown = tests[:_MOST_IDS_ON_A_TERMINAL]
+            lines += [f"  {printable(_id_and_detail(test))}" for test in shown]
+            if len(tests) > len(shown):
+                lines.append(f"  and {len(tests) - len(shown):,} more")
+    lines += _estimate_lines(report)
+    return "\n".join(lines)
 
 
 def as_markdown(report: Report) -> str:
-    lines = [
-        "# Road tests",
-        "",
-        markdown_text(_headline(report)),
-        "",
-        "| Tests | Count |",
-        "|---|---:|",
-    ]
+    lines = ["# Road tests", "", markdown_text(_headline(report)), ""]
+    lines += ["| Tests | Count |", "|---|---:|"]
     lines += [f"| {_title(status)} | {len(report.ids(status)):,} |" for status in STATUSES]
-    lines += ["", *_estimate(report)]
-    for status in filter(report.ids, _LISTED):
-        lines += ["", f"## {_title(status)}", ""]
-        lines += [
-            f"- {markdown_text(_line(test))}" for test in report.tests if test.status == status
-        ]
-    return "\n".join([*lines, ""])
+    lines += ["", *_estimate_lines(report)]
+    for status in _LISTED_STATUSES:
+        tests = report.with_status(status)
+        if tests:
+            lines += ["", f"## {_title(status)}", ""]
+            lines += [f"- {markdown_text(_id_and_detail(test))}" for test in tests]
+    return "\n".join(lines) + "\n"
 
 
 def as_junit(report: Report) -> bytes:
-    """A flaky test counts by its last run."""
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(
-        root, "testsuite", name="roadrank" + " (simulated)" * report.simulated
-    )
-    for test in report.tests:
-        case = ElementTree.SubElement(
-            suite, "testcase", name=printable(test.id), classname="roadrank"
-        )
-        case.set("time", f"{test.duration_s:.3f}")
-        message = printable(f"{_title(test.status)}: {test.detail}".removesuffix(": "))
-        last = next(
-            (word for word in reversed(test.outcomes) if word != "ERROR"),
-            "ERROR" if test.outcomes else "",
-        )
-        if tag := {"FAIL": "failure", "ERROR": "error", "": "skipped"}.get(last):
-            ElementTree.SubElement(case, tag, message=message)
-        elif test.status != "passed":
-            ElementTree.SubElement(case, "system-out").text = message
-    tags = {
-        "tests": "testcase",
-        "failures": "*/failure",
-        "errors": "*/error",
-        "skipped": "*/skipped",
-    }
-    suite.attrib |= {key: str(len(suite.findall(tag))) for key, tag in tags.items()} | {
-        "time": f"{report.took_s:.3f}"
-    }
+    name = "roadrank (simulated)" if report.simulated else "roadrank"
+    suite = ElementTree.SubElement(root, "testsuite", name=name)
+    suite.extend([_junit_case(test) for test in report.tests])
+    suite.set("tests", str(len(report.tests)))
+    suite.set("failures", str(len(suite.findall("*/failure"))))
+    suite.set("errors", str(len(suite.findall("*/error"))))
+    suite.set("skipped", str(len(suite.findall("*/skipped"))))
+    suite.set("time", f"{report.took_s:.3f}")
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
+def _junit_case(test: TestReport) -> ElementTree.Element:
+    """A flaky test counts by its last result."""
+    case = ElementTree.Element(
+        "testcase", name=printable(test.id), classname="roadrank", time=f"{test.duration_s:.3f}"
+    )
+    message = printable(f"{_title(test.status)}: {test.detail}".removesuffix(": "))
+    results = [outcome for outcome in test.outcomes if outcome != "ERROR"]
+    if test.status == "not_run":
+        ElementTree.SubElement(case, "skipped", message=message)
+    elif test.status == "errors":
+        ElementTree.SubElement(case, "error", message=message)
+    elif results[-1] == "FAIL":
+        ElementTree.SubElement(case, "failure", message=message)
+    elif test.status != "passed":
+        ElementTree.SubElement(case, "system-out").text = message
+    return case
+
+
 def _headline(report: Report) -> str:
-    runs, software = (
-        "simulated runs" if report.simulated else "runs",
-        f" of {report.software}" * bool(report.software),
-    )
-    return (
-        f"{report.runs:,} {runs}{software} in {span_text(report.took_s)}, chosen by {report.model}."
-    )
+    words = [f"{report.runs:,}", "simulated runs" if report.simulated else "runs"]
+    if report.software:
+        words.append(f"of {report.software}")
+    if report.branch:
+        words.append(f"on {report.branch}")
+    words.append(f"in {span_text(report.took_s)}, chosen by {report.model}.")
+    if report.set_up:
+        words.append(f"Set-up: {SetUp.from_stated(report.set_up)}.")
+    return " ".join(words)
 
 
-def _estimate(report: Report) -> list[str]:
-    if (saved_s := report.estimated_time_saved_s) is None:
+def _estimate_lines(report: Report) -> list[str]:
+    saved_s = report.estimated_time_saved_s
+    if saved_s is None:
         return []
-    sooner = f"{span_text(abs(saved_s))} {'sooner' if saved_s >= 0 else 'later'}"
+    direction = "sooner" if saved_s >= 0 else "later"
     return [
-        f"Estimate: on average, a new failure showed {sooner} than it would have in the suite's own order."
+        f"Estimate: on average, a new failure showed {span_text(abs(saved_s))} {direction} "
+        "than it would have in the suite's own order."
     ]
 
 
@@ -96,5 +98,5 @@ def _title(status: str) -> str:
     return status.replace("_", " ").capitalize()
 
 
-def _line(test: TestReport) -> str:
+def _id_and_detail(test: TestReport) -> str:
     return f"{test.id} ({test.detail})" if test.detail else test.id

@@ -1,0 +1,50 @@
+"""Each test's risk and cost, adapted to the record and to this execution's results."""
+
+import numpy as np
+
+from roadrank.ranking.ranker import Ranker
+from roadrank.ranking.scores import Scores
+from roadrank.results.selection import Selection
+from roadrank.results.testset import TestSet
+
+# The model is adapted again whenever the new results have grown by this factor, so a night of any
+# length needs only a few dozen fits.
+_REFIT_GROWTH = 1.2
+
+
+class Forecaster:
+    """`forecast` has a row for each test of the suite. All roads must be usable."""
+
+    def __init__(
+        self, ranker: Ranker, suite: TestSet, record: TestSet, selection: Selection
+    ) -> None:
+        self._ranker = ranker
+        self._suite_scores = ranker.model.score(suite.roads, identify=True)
+        self._scores = self._suite_scores
+        if len(record):
+            record_scores = ranker.model.score(record.distinct_roads, identify=True)
+            self._scores = Scores.join([self._suite_scores, record_scores])
+
+        counts = record.has_result & (selection.weight > 0)
+        self._road_index = len(suite) + record.road_index[counts]
+        self._failed = record.failed[counts]
+        self._duration_s = np.where(selection.duration_counts, record.duration_s, np.nan)[counts]
+        self._weight = selection.weight[counts]
+        self._new_results = 0
+        self._refit()
+
+    def add_result(self, row: int, failed: bool, duration_s: float) -> None:
+        self._road_index = np.append(self._road_index, row)
+        self._failed = np.append(self._failed, failed)
+        self._duration_s = np.append(self._duration_s, duration_s)
+        self._weight = np.append(self._weight, 1.0)
+        self._new_results += 1
+        if self._new_results >= _REFIT_GROWTH * self._new_results_at_last_fit:
+            self._refit()
+
+    def _refit(self) -> None:
+        adapted = self._ranker.adapted_to(
+            self._scores, self._failed, self._duration_s, self._weight, self._road_index
+        )
+        self.forecast = adapted.predict(self._suite_scores)
+        self._new_results_at_last_fit = self._new_results
