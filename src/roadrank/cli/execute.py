@@ -80,8 +80,10 @@ def execute(
         max_tests=max_tests,
         model=model,
         model_name=model_name,
+        risk_factor=set_up.risk_factor,
+        max_speed_kmh=set_up.max_speed_kmh,
+        oob_tolerance=set_up.oob_tolerance,
         params=dict(set_up.params),
-        **set_up.numbers,
     )
 
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
