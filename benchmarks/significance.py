@@ -19,17 +19,14 @@ CONTESTS = [
     {"roads": 60},
     {"roads": 100, "runs": 4},
     {"metric": "apfdc"},
+    {"tools": 5},
 ]
-CONTESTS += [{"tools": 5}]
+LEAD = 0.5  # in skill, which is about 0.08 in AUC
+
 draws = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
-rows = [
-    [
-        str(own),
-        *(
-            f"{called_different(n, lead=lead, **own):.1%}"
-            for n, lead in ((draws, 0), (draws // 5, 0.5))
-        ),
-    ]
-    for own in CONTESTS
-]
+rows = []
+for settings in CONTESTS:
+    false_alarms = called_different(draws, **settings)
+    power = called_different(draws // 5, lead=LEAD, **settings)
+    rows.append([str(settings), f"{false_alarms:.1%}", f"{power:.1%}"])
 print_table(["settings", "equal tools", "one tool ahead"], rows)

@@ -12,6 +12,11 @@ from helpers import HOSTILE, missing, page_in_browser, server, stored
 from services import dask_cluster
 
 import roadrank
+from roadrank.evaluation.evaluator import evaluate
+from roadrank.evaluation.procedure import Procedure
+from roadrank.evaluation.tools import Entrants
+from roadrank.results.conditions import CPS, SCISSOR, SENSODAT, Condition
+from roadrank.results.testset import TestSet
 
 TINY = "init=null model.width=4 model.dilations=[1] trainer.max_epochs=3 trainer.learning_rate=0.02"
 
@@ -21,7 +26,7 @@ def by_tool(report):
 
 
 def recorder():
-    """A tool that keeps the first point of each road that it is given, in histories and in suites."""
+    """A tool that keeps the first point of each road of the histories and suites that it gets."""
     calls = []
 
     def tool(suite, history):
@@ -37,9 +42,11 @@ def starts(tests):
     return {(run.road[0].real, run.road[0].imag) for run in tests.records()}
 
 
+@pytest.mark.slow
 def test_models_addresses_and_baselines_need_no_training_library_and_register_nothing(results):
     code = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'sklearn', 'pandas', 'hydra', 'optuna', 'mlflow']));"
+        "import sys; blocked = ['torch', 'sklearn', 'pandas', 'hydra', 'optuna', 'mlflow'];"
+        "sys.modules.update(dict.fromkeys(blocked));"
         "from roadrank.cli.app import main; main()"
     )
     rules = [
@@ -61,13 +68,10 @@ def test_models_addresses_and_baselines_need_no_training_library_and_register_no
     assert "A12" in out and "half of the failures show after" in out
     (folder,) = Path(".roadrank").glob("*/*")
     report = json.loads((folder / "summary.json").read_text())
-    tools, pairs = (
-        by_tool(report),
-        {(pair["first"], pair["second"]): pair for pair in report["pairs"]},
-    )
-    assert len(pairs) == 21 and tools["length"]["apfd"] + tools["shortest"][
-        "apfd"
-    ] == pytest.approx(1, abs=1e-3)
+    tools = by_tool(report)
+    pairs = {(pair["first"], pair["second"]): pair for pair in report["pairs"]}
+    assert len(pairs) == 21
+    assert tools["length"]["apfd"] + tools["shortest"]["apfd"] == pytest.approx(1, abs=1e-3)
     assert tools["shipped"]["apfd"] == pytest.approx(
         tools[f"roadrank at {address}"]["apfd"], abs=0.01
     )
@@ -77,11 +81,8 @@ def test_models_addresses_and_baselines_need_no_training_library_and_register_no
         and lead["p_value"] < 0.001
         and lead["a12"] > 0.9
     )
-    assert report["data"] == roadrank.read("set.parquet").fingerprint and report["command"][1:] == [
-        *words,
-        "--seeds",
-        "2",
-    ]
+    assert report["data"] == roadrank.read("set.parquet").fingerprint
+    assert report["command"][1:] == [*words, "--seeds", "2"]
     assert report["settings"]["seeds"] == 2 and report["versions"]["numpy"] == np.__version__
     rows = list(csv.DictReader((folder / "suites.csv").read_text().splitlines()))
     assert np.mean(
@@ -89,6 +90,7 @@ def test_models_addresses_and_baselines_need_no_training_library_and_register_no
     ) == pytest.approx(tools["shipped"]["apfd"])
 
 
+@pytest.mark.slow
 def test_recipes_are_trained_for_each_seed_and_size_and_resume(cli, results):
     words = [
         "compare",
@@ -116,12 +118,19 @@ def test_recipes_are_trained_for_each_seed_and_size_and_resume(cli, results):
     assert Path(more.json["folder"], "training-size.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_recipes_are_trained_on_a_dask_cluster(results, tmp_path_factory):
+@pytest.mark.slow
+def test_recipes_trained_on_a_dask_cluster_score_as_local_ones_do(results, tmp_path_factory):
+    tests = results.take(np.arange(200))
+    settings = {"recipes": [TINY], "seeds": 1, "folds": 2}
     with dask_cluster([tmp_path_factory.mktemp("elsewhere")]) as scheduler:
-        found = roadrank.compare(
-            results.take(np.arange(200)), recipes=[TINY], seeds=1, folds=2, scheduler=scheduler
-        )
-    assert len(list(Path(".roadrank/fits").glob("*.onnx"))) == 2 and found.pairs[0].p_value < 1
+        remote = roadrank.compare(tests, scheduler=scheduler, **settings)
+    assert len(list(Path(".roadrank/fits").glob("*.onnx"))) == 2
+    shutil.rmtree(".roadrank/fits")
+    local = roadrank.compare(tests, workers=1, **settings)
+    assert remote.tools[0].figures["apfd"] == pytest.approx(local.tools[0].figures["apfd"])
+    (pair,) = remote.pairs
+    assert (pair.first, pair.second) == (TINY, "random order")
+    assert pair.p_value < 0.05
 
 
 @pytest.mark.parametrize(
@@ -129,13 +138,12 @@ def test_recipes_are_trained_on_a_dask_cluster(results, tmp_path_factory):
     [{"folds": 3}, {"design": "test-split"}, {"design": "campaigns"}, {"hold_out": ["*frenetic"]}],
 )
 def test_no_tool_learns_from_a_road_that_it_is_tested_on(results, design):
-    twice, (tool, calls) = results.take(np.arange(150).repeat(2)), recorder()
+    twice = results.take(np.arange(150).repeat(2))
+    tool, calls = recorder()
     roadrank.compare(twice, functions={"recorder": tool}, seeds=1, **design)
     assert all(history and not history & set(suite) for history, suite in calls)
-    frenetic, tested = (
-        starts(twice.where({"campaign": ["*frenetic"]})),
-        {road for _, suite in calls for road in suite},
-    )
+    frenetic = starts(twice.where({"campaign": ["*frenetic"]}))
+    tested = {road for _, suite in calls for road in suite}
     if "hold_out" in design:
         assert tested == frenetic
     elif design.get("design") == "campaigns":
@@ -146,29 +154,26 @@ def test_no_tool_learns_from_a_road_that_it_is_tested_on(results, design):
 
 
 def test_learning_from_one_set_and_testing_on_another_leaves_out_the_roads_of_both(results):
-    known, tests, (tool, calls) = (
-        results.take(np.arange(100)),
-        results.take(np.arange(80, 200)),
-        recorder(),
-    )
+    known = results.take(np.arange(100))
+    tests = results.take(np.arange(80, 200))
+    tool, calls = recorder()
     roadrank.compare(tests, train_on=known, functions={"recorder": tool}, seeds=1)
-    assert calls[0][0] == starts(known) and {*calls[0][1], *calls[1][1]} == starts(tests) - starts(
-        known
-    )
-    assert (
-        len({frozenset(suite) for _, suite in calls}) == 100
-    )  # though one suite could hold them all
+    assert calls[0][0] == starts(known)
+    assert {*calls[0][1], *calls[1][1]} == starts(tests) - starts(known)
+    # The suites differ, though one of them could have held all the tests.
+    assert len({frozenset(suite) for _, suite in calls}) == 100
 
 
+@pytest.mark.slow
 def test_the_size_of_the_history_does_not_change_the_suites(cli, results):
     tool, calls = recorder()
-    found = roadrank.compare(
+    findings = roadrank.compare(
         results.take(np.arange(200)), functions={"same": tool}, history_sizes=[0, 30], seeds=1
     )
     assert [suite for history, suite in calls if not history] == [
         suite for past, suite in calls if len(past) == 30
     ]
-    assert list(found.curves["history"]["same"]) == [0, 30]
+    assert list(findings.curves["history"]["same"]) == [0, 30]
     data = stored(results.take(np.arange(60)))
     sizes = ([], ["--history-size", 0], ["--history-size", 25])
     drawn = [
@@ -178,11 +183,12 @@ def test_the_size_of_the_history_does_not_change_the_suites(cli, results):
     assert drawn[0] == drawn[1] == drawn[2]
 
 
+@pytest.mark.slow
 def test_a_model_is_never_scored_on_what_it_learned(trained, results):
     Path("ours.onnx").write_bytes(trained)
-    found = roadrank.compare(results.take(np.arange(400)), models=["ours.onnx"], seeds=1)
-    assert not roadrank.load("ours.onnx").model.seen.contains(found.tested.signatures).any()
-    assert "Left out" in found.notes[0]
+    findings = roadrank.compare(results.take(np.arange(400)), models=["ours.onnx"], seeds=1)
+    assert not roadrank.load("ours.onnx").model.seen.contains(findings.tested.signatures).any()
+    assert "Left out" in findings.notes[0]
 
 
 def test_a_function_of_the_users_is_a_tool_and_its_faults_are_counted(cli, results):
@@ -194,6 +200,7 @@ def test_a_function_of_the_users_is_a_tool_and_its_faults_are_counted(cli, resul
     assert report["pairs"][0]["p_value"] == 1 and "ZeroDivisionError" in report["notes"][0]
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_every_report_and_the_latex_compiles(simulated, tmp_path):
     names = [HOSTILE, r"a_b & 100% {c} #$^~ \input{nothing} | *é*", "[1] 道路"]
     functions = dict.fromkeys(
@@ -226,7 +233,7 @@ def test_names_stay_text_in_every_report_and_the_latex_compiles(simulated, tmp_p
     )
 
 
-@pytest.mark.parametrize("command", ["compare", "evaluate"])
+@pytest.mark.parametrize("command", ["compare", pytest.param("evaluate", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("outcome", "statement"), [(0, "All 60 tests pass"), (1, "All 60 tests fail")]
 )
@@ -249,8 +256,50 @@ def test_results_of_one_outcome_get_a_statement_and_no_figure(
         (["--baseline", "length", "--hold-out", "x", "--design", "test-split"], "give only one"),
         (["--baseline", "length", "--train-size", "ten"], "whole numbers"),
         (["--baseline", "length", "--train-on", "set.parquet"], "only 0 tests"),
-        (["--recipe", "data.path=other"], "its data"),
+        pytest.param(["--recipe", "data.path=other"], "its data", marks=pytest.mark.slow),
     ],
 )
 def test_mistakes_are_named(cli, results, words, cause):
     assert cause in cli("compare", stored(results.take(np.arange(60))), *words, code=2).err
+
+
+def under(tests, set_up):
+    return TestSet.of([run.under(Condition(set_up)) for run in tests.records()])
+
+
+@pytest.fixture
+def two_set_ups(results):
+    """120 results of one set-up, and 80 on other roads of another."""
+    return under(results.take(np.arange(120)), CPS), under(
+        results.take(np.arange(120, 200)), SCISSOR
+    )
+
+
+def test_compare_keeps_suites_and_histories_to_one_set_up_and_says_so(two_set_ups):
+    common, rare = two_set_ups
+    tool, calls = recorder()
+    findings = roadrank.compare(TestSet.join([rare, common]), functions={"f": tool}, seeds=1)
+    assert {road for _, suite in calls for road in suite} == starts(common)
+    assert {road for history, _ in calls for road in history} == starts(common)
+    assert f"for {CPS}. Left out 80 results of other set-ups" in findings.notes[0]
+    assert findings.to_json()["set_up"] == CPS.stated
+
+
+def test_evaluate_keeps_suites_and_histories_to_one_set_up_and_says_so(two_set_ups):
+    common, rare = two_set_ups
+    tool, calls = recorder()
+    requested = Entrants(functions={"f": tool})
+    evaluation = evaluate(TestSet.join([rare, common]), requested, Procedure())
+    assert {road for history, suite in calls for road in (*history, *suite)} == starts(common)
+    assert f"for {CPS}. Left out 80 results of other set-ups" in evaluation.findings.notes[0]
+
+
+def test_a_history_of_another_set_up_is_given_on_request_and_named(two_set_ups, results):
+    common, rare = two_set_ups
+    tests = under(results.take(np.arange(200, 260)), SENSODAT)
+    tool, calls = recorder()
+    findings = roadrank.compare(
+        tests, train_on=TestSet.join([rare, common]), functions={"f": tool}, seeds=1
+    )
+    assert all(history == starts(common) for history, _ in calls)
+    assert findings.notes[0] == f"The tests are of {SENSODAT}, but a history is of {CPS}."

@@ -14,6 +14,8 @@ from roadrank.protocol import messages
 from roadrank.registry.connection import connect, experiment_id
 from roadrank.roads.geometry import Roads
 
+pytestmark = pytest.mark.slow  # each test starts a server and logs to MLflow
+
 
 @pytest.fixture
 def other_tool():
@@ -79,13 +81,9 @@ def test_every_tool_gets_the_same_seeded_suites_and_everything_is_kept(cli, resu
     ) == pytest.approx(ours["apfd"]["mean"])
     client = connect()
     (run,) = client.search_runs([experiment_id(client)], "tags.tool = 'shipped'")
-    assert run.info.run_name == "evaluate shipped" and (
-        run.data.params["seed"],
-        run.data.params["selection"],
-    ) == (
-        "0",
-        "True",
-    )
+    assert run.info.run_name == "evaluate shipped"
+    assert run.data.params["seed"] == "0"
+    assert run.data.params["selection"] == "True"
     assert {file.path for file in client.list_artifacts(run.info.run_id)} == {
         "report.html",
         "summary.json",
@@ -147,7 +145,7 @@ def test_training_roads_are_left_out_or_else_declared(cli, trained, results):
         and "Left out" in unseen["notes"][0]
     )
     assert (
-        "flatters it"
+        "too optimistic"
         in cli("evaluate", stored(results.take(np.arange(40))), "--model", "ours.onnx").out
     )
 
@@ -177,9 +175,7 @@ def test_the_pages_show_users_text_as_text_in_a_real_browser(cli, simulated, oth
 
 def test_map_coordinates_score_as_local_ones_do(cli, results):
     local = results.take(np.arange(60))
-    utm = replace(
-        local, roads=Roads(local.roads.points + 690_000 + 5_330_000j, local.roads.offsets)
-    )
+    utm = local.with_roads(Roads(local.roads.points + 690_000 + 5_330_000j, local.roads.offsets))
     near, far = (
         cli("evaluate", stored(tests), "--json").json["tools"][0]["metrics"]
         for tests in (local, utm)

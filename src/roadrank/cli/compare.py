@@ -1,3 +1,5 @@
+"""The `compare` command."""
+
 import logging
 import re
 import sys
@@ -15,13 +17,13 @@ from roadrank.registry.location import DEFAULT_NAME
 log = logging.getLogger(__name__)
 
 
-class Design(StrEnum):
+class DesignName(StrEnum):
     cross_validation = "cross-validation"
     test_split = "test-split"
     campaigns = "campaigns"
 
 
-class Metric(StrEnum):
+class TestedMetric(StrEnum):
     apfd = "apfd"
     apfdc = "apfdc"
 
@@ -42,8 +44,8 @@ def compare(
         int, typer.Option(min=1, max=1000, help="How many times each tool is trained or run.")
     ] = 5,
     design: Annotated[
-        Design, typer.Option(help="What is tested; campaigns leaves one out at a time.")
-    ] = (Design.cross_validation),
+        DesignName, typer.Option(help="What is tested; campaigns leaves one out at a time.")
+    ] = DesignName.cross_validation,
     folds: Annotated[
         int, typer.Option(min=2, max=100, help="The number of folds in cross-validation.")
     ] = 5,
@@ -74,8 +76,8 @@ def compare(
         int, typer.Option(min=5, help="About how many tests a suite holds.")
     ] = 100,
     metric: Annotated[
-        Metric, typer.Option(help="The metric that is tested for significance.")
-    ] = Metric.apfd,
+        TestedMetric, typer.Option(help="The metric that is tested for significance.")
+    ] = TestedMetric.apfd,
     objective: options.ObjectiveOption = options.Objective.balanced,
     where: options.Where = None,
     include_seen: options.IncludeSeen = False,
@@ -93,16 +95,17 @@ def compare(
 ) -> None:
     """Compare tools over seeds, for a paper.
 
-    Recipes, models, baselines and outside tools order the same suites. Each pair gets a difference, an interval, a
-    p-value and an effect size. The same command resumes, and nothing is registered.
+    Recipes, models, baselines and outside tools order the same suites. Each pair gets a
+    difference, an interval, a p-value and an effect size. The same command resumes, and nothing is
+    registered.
     """
     from roadrank.reports import records, tables
 
+    # The default recipe has no overrides, but PowerShell 5 drops an empty argument.
+    recipes = ["" if text == "default" else text for text in recipe or ()]
     findings = roadrank.compare(
         roadrank.read(*data).where(options.wanted_values(where)),
-        recipes=[
-            "" if text == "default" else text for text in recipe or ()
-        ],  # PowerShell 5 drops an empty argument
+        recipes=recipes,
         models=model or (),
         urls=url or (),
         baselines=baseline or (),
@@ -124,7 +127,7 @@ def compare(
         include_seen=include_seen,
         timeout_s=timeout,
     )
-    findings.repeat["command"] = ["roadrank", *sys.argv[1:]]
+    findings.provenance["command"] = ["roadrank", *sys.argv[1:]]
     folder = records.keep_comparison(findings, out)
     if as_json:
         print_json(findings.to_json() | {"folder": folder})

@@ -1,3 +1,5 @@
+"""The `evaluate` command."""
+
 import logging
 import sys
 from typing import Annotated
@@ -54,19 +56,28 @@ def evaluate(
     from roadrank.evaluation.tools import Entrants
     from roadrank.reports import records, tables
 
-    refs: list[str | None] = [*(model or ())] if model or url else [None]
-    entrants = Entrants(
-        [roadrank.load(ref, model_name).model for ref in refs], url or (), baseline or ()
-    )
+    refs: list[str | None] = list(model or ())
+    if not model and not url:
+        refs = [None]  # the champion
+    models = [roadrank.load(ref, model_name).model for ref in refs]
+    requested = Entrants(models, url or (), baseline or ())
     results = roadrank.read(*data).where(options.wanted_values(where)).results()
-    procedure = Procedure(full, history_size, selection, score_no_failure, seed, timeout)
-    evaluation = evaluator.evaluate(results, entrants, procedure, objective, include_seen)
-    evaluation.findings.repeat["command"] = ["roadrank", *sys.argv[1:]]
-    folder, shown = records.keep(evaluation, out), tables.of_findings(evaluation.findings)
+    procedure = Procedure(
+        full_grid=full,
+        history=history_size,
+        selection=selection,
+        score_suites_without_failure=score_no_failure,
+        seed=seed,
+        timeout_s=timeout,
+    )
+    evaluation = evaluator.evaluate(results, requested, procedure, objective, include_seen)
+    evaluation.findings.provenance["command"] = ["roadrank", *sys.argv[1:]]
+    folder = records.keep(evaluation, out)
     if as_json:
         print_json(evaluation.summary | {"folder": folder})
     else:
-        print_findings(
-            evaluation.findings, shown and [tables.of_treatments(evaluation.summary), *shown[1:]]
-        )
+        shown = tables.of_findings(evaluation.findings)
+        if shown:  # the competition's table takes the place of the table of means
+            shown[0] = tables.of_treatments(evaluation.summary)
+        print_findings(evaluation.findings, shown)
     log.info("Report: %s", folder / "report.html")

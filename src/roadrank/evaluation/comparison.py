@@ -1,95 +1,132 @@
-"""Runs a comparison's plan: every tool on the same suites, under each seed."""
+"""`compare`: every tool on the same suites, in each fold and under each seed."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import Any, Protocol
 
-from roadrank.arrays import Ints
-from roadrank.evaluation.client import InvalidAnswer
-from roadrank.evaluation.designs import Plan
-from roadrank.evaluation.findings import Findings
-from roadrank.evaluation.standings import Judge, Standing
-from roadrank.evaluation.tools import Tool
+from roadrank.errors import require
+from roadrank.evaluation import engine
+from roadrank.evaluation.designs import Design
+from roadrank.evaluation.engine import HISTORY, TRAINING, Plan, Sample, Tool, Treatments
+from roadrank.evaluation.findings import Findings, LearningCurves, provenance_of
+from roadrank.evaluation.layout import Seen, lay_out
+from roadrank.evaluation.scoring import ScoredOrder, Scorer, ToolScores
+from roadrank.evaluation.tools import Ceiling, Entrants, RandomOrder, number_repeated_labels
+from roadrank.results.conditions import SetUp
 from roadrank.results.testset import TestSet
-from roadrank.system import progress
 from roadrank.text.escaping import counted
 
-_MOST_TIMEOUTS = 2
+
+class Recipes(Protocol):
+    """Tools that are trained for each sample. See tuning/recipe_tool.py, which needs torch."""
+
+    def settings(self) -> list[dict[str, Any]]:
+        """Of each recipe, for summary.json."""
+
+    def seen_in_pretraining(self, pool: TestSet) -> list[Seen]:
+        """For each recipe, the roads that its starting weights were trained on."""
+
+    def train(self, pool: TestSet, set_up: SetUp, samples: Sequence[Sample]) -> list[Tool]:
+        """Trains each recipe on each sample's history, and gives a tool for each recipe."""
 
 
-def run(
-    pool: TestSet, plan: Plan, tools: Sequence[Tool], notes: list[str], repeat: dict[str, Any]
+def compare(
+    results: TestSet,
+    requested: Entrants,
+    design: Design,
+    train_on: TestSet | None = None,
+    recipes: Recipes | None = None,
 ) -> Findings:
-    judge, standings = Judge(pool, plan.cluster, plan.design.metric), []
-    curves: dict[str, dict[str, dict[int, Standing]]] = {}
-    steps = (
-        sum(len(plan.sizes(tool.learns_from)) for tool in tools)
-        * len(plan.folds)
-        * plan.design.seeds
+    """Tools learn from `train_on` if it is given, and otherwise from part of the results."""
+    known = [] if train_on is None else [train_on.results()]
+    pool = TestSet.join([*known, results.results()])
+    require(design.metric == "apfd" or pool.timed, "APFDc needs a duration for every test")
+    require(
+        bool(recipes) or not requested.is_empty, "name at least one recipe, model, URL or baseline"
     )
-    with progress.task("comparing", steps) as advance:
-        for tool in tools:
-            asker, sizes = _Asker(tool), plan.sizes(tool.learns_from)
-            by_size = {
-                size: judge.standing(tool.label, asker.orders(plan, size, advance))
-                for size in sizes
-            }
-            standings.append(by_size[sizes[-1]])
-            if tool.learns_from and len(sizes) > 1:
-                curves.setdefault(tool.learns_from, {})[tool.label] = by_size
-            notes += [
-                f"{tool.label} gave no valid order for {counted(count, 'suite')}, scored as random order: {reason}"
-                for reason, count in asker.reasons.most_common(3)
-            ]
-    references = judge.references([suite for fold in plan.folds for suite in fold.suites])
-    title, tested = f"Comparison of {counted(len(tools), 'tool')}", pool.take(plan.tested)
+
+    seen_by_recipes = recipes.seen_in_pretraining(pool) if recipes else []
+    layout = lay_out(pool, design, sum(map(len, known)), requested.models, seen_by_recipes)
+    requested = requested.for_set_up(layout.set_up)
+    scorer = Scorer(pool, layout.cluster, design.metric)
+    samples = {kind: layout.samples_by_size(kind) for kind in (HISTORY, TRAINING, None)}
+
+    with ExitStack() as stack:
+        # These start first, so that a wrong name or address is found before any training.
+        tools = requested.start(pool, stack, design.objective, design.timeout_s, serve_models=False)
+        if recipes:
+            tools = recipes.train(pool, layout.set_up, _joined(samples[TRAINING])) + tools
+        number_repeated_labels(tools)
+        references = [RandomOrder(), Ceiling(scorer)]
+        reference_samples = layout.reference_samples()
+        steps = [(tool, sample) for tool in tools for sample in _joined(samples[tool.learns_from])]
+        steps += [(reference, sample) for reference in references for sample in reference_samples]
+        treatments = engine.run(Plan(steps, retry_after_timeouts=False), scorer, "comparing")
+
+    scores = []
+    curves: LearningCurves = {}
+    notes = list(layout.notes)
+    if recipes and design.seeds == 1:
+        notes.append(
+            "With one seed, the intervals leave out how a recipe varies from one training to "
+            "the next."
+        )
+    for tool in tools:
+        by_size = {
+            size: _summarize(tool, samples_of_size, treatments, scorer)
+            for size, samples_of_size in samples[tool.learns_from].items()
+        }
+        scores.append(by_size[max(by_size)])
+        if tool.learns_from and len(by_size) > 1:
+            curves.setdefault(tool.learns_from, {})[tool.label] = by_size
+        notes += _invalid_answer_notes(tool, _joined(samples[tool.learns_from]), treatments)
+    random_order, ceiling = (
+        _summarize(reference, reference_samples, treatments, scorer) for reference in references
+    )
+
+    settings = asdict(design)
+    settings["urls"] = list(requested.addresses)
+    settings["baselines"] = [*requested.baselines, *requested.functions]
+    provenance = provenance_of(pool, layout.set_up, requested.models, settings)
+    provenance["recipes"] = recipes.settings() if recipes else []
     return Findings(
-        title,
-        plan.description,
-        judge,
-        tested,
-        standings,
-        references,
-        notes + plan.notes,
-        repeat,
-        curves,
+        title=f"Comparison of {counted(len(tools), 'tool')}",
+        basis=layout.description,
+        metric=design.metric,
+        tested=pool.take(layout.tested),
+        timed=pool.timed,
+        tools=scores,
+        random_order=random_order,
+        ceiling=ceiling,
+        notes=notes,
+        provenance=provenance,
+        curves=curves,
     )
 
 
-class _Asker:
-    """A suite with no valid answer keeps the order in which it was drawn, so that all tools stay paired."""
+def _joined(samples_by_size: dict[int, list[Sample]]) -> list[Sample]:
+    return [sample for samples in samples_by_size.values() for sample in samples]
 
-    def __init__(self, tool: Tool) -> None:
-        self._tool, self._timeouts = tool, 0
-        self.reasons: Counter[str] = Counter()
 
-    def orders(self, plan: Plan, size: int, advance: Callable[[], None]) -> list[list[Ints]]:
-        by_seed: list[list[Ints]] = [[] for _ in range(plan.design.seeds)]
-        for fold in plan.folds:
-            for seed, orders in enumerate(by_seed):
-                try:
-                    self._check_timeouts()
-                    self._tool.initialize(plan.known(fold, seed, size), plan.design.seed + seed)
-                    orders += map(self._order, fold.suites)
-                except InvalidAnswer as error:
-                    self._count(error, len(fold.suites))
-                    orders += fold.suites
-                advance()
-        return by_seed
+def _summarize(
+    tool: Tool, samples: Sequence[Sample], treatments: Treatments, scorer: Scorer
+) -> ToolScores:
+    """An invalid answer is scored as random order, so that all tools keep the same suites."""
+    by_seed: dict[int, list[ScoredOrder]] = {}
+    for sample in samples:
+        orders = [treatment.order for treatment in treatments[tool, sample]]
+        by_seed.setdefault(sample.seed, []).extend(orders)
+    # There is no sample at all if every test has the same outcome.
+    return scorer.summarize(tool.label, list(by_seed.values()) or [[]])
 
-    def _order(self, suite: Ints) -> Ints:
-        try:
-            self._check_timeouts()
-            order, self._timeouts = suite[self._tool.prioritize(suite).places], 0
-        except InvalidAnswer as error:
-            self._count(error, 1)
-            return suite
-        return order
 
-    def _check_timeouts(self) -> None:
-        if self._timeouts >= _MOST_TIMEOUTS:
-            raise InvalidAnswer(f"it was not asked, after {self._timeouts} time-outs in a row")
-
-    def _count(self, error: InvalidAnswer, suites: int) -> None:
-        self.reasons[str(error)] += suites
-        self._timeouts += error.timed_out
+def _invalid_answer_notes(
+    tool: Tool, samples: Sequence[Sample], treatments: Treatments
+) -> list[str]:
+    of_tool = [treatment for sample in samples for treatment in treatments[tool, sample]]
+    return [
+        f"{tool.label} gave no valid order for {counted(count, 'suite')}, "
+        f"scored as random order: {reason}"
+        for reason, count in engine.commonest_invalid(of_tool).items()
+    ]

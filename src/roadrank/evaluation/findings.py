@@ -1,6 +1,7 @@
-"""What an evaluation or a comparison found, in figures and in words, with what it takes to repeat it."""
+"""What an evaluation or a comparison found, in figures and in words, and how to repeat it."""
 
 import hashlib
+import math
 import platform
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -8,16 +9,13 @@ from functools import cached_property
 from importlib.metadata import distributions
 from typing import Any
 
-import numpy as np
-
-from roadrank.arrays import Bools
-from roadrank.evaluation.metrics import TITLES
-from roadrank.evaluation.standings import OF_ORDER, SIGNIFICANCE, Judge, Pair, Standing
+from roadrank.evaluation.metrics import ORDER_KEYS, TITLES
+from roadrank.evaluation.scoring import SIGNIFICANCE, Pair, ToolScores, best_first, compare_pairs
 from roadrank.ranking.model import Model
-from roadrank.results.conditions import set_ups_of
+from roadrank.results.conditions import SetUp
 from roadrank.results.testset import TestSet
 
-_FEWEST_UNSEEN = 40
+# The packages whose versions can change a figure.
 _LIBRARIES = (
     "roadrank",
     "numpy",
@@ -29,142 +27,137 @@ _LIBRARIES = (
     "scikit-learn",
 )
 
+# Below these, a figure would be printed as a difference of 0.000, as "1.0 times", or as p = 0.000.
+_SMALLEST_DIFFERENCE = 0.0005
+_SMALLEST_SPEED_UP = 1.05
+SMALLEST_P_VALUE = 0.001
+
+# For each kind of learning (history or training) and each tool's label, its scores by size.
+LearningCurves = dict[str, dict[str, dict[int, ToolScores]]]
+
 
 @dataclass(frozen=True)
 class Findings:
     title: str
-    basis: str  # which suites were ordered
-    judge: Judge
+    basis: str  # a sentence on which suites were ordered
+    metric: str  # the key of the one that is tested for significance
     tested: TestSet
-    standings: list[Standing]
-    references: list[Standing]  # random order and the ceiling
+    timed: bool  # whether every result has a duration
+    tools: list[ToolScores]
+    random_order: ToolScores
+    ceiling: ToolScores
     notes: list[str]
-    repeat: dict[str, Any]  # the data, settings, models and versions
-    curves: dict[str, dict[str, dict[int, Standing]]] = field(
-        default_factory=dict
-    )  # by what grows, tool and size
+    provenance: dict[str, Any]  # the data, settings, models and versions
+    curves: LearningCurves = field(default_factory=dict)
 
     @property
-    def everyone(self) -> list[Standing]:
-        return [*self.standings, *self.references]
+    def references(self) -> list[ToolScores]:
+        return [self.random_order, self.ceiling]
 
     @property
-    def spent(self) -> str:
-        return "simulation time" if self.judge.pool.timed else "tests"
+    def everyone(self) -> list[ToolScores]:
+        return [*self.tools, *self.references]
+
+    @property
+    def cost_name(self) -> str:
+        """What a share of a suite is a share of."""
+        return "simulation time" if self.timed else "tests"
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        """A tool alone is held against random order."""
-        if one_outcome(self.tested):
+        """A single tool is compared with random order."""
+        if has_one_outcome(self.tested):
             return []
-        return self.judge.pairs(self.standings if len(self.standings) > 1 else self.everyone[:-1])
+        compared = self.tools if len(self.tools) > 1 else [*self.tools, self.random_order]
+        return compare_pairs(compared, self.metric)
 
     @property
     def sentences(self) -> list[str]:
-        if statement := one_outcome(self.tested):
-            return [statement]
-        answered = [standing for standing in self.standings if np.isfinite(standing.by_seed).all()]
-        if not answered:
+        """The main finding: what the best tool gains, and whether its lead is significant."""
+        if self.tested.failed.all():
+            return [f"All {len(self.tested):,} tests fail, so every order is as good as any other."]
+        if not self.tested.failed.any():
+            return [f"All {len(self.tested):,} tests pass, so there is no failure to find."]
+        ranked = best_first(self.tools)
+        if not ranked:
             return ["No tool gave a valid order."]
-        best, random = (
-            max(answered, key=lambda standing: standing.by_seed.mean()),
-            self.references[0],
-        )
-        sooner = random.half_found / max(best.half_found, 1e-9)
-        than = f"{sooner:.1f} times as soon as" if sooner >= 1.05 else "no sooner than"
-        found = f"With {best.label}, half of the failures show after {best.half_found:.0%} of a suite's {self.spent}"
-        return [
-            f"{found}, {than} in random order ({random.half_found:.0%}).",
-            *map(self._verdict, self.pairs[:1]),
-        ]
+        sentences = [self._speed_up_sentence(ranked[0])]
+        if self.pairs:
+            sentences.append(self._lead_sentence(self.pairs[0]))
+        return sentences
 
     def to_json(self) -> dict[str, Any]:
-        def figures(standing: Standing) -> dict[str, Any]:
-            mean, margin = float(standing.by_seed.mean()), standing.margin
-            return {key: standing.mean(key) for key in OF_ORDER} | {
-                "low": mean - margin,
-                "high": mean + margin,
-            }
+        return self._words | self.provenance | self._figures
 
-        curves = [
-            {"curve": kind, "tool": label, "size": size} | figures(standing)
-            for kind, tools in self.curves.items()
-            for label, sizes in tools.items()
-            for size, standing in sizes.items()
-        ]
+    @cached_property
+    def _words(self) -> dict[str, Any]:
+        return {"finding": " ".join(self.sentences), "basis": self.basis, "notes": self.notes}
+
+    @cached_property
+    def _figures(self) -> dict[str, Any]:
         tools = [
-            {"tool": own.label} | figures(own) | {"by_seed": own.by_seed.tolist()}
-            for own in self.everyone
+            {"tool": tool.label, **_means(tool), "by_seed": tool.by_seed.tolist()}
+            for tool in self.everyone
         ]
-        said = {"finding": " ".join(self.sentences), "basis": self.basis, "notes": self.notes}
-        found = {
-            "metric": self.judge.metric,
-            "tools": tools,
-            "pairs": list(map(asdict, self.pairs)),
-            "curves": curves,
-        }
-        return said | self.repeat | found
+        curves = [
+            {"curve": kind, "tool": label, "size": size, **_means(scores)}
+            for kind, by_label in self.curves.items()
+            for label, by_size in by_label.items()
+            for size, scores in by_size.items()
+        ]
+        pairs = [asdict(pair) for pair in self.pairs]
+        return {"metric": self.metric, "tools": tools, "pairs": pairs, "curves": curves}
 
-    def _verdict(self, pair: Pair) -> str:
-        lead = (
-            f"{pair.first} leads {pair.second} by {pair.difference:.3f} {TITLES[self.judge.metric]}"
+    def _speed_up_sentence(self, best: ToolScores) -> str:
+        random_share = self.random_order.half_found
+        speed_up = random_share / max(best.half_found, 1e-9)
+        relation = "no sooner than"
+        if speed_up >= _SMALLEST_SPEED_UP:
+            relation = f"{speed_up:.1f} times as soon as"
+        return (
+            f"With {best.label}, half of the failures show after {best.half_found:.0%} of a "
+            f"suite's {self.cost_name}, {relation} in random order ({random_share:.0%})."
         )
-        if pair.difference < 0.0005:
-            return f"{pair.first} and {pair.second} have the same {TITLES[self.judge.metric]}."
-        if np.isnan(pair.p_value):
-            return f"{lead}, but there are too few results to tell that from chance."
-        p_value = "p < 0.001" if pair.p_value < 0.001 else f"p = {pair.p_value:.2g}"
-        return f"{lead}, which {'is beyond' if pair.p_value <= SIGNIFICANCE else 'could be'} chance ({p_value})."
+
+    def _lead_sentence(self, pair: Pair) -> str:
+        metric = TITLES[self.metric]
+        if pair.difference < _SMALLEST_DIFFERENCE:
+            return f"{pair.first} and {pair.second} have the same {metric}."
+        lead = f"{pair.first} leads {pair.second} by {pair.difference:.3f} {metric}"
+        if math.isnan(pair.p_value):
+            return f"{lead}, but there are too few results for a significance test."
+        verdict = "significant" if pair.p_value <= SIGNIFICANCE else "not significant"
+        if pair.p_value < SMALLEST_P_VALUE:
+            return f"{lead}, which is {verdict} (p < {SMALLEST_P_VALUE})."
+        return f"{lead}, which is {verdict} (p = {pair.p_value:.2g})."
 
 
-def one_outcome(results: TestSet) -> str | None:
-    if results.failed.all():
-        return f"All {len(results):,} tests fail, so every order is as good as any other."
-    return (
-        None
-        if results.failed.any()
-        else f"All {len(results):,} tests pass, so there is no failure to find."
-    )
+def has_one_outcome(results: TestSet) -> bool:
+    """Whether all tests pass or all fail, so that no order is better than another."""
+    return bool(results.failed.all() or not results.failed.any())
 
 
-def left_out(seen: Bools, include_seen: bool) -> Bools:
-    """The tests on roads that a model was trained on, unless too few others are left."""
-    return seen & (not include_seen and (~seen).sum() >= _FEWEST_UNSEEN)
-
-
-def data_notes(pool: TestSet, models: Sequence[Model], seen_count: int) -> list[str]:
-    notes = [f"These results are {pool.origin}."] * (pool.origin != "real")
-    notes += [f"Left out {seen_count:,} tests on roads that a model here was trained on."] * bool(
-        seen_count
-    )
-    notes += [
-        f"{model.label} was trained on simulated results." for model in models if model.simulated
-    ]
-    if len(set_ups := {own for own in set_ups_of(pool) if own.stated}) > 1:
-        notes.append(
-            f"These results have {len(set_ups)} set-ups. Models rank for the commonest of those tested."
-        )
-    if not pool.timed:
-        notes.append(
-            f"{np.isnan(pool.duration_s).sum():,} tests have no duration, so metrics in seconds are left out."
-        )
-    return notes
-
-
-def flattered(label: str, seen_count: int, count: int) -> list[str]:
-    return [
-        f"{label} was trained on {seen_count:,} of these {count:,} tests, which flatters it."
-    ] * bool(seen_count)
-
-
-def to_repeat(pool: TestSet, models: Sequence[Model], settings: dict[str, Any]) -> dict[str, Any]:
-    versions = {name: found.version for name in _LIBRARIES for found in distributions(name=name)}
+def provenance_of(
+    pool: TestSet, set_up: SetUp, models: Sequence[Model], settings: dict[str, Any]
+) -> dict[str, Any]:
+    """What it takes to repeat an evaluation or a comparison."""
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        for distribution in distributions(name=name):  # none if it is not installed
+            versions[name] = distribution.version
     return {
         "origin": pool.origin,
         "data": pool.fingerprint,
+        "set_up": set_up.stated,
         "tests": len(pool),
         "failing_tests": int(pool.failed.sum()),
         "settings": settings,
         "models": {model.label: hashlib.sha256(model.onnx_bytes).hexdigest() for model in models},
-        "versions": {"python": platform.python_version()} | versions,
+        "versions": versions,
     }
+
+
+def _means(tool: ToolScores) -> dict[str, float]:
+    """Each metric's mean, and the confidence interval of the tested one."""
+    means = {key: tool.mean(key) for key in ORDER_KEYS}
+    return means | {"low": tool.score - tool.margin, "high": tool.score + tool.margin}

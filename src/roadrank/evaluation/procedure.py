@@ -1,71 +1,93 @@
-"""The competition's procedure: samples of subjects drawn at random, the first subject of each going to Initialize."""
+"""The competition's procedure, which draws the samples for `evaluate`.
 
-from collections.abc import Iterator
+A subject is a random set of tests, and a sample is a number of subjects of one size. A sample's
+first subject goes to Initialize as the history, and each of the others is a suite to order.
+"""
+
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from roadrank.arrays import Ints
-from roadrank.errors import UserError
+from roadrank.errors import require
+from roadrank.evaluation.client import DEFAULT_TIMEOUT_S
+from roadrank.evaluation.engine import Sample
 from roadrank.results.testset import TestSet
-from roadrank.roads.identity import road_numbers
 
-SIZES = range(10, 201, 10)  # of samples and of subjects
-_QUICK_SAMPLE_SIZES = (21,)
+# The sizes of both samples and subjects in the ICST 2026 competition report.
+SIZES = range(10, 201, 10)
+# Without the full grid: a history and 20 suites for each subject size, or 400 suites in all.
+_QUICK_SAMPLE_SIZE = 21
 
 
 @dataclass(frozen=True)
 class Procedure:
     full_grid: bool = False
-    history: int | None = None  # tests for Initialize; by default one subject's worth
-    selection: bool = False  # also call Select
+    history: int | None = None  # how many tests go to Initialize; by default one subject
+    selection: bool = False  # whether Select is called too
     score_suites_without_failure: bool = False
     seed: int = 0
-    timeout_s: float = 120
+    timeout_s: float = DEFAULT_TIMEOUT_S
 
 
-@dataclass(frozen=True)
-class Sample:
-    number: int
-    history: Ints
-    suites: list[Ints]
+class GridCell(NamedTuple):
+    sample_size: int  # in subjects
+    subject_size: int  # in tests
 
 
-def grid(pool_size: int, procedure: Procedure) -> list[tuple[int, int]]:
-    """Each sample's count of subjects and their size, without the sizes that the pool cannot fill."""
-    sizes = [size for size in SIZES if 2 * size <= pool_size]
-    if not sizes:
-        raise UserError(
-            f"the procedure needs at least {2 * SIZES[0]} results, and there are {pool_size}"
-        )
+def grid(pool_size: int, procedure: Procedure) -> list[GridCell]:
+    """The size of each sample. Subjects of more than half of the pool are left out."""
+    subject_sizes = [size for size in SIZES if 2 * size <= pool_size]
+    require(
+        bool(subject_sizes),
+        f"the procedure needs at least {2 * SIZES[0]} results, and there are {pool_size}",
+    )
+    sample_sizes = SIZES if procedure.full_grid else [_QUICK_SAMPLE_SIZE]
     return [
-        (subjects, size)
-        for subjects in (SIZES if procedure.full_grid else _QUICK_SAMPLE_SIZES)
-        for size in sizes
+        GridCell(sample_size, subject_size)
+        for sample_size in sample_sizes
+        for subject_size in subject_sizes
     ]
 
 
-def samples(pool: TestSet, procedure: Procedure) -> Iterator[Sample]:
-    """Suites are drawn independently of each other, but none holds any run of a road that Initialize got.
+def draw_samples(pool: TestSet, procedure: Procedure) -> dict[int, Sample]:
+    """The samples, by the number of their cell in the grid."""
+    samples = {}
+    for number, cell in enumerate(grid(len(pool), procedure)):
+        sample = _draw_sample(pool.road_number, cell, number, procedure)
+        if sample is not None:
+            samples[number] = sample
+    return samples
 
-    They come from one half of the roads and the history from the other, so the history's size does not change them. A
-    history of more than that half leaves the suites only what it does not take.
+
+def _draw_sample(road: Ints, cell: GridCell, number: int, procedure: Procedure) -> Sample | None:
+    """Draws the history from one half of the roads, and the suites from the other.
+
+    So no suite holds a road of the history, and the history's size does not change the suites
+    unless it needs more than half. The result is None if no road is left for the suites.
     """
-    road = road_numbers(pool.signatures)
-    for number, (subjects, size) in enumerate(grid(len(pool), procedure)):
-        rng, wanted = np.random.default_rng([procedure.seed, number]), procedure.history
-        order = rng.permutation(len(pool))
-        order = order[rng.permutation(road.max() + 1)[road[order]].argsort(kind="stable")]
-        kept_back = order[: max(len(pool) // 2, wanted or 0)]
-        rest = np.flatnonzero(~np.isin(road, road[kept_back]))
-        if len(rest) < SIZES[0] and wanted and wanted > len(pool) // 2:
-            raise UserError(
-                f"a history of {wanted} leaves fewer than {SIZES[0]} of {len(pool)} results for the suites"
-            )
-        if len(rest):
-            suites = [
-                rng.choice(rest, min(size, len(rest)), replace=False) for _ in range(subjects - 1)
-            ]
-            yield Sample(
-                number, rng.permutation(kept_back)[: size if wanted is None else wanted], suites
-            )
+    rng = np.random.default_rng([procedure.seed, number])
+    half = len(road) // 2
+    history_size = cell.subject_size if procedure.history is None else procedure.history
+
+    # Shuffles the rows so that the runs of one road stay together.
+    rows = rng.permutation(len(road))
+    place_of_road = rng.permutation(road.max() + 1)
+    rows = rows[place_of_road[road[rows]].argsort(kind="stable")]
+
+    for_history = rows[: max(half, history_size)]
+    for_suites = np.flatnonzero(~np.isin(road, road[for_history]))
+    require(
+        history_size <= half or len(for_suites) >= SIZES[0],
+        f"a history of {history_size} leaves fewer than {SIZES[0]} of {len(road)} results "
+        "for the suites",
+    )
+    if not len(for_suites):
+        return None
+    suite_size = min(cell.subject_size, len(for_suites))
+    suites = [
+        rng.choice(for_suites, suite_size, replace=False) for _ in range(cell.sample_size - 1)
+    ]
+    history = rng.permutation(for_history)[:history_size].copy()  # a view would keep all the rows
+    return Sample(history, suites, procedure.seed + number)

@@ -98,17 +98,13 @@ def gain(comparison: Comparison, duration_s: Floats | None = None) -> Gain | Non
     """
     failed = comparison.failed
     cluster = comparison.cluster
-    if duration_s is None:
-        pairs = _TestPairs(failed, comparison.fold, weight=(~failed).astype(float))
-        auc_to_metric = 1 - float(failed.mean())
-    else:
-        pairs = _TestPairs(failed, comparison.fold, weight=duration_s)
-        auc_to_metric = 1.0
-
+    weight = (~failed).astype(float) if duration_s is None else duration_s
+    pairs = _TestPairs(failed, comparison.fold, weight)
     paired = pairs.of_each_test > 0
     if min(clusters_of_each_outcome(failed[paired], cluster[paired])) < 2:
         return None
 
+    auc_to_metric = 1 - float(failed.mean()) if duration_s is None else 1.0
     total = pairs.of_each_test.sum()  # each pair counts twice, once for each of its tests
     first_wins = pairs.won_by(comparison.first)
     second_wins = pairs.won_by(comparison.second)

@@ -1,26 +1,25 @@
-"""Findings as tables of text, for a terminal, a page, Markdown and LaTeX alike."""
+"""Tables of text for a terminal, a page, Markdown and LaTeX alike, and those of findings."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from roadrank.evaluation.findings import Findings, one_outcome
-from roadrank.evaluation.metrics import MEASURES, TITLES
-from roadrank.evaluation.standings import OF_ORDER, Standing
+from roadrank.evaluation.findings import SMALLEST_P_VALUE, Findings, has_one_outcome
+from roadrank.evaluation.metrics import MEASURES, ORDER_MEASURES, TITLES
+from roadrank.evaluation.scoring import ToolScores
 from roadrank.text.escaping import latex_text, markdown_text
 
-_EFFECTS = (
-    (0.21, "large"),
-    (0.14, "medium"),
-    (0.06, "small"),
-    (0, "negligible"),
-)  # Vargha and Delaney's
+# Vargha and Delaney's words for A12, by its least distance from 0.5.
+_EFFECT_SIZES = {"large": 0.21, "medium": 0.14, "small": 0.06, "negligible": 0}
+
 _PAIR_MEANINGS = {
-    "95% interval": "Where the figure would lie on other roads like these. More suites would not narrow it.",
-    "p (Holm)": "The chance of so large a difference between equal tools, corrected for the number of pairs.",
-    "A12": "Vargha and Delaney's effect size: the chance that the first tool scores higher on a suite than the other.",
+    "95% interval": "The confidence interval: where the figure would lie on other roads like "
+    "these. More suites would not narrow it.",
+    "p (Holm)": "The chance of so large a difference between equal tools, corrected for the "
+    "number of pairs.",
+    "A12": "Vargha and Delaney's effect size: the chance that the first tool scores higher on a "
+    "suite than the other.",
 }
 
 
@@ -29,92 +28,107 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
-    left: tuple[int, ...] = (0,)  # the columns of text
+    left: tuple[int, ...] = (0,)  # the columns that are aligned left, because they hold text
 
     def markdown(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            return f"| {' | '.join(cells)} |"
+
         rule = ["---" if column in self.left else "---:" for column in range(len(self.header))]
-        header, *rows = ([markdown_text(cell) for cell in row] for row in (self.header, *self.rows))
-        return f"## {markdown_text(self.title)}\n\n" + "".join(
-            f"| {' | '.join(row)} |\n" for row in (header, rule, *rows)
-        )
+        lines = [f"## {markdown_text(self.title)}", ""]
+        lines.append(line([markdown_text(cell) for cell in self.header]))
+        lines.append(line(rule))
+        lines += [line([markdown_text(cell) for cell in row]) for row in self.rows]
+        return "\n".join(lines) + "\n"
 
     def latex(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            return " & ".join(map(latex_text, cells)) + r" \\"
+
         columns = "".join("l" if column in self.left else "r" for column in range(len(self.header)))
-        header, *rows = (
-            " & ".join(map(latex_text, row)) + r" \\" for row in (self.header, *self.rows)
-        )
-        lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{latex_text(self.title)}}}"]
-        lines += [
+        lines = [
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{latex_text(self.title)}}}",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\hline",
-            header,
+            line(self.header),
             r"\hline",
-            *rows,
+            *map(line, self.rows),
             r"\hline",
             r"\end{tabular}",
+            r"\end{table}",
         ]
-        return "\n".join([*lines, r"\end{table}", ""])
+        return "\n".join(lines) + "\n"
 
 
 def figure(value: float | None, form: str) -> str:
-    return "" if value is None or np.isnan(value) else format(value, form)
+    """A number in this format, or an empty cell if it is missing."""
+    return "" if value is None or math.isnan(value) else format(value, form)
 
 
 def of_findings(findings: Findings) -> list[Table]:
-    """The tools, the pairs, and any learning curves. There is none where no order can be better than another."""
-    if one_outcome(findings.tested):
+    """The tools' means, then the pairs and any learning curves. One outcome gives no table."""
+    if has_one_outcome(findings.tested):
         return []
-    metric = TITLES[findings.judge.metric]
-    shown = [
-        m
-        for m in MEASURES
-        if m.key in OF_ORDER[:4] and np.isfinite(findings.references[0].mean(m.key))
-    ]
-    shown.sort(key=lambda measure: measure.key != findings.judge.metric)
-    rows = []
-    for standing in (
-        sorted(findings.standings, key=lambda own: -own.by_seed.mean()) + findings.references
-    ):
-        first, *rest = (figure(standing.mean(m.key), f".{m.decimals}f") for m in shown)
-        is_reference = any(standing is reference for reference in findings.references)
-        rows.append([standing.label, first, "" if is_reference else _interval_of(standing), *rest])
-    tables = [
-        Table(
-            "Means over the suites",
-            ["Tool", metric, "95% interval", *(m.title for m in shown[1:])],
-            rows,
-        )
-    ]
-    pairs = [
-        [
-            *(
-                pair.first,
-                pair.second,
-                f"{pair.difference:+.3f}",
-                _interval(pair.low, pair.high, "+.3f"),
-            ),
-            "<0.001" if pair.p_value < 0.001 else figure(pair.p_value, ".3f"),
-            *(
-                f"{pair.a12:.2f}",
-                next(word for least, word in _EFFECTS if abs(pair.a12 - 0.5) >= least),
-            ),
-        ]
-        for pair in findings.pairs
-    ]
-    header = ["Tool", "Against", f"{metric} gain", "95% interval", "p (Holm)", "A12", "Effect"]
-    tables += [Table("Each pair of tools", header, pairs, (0, 1, 6))] * bool(pairs)
-    for kind, tools in findings.curves.items():
-        rows = [
-            [label, *(f"{own.by_seed.mean():.3f}" for own in sizes.values())]
-            for label, sizes in tools.items()
-        ]
-        header = [f"{kind.capitalize()} size", *(f"{n:,}" for n in next(iter(tools.values())))]
-        tables.append(Table(f"{metric} by {kind} size", header, rows))
+    tables = [_of_means(findings)]
+    if findings.pairs:
+        tables.append(_of_pairs(findings))
+    for kind, by_label in findings.curves.items():
+        tables.append(_of_learning_curve(kind, by_label, TITLES[findings.metric]))
     return tables
 
 
+def _of_means(findings: Findings) -> Table:
+    other_measures = [
+        measure
+        for measure in ORDER_MEASURES
+        if measure.key not in (findings.metric, "last_fault_s")
+        and math.isfinite(findings.random_order.mean(measure.key))
+    ]
+
+    def row(tool: ToolScores, interval: str) -> list[str]:
+        others = [figure(tool.mean(m.key), f".{m.decimals}f") for m in other_measures]
+        return [tool.label, figure(tool.mean(findings.metric), ".3f"), interval, *others]
+
+    rows = [
+        row(tool, _interval(tool.score - tool.margin, tool.score + tool.margin, ".3f"))
+        for tool in sorted(findings.tools, key=lambda tool: -tool.score)
+    ]
+    rows += [row(reference, "") for reference in findings.references]
+    header = ["Tool", TITLES[findings.metric], "95% interval"]
+    header += [measure.title for measure in other_measures]
+    return Table("Means over the suites", header, rows)
+
+
+def _of_pairs(findings: Findings) -> Table:
+    rows = []
+    for pair in findings.pairs:
+        p_value = figure(pair.p_value, ".3f")
+        if pair.p_value < SMALLEST_P_VALUE:
+            p_value = f"<{SMALLEST_P_VALUE}"
+        effect = next(word for word, least in _EFFECT_SIZES.items() if abs(pair.a12 - 0.5) >= least)
+        gain = f"{pair.difference:+.3f}"
+        interval = _interval(pair.low, pair.high, "+.3f")
+        rows.append([pair.first, pair.second, gain, interval, p_value, f"{pair.a12:.2f}", effect])
+    gain_title = f"{TITLES[findings.metric]} gain"
+    header = ["Tool", "Against", gain_title, "95% interval", "p (Holm)", "A12", "Effect"]
+    text_columns = tuple(header.index(title) for title in ("Tool", "Against", "Effect"))
+    return Table("Each pair of tools", header, rows, text_columns)
+
+
+def _of_learning_curve(kind: str, by_label: dict[str, dict[int, ToolScores]], metric: str) -> Table:
+    sizes = next(iter(by_label.values()))  # the same for every tool
+    header = [f"{kind.capitalize()} size", *(f"{size:,}" for size in sizes)]
+    rows = [
+        [label, *(f"{scores.score:.3f}" for scores in by_size.values())]
+        for label, by_size in by_label.items()
+    ]
+    return Table(f"{metric} by {kind} size", header, rows)
+
+
 def of_treatments(summary: dict[str, Any]) -> Table:
-    """As in the competition's report."""
+    """An evaluation's summary, laid out as in the competition's report."""
     measures = [
         measure
         for measure in MEASURES
@@ -122,33 +136,24 @@ def of_treatments(summary: dict[str, Any]) -> Table:
     ]
     rows = []
     for tool in summary["tools"]:
+        heading = [tool["tool"], f"{tool['valid_share']:.1%}"]
         for statistic in ("max", "mean", "std", "min"):
-            label = [tool["tool"], f"{tool['valid_share']:.1%}"] if statistic == "max" else ["", ""]
-            figures = (
-                figure(tool["metrics"].get(m.key, {}).get(statistic), f".{m.decimals}f")
-                for m in measures
-            )
-            rows.append([*label, statistic, *figures])
-    return Table(
-        "The competition's table", ["Tool", "Valid", "", *(m.title for m in measures)], rows, (0, 2)
-    )
+            figures = [
+                figure(tool["metrics"].get(measure.key, {}).get(statistic), f".{measure.decimals}f")
+                for measure in measures
+            ]
+            rows.append([*heading, statistic, *figures])
+            heading = ["", ""]  # only a tool's first row names it
+    header = ["Tool", "Valid", "", *(measure.title for measure in measures)]
+    return Table("The competition's table", header, rows, left=(0, 2))
 
 
 def meanings(tables: Sequence[Table]) -> dict[str, str]:
-    """Of the columns that these tables have."""
-    known = {measure.title: measure.meaning for measure in MEASURES} | _PAIR_MEANINGS
-    return {
-        title: meaning
-        for title, meaning in known.items()
-        if any(title in table.header for table in tables)
-    }
-
-
-def _interval_of(standing: Standing) -> str:
-    return _interval(
-        standing.by_seed.mean() - standing.margin, standing.by_seed.mean() + standing.margin, ".3f"
-    )
+    """The explanations of the columns that these tables have, by their titles."""
+    explanations = {measure.title: measure.meaning for measure in MEASURES} | _PAIR_MEANINGS
+    titles = {title for table in tables for title in table.header}
+    return {title: meaning for title, meaning in explanations.items() if title in titles}
 
 
 def _interval(low: float, high: float, form: str) -> str:
-    return "" if np.isnan(low) else f"{low:{form}} to {high:{form}}"
+    return "" if math.isnan(low) else f"{low:{form}} to {high:{form}}"

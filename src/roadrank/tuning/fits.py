@@ -85,18 +85,3 @@ def _save_model(job: TrainingJob, future: Future[bytes]) -> None:
         ) from error
     with replacing(job.path) as draft:
         draft.write_bytes(future.result())
-
-
-@dataclass(frozen=True)
-class Fit:
-    label: str
-    recipe: Recipe
-    rows: Ints
-
-    def path(self, results: TestSet) -> Path:
-        return TrainingJob.of(self.label, self.recipe, results, self.rows).path
-
-
-def train(fits: Sequence[Fit], results: TestSet, count: int | None, scheduler: str | None) -> None:
-    jobs = [TrainingJob.of(fit.label, fit.recipe, results, fit.rows) for fit in fits]
-    train_all(jobs, results, count, scheduler)

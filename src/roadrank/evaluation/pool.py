@@ -1,0 +1,62 @@
+"""Which results are tested, and the notes that say what was left out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from roadrank.arrays import Bools
+from roadrank.ranking.model import Model
+from roadrank.results.conditions import Condition, SetUp
+from roadrank.results.selection import select
+from roadrank.results.testset import TestSet
+from roadrank.text.escaping import counted
+
+# Set by judgement: twice the 20 results that the competition's smallest sample needs. With fewer
+# unseen tests, a figure with a warning is of more use than none.
+_MIN_UNSEEN_TESTS = 40
+
+
+def of_set_up(results: TestSet, set_up: SetUp) -> Bools:
+    """Which of the results describe this set-up."""
+    return select(results, Condition(set_up)).applies
+
+
+def seen_to_leave_out(seen: Bools, include_seen: bool) -> Bools:
+    """The tests on roads that a model was trained on, unless too few others would be left."""
+    if include_seen or (~seen).sum() < _MIN_UNSEEN_TESTS:
+        return np.zeros_like(seen)
+    return seen
+
+
+def set_up_notes(set_up: SetUp, left_out_count: int) -> list[str]:
+    if not left_out_count:
+        return []
+    return [
+        f"These figures are for {set_up}. Left out {counted(left_out_count, 'result')} of other "
+        "set-ups or branches; use --where to test those."
+    ]
+
+
+def data_notes(pool: TestSet, models: Sequence[Model], left_out_as_seen: int) -> list[str]:
+    notes = []
+    if pool.origin != "real":
+        notes.append(f"These results are {pool.origin}.")
+    if left_out_as_seen:
+        tests = counted(left_out_as_seen, "test")
+        notes.append(f"Left out {tests} on roads that a model here was trained on.")
+    for model in models:
+        if model.simulated:
+            notes.append(f"{model.label} was trained on simulated results.")
+    if not pool.timed:
+        untimed = counted(int(np.isnan(pool.duration_s).sum()), "test")
+        notes.append(
+            f"Metrics in seconds are left out, because there is no duration for {untimed}."
+        )
+    return notes
+
+
+def leakage_warning(label: str, seen_count: int, test_count: int) -> str:
+    return (
+        f"{label} was trained on {seen_count:,} of these {test_count:,} tests, "
+        "so its scores are too optimistic."
+    )
