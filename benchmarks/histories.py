@@ -220,6 +220,7 @@ def ablations():
         "like one head": patch.object(hypotheses, "_hypotheses", lambda _: all_hypotheses(0)),
         "selected histories": patch.object(hypotheses, "_SELECTED_SHARES", (2, 3)),
         "training roads": patch.object(adaptation, "_SAME_DRIVER_AGREEMENT", 2),
+        "only passes": patch.object(adaptation, "_has_only_passes", lambda runs: False),
         "posterior of the pace": patch.object(durations, "_pace", median_pace),
         "refitted lines": patch.object(durations, "_refit_line", lambda line, *_: line),
         "limit on hung runs": patch.object(durations, "_LONGEST_RUN_FACTOR", np.inf),

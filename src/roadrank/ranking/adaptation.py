@@ -26,6 +26,10 @@ _SAME_DRIVER_AGREEMENT = 0.8
 # This many agreeing roads are assumed, so that one flaky rerun does not look like a new driver.
 _ASSUMED_AGREEING_ROADS = 5
 
+# The chance that a history of passes alone had its failures left out. Chosen for the budgets of
+# benchmarks/histories.py.
+_FAILURES_LEFT_OUT = 0.8
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -58,6 +62,7 @@ class Adaptation:
     own_seconds: bool = False  # whether `seconds` was fitted to the history
     weights: Weights | None = None  # None leaves the model's logit as it is
     past_roads: PastRoads | None = None
+    only_passes: bool = False  # whether the history has results that count, and no failure
     size: int = 0  # the number of results in the history
 
     @property
@@ -73,15 +78,24 @@ class Adaptation:
     def forecast(self, scores: Scores) -> Forecast:
         """For the usable roads only."""
         logit = scores.logit if self.weights is None else self.weights.apply(scores)
-        risk = logistic.sigmoid(logit)
-        if self.past_roads is not None and scores.signatures is not None:
-            risk = self.past_roads.blend(risk, scores.signatures)
+        risk = self._with_past_runs(logistic.sigmoid(logit), scores)
 
-        if self.seconds is None:
-            cost = durations.expected_s(durations.BY_LENGTH, scores.duration_terms, risk)
-            return Forecast(risk, np.full(len(risk), np.nan), cost)
-        duration_s = durations.expected_s(self.seconds, scores.duration_terms, risk)
-        return Forecast(risk, duration_s, duration_s)
+        # A failing run stops early. A history of passes alone lowers every risk, but if its
+        # failures were only left out, the durations that follow from that would be too long.
+        stop_chance = risk
+        if self.only_passes:
+            model_risk = logistic.sigmoid(scores.logit)
+            stop_chance = self._with_past_runs(_FAILURES_LEFT_OUT * model_risk, scores)
+
+        seconds = durations.BY_LENGTH if self.seconds is None else self.seconds
+        cost = durations.expected_s(seconds, scores.duration_terms, stop_chance)
+        duration_s = np.full(len(cost), np.nan) if self.seconds is None else cost
+        return Forecast(risk, duration_s, cost)
+
+    def _with_past_runs(self, risk: Floats, scores: Scores) -> Floats:
+        if self.past_roads is None or scores.signatures is None:
+            return risk
+        return self.past_roads.blend(risk, scores.signatures)
 
 
 def unadapted(model: Model) -> Adaptation:
@@ -109,8 +123,14 @@ def adapt(model: Model, scores: Scores, runs: Runs, _old: None = None) -> Adapta
         own_seconds=fitted_seconds is not None,
         weights=weights,
         past_roads=past_roads,
+        only_passes=_has_only_passes(runs),
         size=len(runs.failed),
     )
+
+
+def _has_only_passes(runs: Runs) -> bool:
+    failed = runs.failed[runs.weight > 0]
+    return len(failed) > 0 and not failed.any()
 
 
 def _fit_outcomes(model: Model, scores: Scores, runs: Runs) -> tuple[Weights | None, PastRoads]:
