@@ -90,7 +90,7 @@ def evaluate() -> None:
     model = Model(_MODEL_FILE.read_bytes(), _read_json("version.json")["model"])
     evaluation = workflow.evaluate([model], _prepared_dataset(), _OUTPUTS / "report")
     summary = evaluation.summary
-    (tool,) = summary["tools"]
+    tool = summary["tools"][0]  # the model, which the reference orders follow
     about = {"origin": summary["origin"], "trained_on": tool["trained_on"]}
     means = {name: figures["mean"] for name, figures in tool["metrics"].items()}
     _write_json("evaluate.json", about | means)
