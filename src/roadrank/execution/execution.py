@@ -16,7 +16,7 @@ from roadrank.execution.report import Report, TestReport, report_tests, time_sav
 from roadrank.execution.states import TestStates
 from roadrank.execution.statuses import Attempt
 from roadrank.ranking.model import Model
-from roadrank.ranking.ranker import COST_EXPONENTS, Ranker, first_rows
+from roadrank.ranking.ranker import COST_EXPONENTS, Ranker, first_row_of_each_test
 from roadrank.results import recorded
 from roadrank.results.conditions import Condition, SetUp, Software
 from roadrank.results.selection import choose_set_up, select
@@ -62,7 +62,7 @@ class Execution:
         self._model_name = model_name
         self._software = software
 
-        suite = suite.take(first_rows(suite.ids, suite.roads))
+        suite = suite.take(first_row_of_each_test(suite))
         drivable = suite.valid & suite.usable
         require(bool(drivable.any()), "the suite has no test that is valid and has a usable road")
         self._undrivable_ids = suite.ids[~drivable].tolist()

@@ -79,7 +79,7 @@ def _wrong_risks(roads: Observed) -> str | None:
     excess_loss = -residual @ logit
     allowed = _LOG_LOSS_TOLERANCE * len(roads) + _STANDARD_ERRORS * np.sqrt(variance @ logit**2)
     if excess_loss > allowed:
-        loss = log_loss(roads.failed, risk)
+        loss = log_loss(roads.failed, logit)
         return (
             f"log loss on {len(roads):,} roads is {loss:.2f}, where the model predicted "
             f"{loss - excess_loss / len(roads):.2f}; its AUC is {auc(roads.failed, risk):.2f}"
