@@ -82,14 +82,13 @@ class Trial:
             last_night = rng.random(len(failed)) < 0.5
             rows = self.order[last_night[self.order]][:size]
             suite = ~last_night
+            flipped = False
         else:
             pool = np.flatnonzero({"failures": failed, "passes": ~failed}.get(kind, suite))
             rows = rng.choice(pool, min(size, len(pool) // 2), replace=False)
+            rows = rows.repeat(10 if kind == "repeated" else 1)
+            flipped = rng.random(len(rows)) < (0.05 if kind == "repeated" else 0)
 
-        flipped = False
-        if kind == "repeated":
-            rows = rows.repeat(10)
-            flipped = rng.random(len(rows)) < 0.05
         duration_s = self.results.duration_s[rows]
         if kind == "hung":
             duration_s[0] *= 50
