@@ -70,11 +70,6 @@ class Adaptation:
         """Whether scores need their signatures."""
         return self.past_roads is not None
 
-    def predict(self, scores: Scores) -> tuple[Floats, Floats]:
-        """To be removed: use `Ranker.predict`."""
-        forecast = self.forecast(scores)
-        return forecast.risk, forecast.cost
-
     def forecast(self, scores: Scores) -> Forecast:
         """For the usable roads only."""
         logit = scores.logit if self.weights is None else self.weights.apply(scores)
@@ -107,9 +102,7 @@ def unadapted(model: Model) -> Adaptation:
     return Adaptation(seconds=np.array(timed[nearest].seconds))
 
 
-def adapt(model: Model, scores: Scores, runs: Runs, _old: None = None) -> Adaptation:
-    if isinstance(runs, np.ndarray):  # to be removed
-        runs = Runs(np.arange(len(runs)), runs, np.full(len(runs), np.nan), np.ones(len(runs)))
+def adapt(model: Model, scores: Scores, runs: Runs) -> Adaptation:
     reference_seconds = unadapted(model).seconds
     terms = scores.duration_terms.take(runs.road_row)
     fitted_seconds = durations.fit(terms, runs.failed, runs.duration_s, reference_seconds)

@@ -13,8 +13,7 @@ from roadrank.arrays import Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.features.base import Steps, feature_set, pack
 from roadrank.ranking.card import Card, Head
-from roadrank.ranking.scores import DurationTerms
-from roadrank.ranking.scores import Scores as Scores
+from roadrank.ranking.scores import DurationTerms, Scores
 from roadrank.ranking.seen import SeenRoads
 from roadrank.results.conditions import SetUp
 from roadrank.roads.geometry import Roads, Trace, trace
@@ -89,7 +88,6 @@ class Model:
         self._output_names = [name for name in wanted if name in widths]
         self._head_logit_count = int(widths.get(_HEAD_LOGITS, 0))
         self._auxiliary_count = int(widths.get(_AUXILIARY_OUTPUTS, 0))
-        self.basis_size = 2 + self._head_logit_count + self._auxiliary_count
         self.has_step_risk = _HAZARD in widths
         self._takes_head_number = any(each.name == "driver" for each in self._session.get_inputs())
 

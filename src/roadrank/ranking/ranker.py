@@ -17,7 +17,7 @@ from roadrank.ranking.objectives import COST_EXPONENTS as COST_EXPONENTS
 from roadrank.ranking.scores import Forecast, Scores
 from roadrank.results.conditions import UNKNOWN, Condition, SetUp, Software, requested_set_up
 from roadrank.results.selection import Selection, choose_set_up, select
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import UNUSABLE, Roads
 from roadrank.text.escaping import counted
 
@@ -189,12 +189,6 @@ class Ranker:
         )
         return replace(self, adaptation=adapt(self.model, scores, runs), _history=None)
 
-    def fitted(
-        self, scores: Scores, failed: Bools, duration_s: Floats | None = None, age: object = None
-    ) -> "Ranker":
-        """To be removed: use `adapted_to`."""
-        return self.adapted_to(scores, failed, duration_s)
-
     def rank(self, suite: TestSet | Mapping[str, ArrayLike]) -> Ranking:
         """Orders a set of tests, or a mapping from ids to (x, y) points in metres.
 
@@ -220,11 +214,10 @@ class Ranker:
 
     def priority(self, forecast: Forecast) -> Floats:
         """For a whole suite. A test with a higher priority runs earlier."""
-        return objectives.priority(Forecast(*forecast), self.objective)
+        return objectives.priority(forecast, self.objective)
 
     def order(self, ids: Sequence[str], forecast: Forecast) -> Ranking:
         """Ties go by id, so the order in which the tests came does not decide them."""
-        forecast = Forecast(*forecast)
         by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
         priority = self.priority(forecast)[by_id]
         rows = by_id[(-priority).argsort(kind="stable")]  # NaN sorts last
@@ -243,12 +236,6 @@ def first_row_of_each_test(suite: TestSet) -> Ints:
         if road != first_road and roads[road].tobytes() != roads[first_road].tobytes():
             raise UserError(f"the id {test_id!r} stands for more than one test")
     return np.array(list(first_rows.values()), np.int64)
-
-
-def first_rows(ids: Texts, roads: Roads) -> Ints:
-    """To be removed: use `first_row_of_each_test`."""
-    results = [Result(test_id, roads[row]) for row, test_id in enumerate(ids)]
-    return first_row_of_each_test(TestSet.of(results))
 
 
 def warn_of_unusable(ids: Sequence[str]) -> None:

@@ -53,11 +53,6 @@ class Scores:
         ones = np.ones(len(self.logit))
         return np.column_stack([ones, self.logit, self.head_logits, self.auxiliary_outputs])
 
-    @property
-    def drivers(self) -> int:
-        """To be removed: use `head_logits`."""
-        return int(self.head_logits.shape[1])
-
     @classmethod
     def join(cls, parts: Sequence["Scores"]) -> "Scores":
         if len(parts) == 1:
@@ -128,7 +123,3 @@ class Forecast(NamedTuple):
             return padded
 
         return Forecast(spread(self.risk), spread(self.duration_s), spread(self.cost))
-
-    def __getitem__(self, key):  # type: ignore[no-untyped-def]
-        """To be removed: use the named fields."""
-        return np.array(list(self))[key]
