@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from roadrank.config.schema import Config
@@ -86,8 +85,7 @@ def train(recipe: Recipe, dataset: Dataset, sweep_run: str | None = None) -> Ver
 
 def evaluate(models: Sequence[Model], dataset: Dataset, out: Path | None = None) -> Evaluation:
     """Runs the competition's procedure over gRPC, on the test split of the commonest set-up."""
-    commonest_head = np.bincount(dataset.head).argmax()
-    results = dataset.results.take(dataset.splits.test & (dataset.head == commonest_head))
+    results = dataset.results.take(dataset.splits.test)
     evaluation = evaluator.evaluate(results, Entrants(models), Procedure())
     folder = records.keep(evaluation, out)
     log.info("Report: %s", folder / "report.html")

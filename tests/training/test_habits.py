@@ -200,6 +200,7 @@ def test_dropping_the_pre_trained_weights_is_said(cli, quick):
     assert recipe_for([]).note is recipe_for(["model=lstm"]).note is None
 
 
+@pytest.mark.slow
 def test_a_gpu_that_torch_counts_but_cannot_use_leaves_training_on_the_cpu(cli, quick, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)

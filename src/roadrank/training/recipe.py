@@ -108,11 +108,6 @@ class Recipe:
             seen |= RoadIndex(card.seen_signatures).contains(signatures)
         return seen
 
-    def inherited(self) -> tuple[Floats]:
-        """Superseded by `has_seen`."""
-        cards = [Card({}, {}, 0), *self.init_cards]
-        return (np.concatenate([card.seen_signatures for card in cards]),)
-
     def changed(self, **groups: Values) -> "Recipe":
         """With some keys of these config groups replaced."""
         updated = {name: self.values[name] | changes for name, changes in groups.items()}
