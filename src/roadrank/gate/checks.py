@@ -38,7 +38,8 @@ def check_roads(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
         return Check("roads", True, detail)
 
     campaigns = min(clusters_of_each_outcome(failed, held_out.cluster[rows]))
-    detail += f". They have {campaigns} values of {held_out.split_by}, of {MIN_CAMPAIGNS} needed"
+    detail += f". Each outcome must occur under {MIN_CAMPAIGNS} values of {held_out.split_by}"
+    detail += f", and the rarer one occurs under {campaigns}"
     return Check("roads", campaigns >= MIN_CAMPAIGNS, detail)
 
 
