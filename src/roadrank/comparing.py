@@ -8,7 +8,7 @@ import roadrank
 from roadrank.evaluation import comparison
 from roadrank.evaluation.designs import Design
 from roadrank.evaluation.findings import Findings
-from roadrank.evaluation.tools import Entrants, Function
+from roadrank.evaluation.tools import Function, RequestedTools
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.reports import records
 from roadrank.results.testset import TestSet
@@ -33,7 +33,7 @@ def compare(
     """The settings are those of `Design`. The reports are written only if `out` names a folder."""
     design = validated(Design, settings)
     loaded = [roadrank.load(ref, model_name).model for ref in models]
-    requested = Entrants(loaded, urls, baselines, functions or {})
+    requested = RequestedTools(loaded, urls, baselines, functions or {})
     trainer = None
     if recipes:
         from roadrank.tuning.recipe_tool import RecipeTrainer  # needs the `train` extra

@@ -15,7 +15,7 @@ from roadrank.config.schema import Config
 from roadrank.evaluation import evaluator
 from roadrank.evaluation.evaluator import Evaluation
 from roadrank.evaluation.procedure import Procedure
-from roadrank.evaluation.tools import Entrants
+from roadrank.evaluation.tools import RequestedTools
 from roadrank.gate import promotion
 from roadrank.gate.thresholds import Thresholds
 from roadrank.gate.verdict import Verdict
@@ -37,7 +37,7 @@ from roadrank.training.recipe import Recipe
 from roadrank.training.selecting import drop_outdated_results
 from roadrank.training.tracking import log_setup
 from roadrank.tuning import sweep as tuning
-from roadrank.tuning.sweep import Swept
+from roadrank.tuning.sweep import SweepResult
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,8 @@ def prepare(config: Config) -> Dataset:
     return Dataset.for_training(drop_outdated_results(results), data.split_by)
 
 
-def sweep(overrides: Sequence[str], dataset: Dataset) -> Swept:
-    """Runs or resumes the study. `Swept.recipe` is the recipe that it chose."""
+def sweep(overrides: Sequence[str], dataset: Dataset) -> SweepResult:
+    """Runs or resumes the study. `SweepResult.recipe` is the recipe that it chose."""
     # A registry that cannot take the winner should be reported before the trials, not after.
     _writable_registry(tuning.base_recipe(overrides), dataset)
     return tuning.sweep(overrides, dataset)
@@ -86,8 +86,8 @@ def train(recipe: Recipe, dataset: Dataset, sweep_run: str | None = None) -> Ver
 def evaluate(models: Sequence[Model], dataset: Dataset, out: Path | None = None) -> Evaluation:
     """Runs the competition's procedure over gRPC, on the test split of the commonest set-up."""
     results = dataset.results.take(dataset.splits.test)
-    evaluation = evaluator.evaluate(results, Entrants(models), Procedure())
-    folder = records.keep(evaluation, out)
+    evaluation = evaluator.evaluate(results, RequestedTools(models), Procedure())
+    folder = records.keep_evaluation(evaluation, out)
     log.info("Report: %s", folder / "report.html")
     return evaluation
 

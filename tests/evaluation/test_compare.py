@@ -14,7 +14,7 @@ from services import dask_cluster
 import roadrank
 from roadrank.evaluation.evaluator import evaluate
 from roadrank.evaluation.procedure import Procedure
-from roadrank.evaluation.tools import Entrants
+from roadrank.evaluation.tools import RequestedTools
 from roadrank.results.conditions import CPS, SCISSOR, SENSODAT, Condition
 from roadrank.results.testset import TestSet
 
@@ -288,7 +288,7 @@ def test_compare_keeps_suites_and_histories_to_one_set_up_and_says_so(two_set_up
 def test_evaluate_keeps_suites_and_histories_to_one_set_up_and_says_so(two_set_ups):
     common, rare = two_set_ups
     tool, calls = recorder()
-    requested = Entrants(functions={"f": tool})
+    requested = RequestedTools(functions={"f": tool})
     evaluation = evaluate(TestSet.join([rare, common]), requested, Procedure())
     assert {road for history, suite in calls for road in (*history, *suite)} == starts(common)
     assert f"for {CPS}. Left out 80 results of other set-ups" in evaluation.findings.notes[0]

@@ -137,7 +137,9 @@ def test_a_lone_surrogate_or_an_escape_in_an_id_does_no_harm(cli, monkeypatch):
 
 def test_a_killed_imports_draft_is_removed_by_the_next(cli):
     killed = "import os, pathlib, roadrank.system.places as p\n"
-    killed += "with p.replacing(pathlib.Path('out/a.parquet')) as draft: draft.touch(); os._exit(0)"
+    killed += (
+        "with p.atomic_write(pathlib.Path('out/a.parquet')) as draft: draft.touch(); os._exit(0)"
+    )
     subprocess.run([sys.executable, "-c", killed], check=True)
     assert list(Path("out").iterdir())
     cli("data", "import", ODD_FILES / "reruns", "--out", "out/b.parquet")

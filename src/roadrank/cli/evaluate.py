@@ -53,14 +53,14 @@ def evaluate(
     """
     from roadrank.evaluation import evaluator
     from roadrank.evaluation.procedure import Procedure
-    from roadrank.evaluation.tools import Entrants
+    from roadrank.evaluation.tools import RequestedTools
     from roadrank.reports import records, tables
 
     refs: list[str | None] = list(model or ())
     if not model and not url:
         refs = [None]  # the champion
     models = [roadrank.load(ref, model_name).model for ref in refs]
-    requested = Entrants(models, url or (), baseline or ())
+    requested = RequestedTools(models, url or (), baseline or ())
     results = roadrank.read(*data).where(options.wanted_values(where)).results()
     procedure = Procedure(
         full_grid=full,
@@ -72,7 +72,7 @@ def evaluate(
     )
     evaluation = evaluator.evaluate(results, requested, procedure, objective, include_seen)
     evaluation.findings.provenance["command"] = ["roadrank", *sys.argv[1:]]
-    folder = records.keep(evaluation, out)
+    folder = records.keep_evaluation(evaluation, out)
     if as_json:
         print_json(evaluation.summary | {"folder": folder})
     else:

@@ -13,8 +13,8 @@ from roadrank.cli import options
 from roadrank.cli.output import print_json
 from roadrank.errors import UserError, require
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.system.places import replacing
-from roadrank.text.times import span_s
+from roadrank.system.places import atomic_write
+from roadrank.text.times import parse_duration_s
 
 if TYPE_CHECKING:
     from roadrank.execution.report import Report
@@ -66,7 +66,7 @@ def execute(
     started_s = time.monotonic()
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
     runner = Runner(command, _timeout_s(timeout))
-    budget_s = None if budget is None else span_s(budget, "--budget")
+    budget_s = None if budget is None else parse_duration_s(budget, "--budget")
     tests = roadrank.read(*suite, trajectories=False)
     _refuse_to_overwrite(tests, junit)
     _refuse_to_overwrite(tests, markdown)
@@ -111,7 +111,7 @@ def _timeout_s(text: str | None) -> float:
     """Plain seconds too, as `evaluate` takes them."""
     if text is None:
         return math.inf
-    return span_s(f"{text}s" if text[-1:].isdigit() else text, "--timeout")
+    return parse_duration_s(f"{text}s" if text[-1:].isdigit() else text, "--timeout")
 
 
 def _refuse_to_overwrite(suite: "TestSet", report_file: Path | None) -> None:
@@ -129,8 +129,8 @@ def _write_report(
     else:
         print(as_text(report))
     if junit:
-        with replacing(junit) as draft:
+        with atomic_write(junit) as draft:
             draft.write_bytes(as_junit(report))
     if markdown:
-        with replacing(markdown) as draft:
+        with atomic_write(markdown) as draft:
             draft.write_bytes(as_markdown(report).encode())

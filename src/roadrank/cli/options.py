@@ -10,7 +10,7 @@ import typer
 
 from roadrank.errors import UserError
 from roadrank.registry.refs import FORMS
-from roadrank.text.times import moment
+from roadrank.text.times import parse_time
 
 if TYPE_CHECKING:
     from roadrank.results.conditions import SetUp
@@ -182,6 +182,6 @@ def wanted_values(where: list[str] | None) -> dict[str, list[str]]:
 
 def run_at(at: str | None) -> float:
     try:
-        return math.nan if at is None else moment(at, "--at")
+        return math.nan if at is None else parse_time(at, "--at")
     except ValueError as error:
         raise UserError(str(error)) from error

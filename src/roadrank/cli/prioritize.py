@@ -17,7 +17,7 @@ from roadrank.errors import UserError
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.reports.spreadsheet import write_csv
 from roadrank.text.escaping import counted, printable
-from roadrank.text.times import span_s
+from roadrank.text.times import parse_duration_s
 
 if TYPE_CHECKING:
     from roadrank.ranking.ranker import Ranker, Ranking
@@ -72,7 +72,7 @@ def prioritize(
     as_json: options.Json = False,
 ) -> None:
     """Order a suite so that failures show first."""
-    budget_s = None if budget is None else span_s(budget, "--budget")
+    budget_s = None if budget is None else parse_duration_s(budget, "--budget")
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
     wanted = options.wanted_values(where)
     if plot and plot.suffix.lower() not in (".html", ".htm"):

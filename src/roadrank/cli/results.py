@@ -13,8 +13,8 @@ from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.cli.train import name_flag
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.system.places import check_name, home, recorded_file, replacing
-from roadrank.text.times import moment_text
+from roadrank.system.places import atomic_write, check_name, home, recorded_file
+from roadrank.text.times import format_time
 
 if TYPE_CHECKING:
     from roadrank.monitoring.monitor import DriftReport
@@ -106,8 +106,8 @@ def _list_fields(counts: "ConditionCounts") -> dict[str, Any]:
         "tests": counts.tests,
         "failures": counts.failures,
         "origin": counts.origin,
-        "first": moment_text(counts.first_run_at),
-        "last": moment_text(counts.last_run_at),
+        "first": format_time(counts.first_run_at),
+        "last": format_time(counts.last_run_at),
     }
 
 
@@ -160,7 +160,7 @@ def monitor(
 
     retrain_command = f"roadrank run {shlex.join(sources)}{name_flag(model_name)}"
     page = home() / "reports" / f"monitor-{model_name}.html"
-    with replacing(page) as draft:
+    with atomic_write(page) as draft:
         draft.write_text(monitor_page(reports, model_name, retrain_command), encoding="utf-8")
     log_to_mlflow(reports, model_name, page)
 

@@ -14,12 +14,12 @@ from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json
 from roadrank.registry import location
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.system.places import replacing
+from roadrank.system.places import atomic_write
 
 if TYPE_CHECKING:
     from roadrank.registry.versions import Version
     from roadrank.training.recipe import Recipe
-    from roadrank.tuning.sweep import Swept
+    from roadrank.tuning.sweep import SweepResult
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ def pretrain(
 
     recipe = recipe_for(["experiment=pretrain", *all_overrides(overrides, None, config_dirs)])
     version = workflow.train(recipe, workflow.prepare(recipe.config))
-    with replacing(out) as draft:
+    with atomic_write(out) as draft:
         draft.write_bytes(roadrank.load(version.ref).model.onnx_bytes)
     print(out)
 
@@ -185,7 +185,7 @@ def version_fields(version: "Version") -> Fields:
     }
 
 
-def sweep_fields(swept: "Swept") -> Fields:
+def sweep_fields(swept: "SweepResult") -> Fields:
     return {
         "study": swept.study,
         "trials": swept.trials,

@@ -130,6 +130,6 @@ class Config:
 
 
 # The keys of `trainer` that roadrank reads itself, and does not pass on to Lightning.
-OWN_TRAINER_KEYS = {field.name for field in fields(TrainerConfig)}
+ROADRANK_TRAINER_KEYS = {field.name for field in fields(TrainerConfig)}
 
 ConfigStore.instance().store("roadrank_schema", Config)

@@ -12,7 +12,7 @@ from roadrank.evaluation.engine import HISTORY, TRAINING, Plan, Sample, Tool, Tr
 from roadrank.evaluation.findings import Findings, LearningCurves, provenance_of
 from roadrank.evaluation.layout import Seen, lay_out
 from roadrank.evaluation.scoring import ScoredOrder, Scorer, ToolScores
-from roadrank.evaluation.tools import Ceiling, Entrants, RandomOrder, number_repeated_labels
+from roadrank.evaluation.tools import Ceiling, RandomOrder, RequestedTools, number_repeated_labels
 from roadrank.results.conditions import SetUp
 from roadrank.results.testset import TestSet
 from roadrank.text.escaping import counted
@@ -33,7 +33,7 @@ class Recipes(Protocol):
 
 def compare(
     results: TestSet,
-    requested: Entrants,
+    requested: RequestedTools,
     design: Design,
     train_on: TestSet | None = None,
     recipes: Recipes | None = None,

@@ -21,7 +21,7 @@ from roadrank.evaluation.pool import (
 )
 from roadrank.evaluation.procedure import Procedure, draw_samples
 from roadrank.evaluation.scoring import ScoredOrder, Scorer, ToolScores
-from roadrank.evaluation.tools import Ceiling, Entrants, RandomOrder, number_repeated_labels
+from roadrank.evaluation.tools import Ceiling, RandomOrder, RequestedTools, number_repeated_labels
 from roadrank.results.conditions import UNKNOWN
 from roadrank.results.selection import choose_set_up
 from roadrank.results.testset import TestSet
@@ -72,7 +72,7 @@ class Evaluation:
 
 def evaluate(
     results: TestSet,
-    requested: Entrants,
+    requested: RequestedTools,
     procedure: Procedure,
     objective: str = "balanced",
     include_seen: bool = False,

@@ -36,7 +36,7 @@ _MAX_NAME_LENGTH = 60  # of a name that a gRPC tool gives itself, so that tables
 
 
 @dataclass(frozen=True)
-class Entrants:
+class RequestedTools:
     """The tools that the user asked for, before they are started."""
 
     models: Sequence[Model] = ()
@@ -48,7 +48,7 @@ class Entrants:
     def is_empty(self) -> bool:
         return not (self.models or self.addresses or self.baselines or self.functions)
 
-    def for_set_up(self, set_up: SetUp) -> "Entrants":
+    def for_set_up(self, set_up: SetUp) -> "RequestedTools":
         return replace(self, models=[model.for_set_up(set_up) for model in self.models])
 
     def start(

@@ -16,7 +16,7 @@ from roadrank.results.conditions import Condition, SetUp
 from roadrank.results.selection import Selection, choose_set_up, select
 from roadrank.results.testset import TestSet
 from roadrank.roads.identity import signatures_of
-from roadrank.text.times import moment_text
+from roadrank.text.times import format_time
 
 # Both set by judgement. They shape the page and never decide whether there is drift.
 _MOST_PERIODS = 60  # two months of nights
@@ -113,7 +113,7 @@ def _trend(observed: Observed, results: TestSet, rows: Ints) -> list[dict[str, A
     software = results.software[rows]
     trend = []
     for period in _periods(run_at, software[1:] != software[:-1]):
-        start = {"from": moment_text(run_at[period.start]), "software": software[period.start]}
+        start = {"from": format_time(run_at[period.start]), "software": software[period.start]}
         trend.append(start | figures(observed.take(period)))
     return trend
 

@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from roadrank.config.composing import checked, compose_config, leaves
 from roadrank.config.overrides import PATH_KEYS, key_of, literal, with_ranges_as_space
-from roadrank.config.schema import OWN_TRAINER_KEYS, Config
+from roadrank.config.schema import ROADRANK_TRAINER_KEYS, Config
 from roadrank.errors import UserError
 from roadrank.results import recorded
 from roadrank.text.escaping import one_line, split_words
@@ -80,7 +80,7 @@ def _may_be_new(key: str) -> bool:
     """Whether conf/ may lack the key: an argument of the Trainer, a callback or a filter."""
     group, _, name = key.partition(".")
     if group == "trainer":
-        return name not in OWN_TRAINER_KEYS
+        return name not in ROADRANK_TRAINER_KEYS
     return key.startswith(("callbacks.", "data.where."))
 
 

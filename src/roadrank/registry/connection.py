@@ -17,7 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from roadrank.errors import UserError
 from roadrank.registry import location, migration
-from roadrank.system.places import home, replacing
+from roadrank.system.places import atomic_write, home
 
 EXPERIMENT = "roadrank"
 
@@ -148,5 +148,5 @@ def _create_local_store(database: Path) -> None:
             client = _client(location.sqlite_url(new_store))
             experiment_id(client)
             client.search_registered_models()  # creates the model registry's tables
-            with replacing(database) as draft:
+            with atomic_write(database) as draft:
                 shutil.copyfile(new_store, draft)

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from roadrank.errors import UserError
 from roadrank.registry import location
-from roadrank.system.places import replacing
+from roadrank.system.places import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def with_current_schema(database: Path, read_only: bool) -> Path:
             log.warning(
                 "Migrating %s to this release of MLflow; older ones will not open it", database
             )
-            with replacing(database) as draft:
+            with atomic_write(database) as draft:
                 shutil.copyfile(migrated, draft)
     return database
 

@@ -46,7 +46,7 @@ class Registered:
 
 
 @dataclass(frozen=True)
-class Source:
+class ResolvedModel:
     """The model file that a reference stood for at one moment."""
 
     label: str
@@ -69,18 +69,18 @@ def parse(ref: str | Path, model_name: str = DEFAULT_NAME) -> Path | Registered:
     return _existing_file(ref)
 
 
-def resolve(ref: str | Path | None = None, model_name: str = DEFAULT_NAME) -> Source:
+def resolve(ref: str | Path | None = None, model_name: str = DEFAULT_NAME) -> ResolvedModel:
     """With no reference, the incumbent: the registry's champion, or else the shipped model."""
     if ref is None:
         return _incumbent(model_name)
     parsed = parse(ref, model_name)
     if isinstance(parsed, Path):
-        return Source(str(ref), parsed.read_bytes)
+        return ResolvedModel(str(ref), parsed.read_bytes)
     registry, version = version_of(ref, model_name, read_only=True)
     return _registered_source(registry, version)
 
 
-def resolve_or_start(ref: str | Path | None, model_name: str) -> Source:
+def resolve_or_start(ref: str | Path | None, model_name: str) -> ResolvedModel:
     """Like `resolve`, for the commands that can be the first to use a model name."""
     try:
         return resolve(ref, model_name)
@@ -124,7 +124,7 @@ def _existing_file(ref: str | Path) -> Path:
     return path
 
 
-def _incumbent(name: str) -> Source:
+def _incumbent(name: str) -> ResolvedModel:
     """A name that nothing uses is an error, so that a typo does not serve the shipped model."""
     name_is_used = name == DEFAULT_NAME or recorded_file(name).exists()
     message = f"no model is named {name!r}"
@@ -144,5 +144,5 @@ def _incumbent(name: str) -> Source:
     return resolve(SHIPPED)
 
 
-def _registered_source(registry: "Registry", version: "Version") -> Source:
-    return Source(version.ref, partial(registry.model_bytes, version), version.digest)
+def _registered_source(registry: "Registry", version: "Version") -> ResolvedModel:
+    return ResolvedModel(version.ref, partial(registry.model_bytes, version), version.digest)

@@ -6,7 +6,7 @@ from roadrank.execution.report import Report, TestReport
 from roadrank.execution.statuses import STATUSES
 from roadrank.results.conditions import SetUp
 from roadrank.text.escaping import markdown_text, printable
-from roadrank.text.times import span_text
+from roadrank.text.times import format_duration
 
 _LISTED_STATUSES = ("new_failures", "fixed", "still_failing", "flaky", "errors")
 _MOST_IDS_ON_A_TERMINAL = 20  # for each status: about a screenful
@@ -77,7 +77,7 @@ def _headline(report: Report) -> str:
         words.append(f"of {report.software}")
     if report.branch:
         words.append(f"on {report.branch}")
-    words.append(f"in {span_text(report.took_s)}, chosen by {report.model}.")
+    words.append(f"in {format_duration(report.took_s)}, chosen by {report.model}.")
     if report.set_up:
         words.append(f"Set-up: {SetUp.from_stated(report.set_up)}.")
     return " ".join(words)
@@ -89,7 +89,7 @@ def _estimate_lines(report: Report) -> list[str]:
         return []
     direction = "sooner" if saved_s >= 0 else "later"
     return [
-        f"Estimate: on average, a new failure showed {span_text(abs(saved_s))} {direction} "
+        f"Estimate: on average, a new failure showed {format_duration(abs(saved_s))} {direction} "
         "than it would have in the suite's own order."
     ]
 

@@ -10,7 +10,7 @@ from roadrank.reports.charts import Chart, Line
 from roadrank.reports.pages import Drawing, render
 from roadrank.results.testset import TestSet
 from roadrank.text.escaping import counted
-from roadrank.text.times import span_text
+from roadrank.text.times import format_duration
 
 # Both were set by eye.
 _ROADS_DRAWN = 24
@@ -51,8 +51,8 @@ def _expected_failures_text(risk: Floats, duration_s: Floats) -> str:
     tests_for_half = int(risk.cumsum().searchsorted(risk.sum() / 2)) + 1
     first_part = counted(tests_for_half, "test")
     if np.isfinite(duration_s).all():
-        time_for_half = span_text(duration_s[:tests_for_half].sum())
-        first_part += f", or {time_for_half} of {span_text(duration_s.sum())}"
+        time_for_half = format_duration(duration_s[:tests_for_half].sum())
+        first_part += f", or {time_for_half} of {format_duration(duration_s.sum())}"
     return (
         f"About {risk.sum():,.0f} of {counted(len(risk), 'test')} should fail. "
         f"Half of those failures should show in the first {first_part}."
@@ -61,7 +61,7 @@ def _expected_failures_text(risk: Floats, duration_s: Floats) -> str:
 
 def _budget_text(within_budget: Ranking, budget_s: float) -> str:
     return (
-        f"The budget of {span_text(budget_s)} holds {counted(len(within_budget.ids), 'test')}, "
+        f"The budget of {format_duration(budget_s)} holds {counted(len(within_budget.ids), 'test')}, "
         f"of which about {within_budget.risk.sum():,.0f} should fail."
     )
 
@@ -97,7 +97,7 @@ def _drawing(ranker: Ranker, suite: TestSet, ranking: Ranking, place: int, prefi
     duration_s = ranking.duration_s[place]
     caption = "over 99.9%" if risk > 0.999 else f"{risk:.1%}"
     if np.isfinite(duration_s):
-        done_after = span_text(ranking.duration_s[: place + 1].sum())
+        done_after = format_duration(ranking.duration_s[: place + 1].sum())
         caption += f", {duration_s:.0f} s, done after {done_after}"
     name = f"{place + 1}. {ranking.ids[place].removeprefix(prefix)}"
     road = suite.distinct_roads[suite.road_index[ranking.rows[place]]]

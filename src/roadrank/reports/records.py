@@ -69,7 +69,7 @@ def keep_comparison(findings: Findings, folder: Path | None = None) -> Path:
     return folder
 
 
-def keep(evaluation: Evaluation, folder: Path | None = None) -> Path:
+def keep_evaluation(evaluation: Evaluation, folder: Path | None = None) -> Path:
     """As `keep_comparison` does. Each tool's summary also becomes an MLflow run."""
     summary = evaluation.summary
     folder = _write_summary_and_page(folder, summary, evaluation_page(evaluation))

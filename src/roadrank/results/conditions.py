@@ -74,12 +74,6 @@ class SetUp(NamedTuple):
                 distance += 1
         return distance
 
-    def checked(self) -> "SetUp":
-        return requested_set_up(*self[:3], params=dict(self.params))
-
-    def filled(self, other: "SetUp") -> "SetUp":
-        return SetUp.from_stated(other.stated | self.stated)
-
 
 UNKNOWN = SetUp()
 SENSODAT = SetUp(1.5, 120, 0.5)
@@ -137,17 +131,3 @@ def params_text(params: Params) -> str:
 
 def params_in(text: str) -> Params:
     return params_of(json.loads(text)) if text else ()
-
-
-def set_ups_of(tests: Any) -> list[SetUp]:
-    return [tests.set_ups[index] for index in tests.set_up_index.tolist()]
-
-
-def usual_set_up(tests: Any) -> SetUp:
-    return tests.usual_set_up
-
-
-def heads_of(results: Any) -> Any:
-    import importlib
-
-    return importlib.import_module("roadrank.results.heads").heads_of(results)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from roadrank.arrays import Bools
 from roadrank.errors import UserError
-from roadrank.text.times import moment
+from roadrank.text.times import parse_time
 
 _NOT = "!"
 # A longer sign comes before its prefix, since a filter has the first sign that it starts with.
@@ -72,7 +72,7 @@ def _compared(name: str, column: NDArray[Any], sign: str, value: str) -> Bools:
 
 def _parse(name: str, value: str) -> float:
     try:
-        return moment(value, name) if name == "run_at" else float(value)
+        return parse_time(value, name) if name == "run_at" else float(value)
     except ValueError as error:
         raise UserError(str(error)) from error
 

@@ -120,19 +120,6 @@ def predictions(name: str) -> list[Prediction]:
     ]
 
 
-def attempts(name: str) -> tuple[list[Result], list[Prediction]]:
-    runs = read(name, errors=True)
-    roads = list(runs.distinct_roads)
-    shared = [
-        r._replace(road=roads[n]) for r, n in zip(runs.records(), runs.road_index, strict=True)
-    ]
-    return shared, predictions(name) if shared else []
-
-
-def results(name: str) -> list[Result]:
-    return read(name).records()
-
-
 def _sorting_times(run_at: Floats, timed_when_recorded: Bools) -> Floats:
     """The runs' times, corrected so that a wrong clock cannot change their order.
 

@@ -14,7 +14,7 @@ from roadrank.arrays import factorize, offsets_of
 from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.results.testset import COLUMNS, MARGINS, NO_RESULT, Result, TestSet
 from roadrank.roads.geometry import Roads, distinct_roads
-from roadrank.system.places import home, replacing
+from roadrank.system.places import atomic_write, home
 
 FORMAT_VERSION = 4
 
@@ -42,7 +42,7 @@ def write(tests: TestSet, path: Path) -> None:
     schema = _to_table(TestSet.of([])).schema.with_metadata(metadata)
     row_groups = np.array_split(np.arange(len(tests)), len(tests) // _ROWS_IN_A_GROUP + 1)
     with (
-        replacing(path) as draft,
+        atomic_write(path) as draft,
         pq.ParquetWriter(
             draft, schema, use_dictionary=list(_TEXTS), write_page_checksum=True
         ) as writer,

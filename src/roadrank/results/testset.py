@@ -24,7 +24,7 @@ from roadrank.results.conditions import (
 from roadrank.results.filters import matching
 from roadrank.roads.geometry import UNUSABLE, Roads, distinct_roads, lengths_m
 from roadrank.roads.identity import SIGNATURE_SIZE, road_numbers, signatures_of
-from roadrank.text.times import moment_text
+from roadrank.text.times import format_time
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,6 @@ FAILED = 1
 NO_RESULT = -1  # the test was never run, or its run ended in an error
 COPY = -2  # the test is still to be ordered, but its run is counted under another id
 
-SET_UP = SET_UP_NUMBERS
 MARGINS = ("min_oob_distance_m", "max_oob_share")
 DRIVING = (*MARGINS, "trajectory")  # how the car drove
 GROUPINGS = ("campaign", "software", "branch", *SET_UP_NUMBERS)  # columns to filter and split by
@@ -359,7 +358,7 @@ def is_unstated(value: Any) -> Any:
 def _describe_values(name: str, column: Any) -> str:
     values = set(column.tolist())
     if name == "run_at":
-        values = {moment_text(value, "%Y-%m-%d") for value in values}
+        values = {format_time(value, "%Y-%m-%d") for value in values}
     elif name in SET_UP_NUMBERS:
         values = {f"{value:g}" for value in values}
     return ", ".join(sorted(values)[:_VALUES_IN_A_MESSAGE])

@@ -13,7 +13,7 @@ from roadrank.registry import location
 from roadrank.registry.refs import (
     SHIPPED,
     Registered,
-    Source,
+    ResolvedModel,
     UnknownName,
     parse,
     resolve,
@@ -96,7 +96,7 @@ class Follower:
             log.warning("Still serving %s, because %s", self._source.label, message)
         self.last_error = message
 
-    def _resolve(self) -> Source:
+    def _resolve(self) -> ResolvedModel:
         """Checks the registry before and after, since it can be removed at any moment.
 
         Without a registry the reference would resolve to the shipped model, in silence.
@@ -115,7 +115,7 @@ class Follower:
         elif self._had_registry:
             raise UserError(f"the registry at {location.uri()} is gone")
 
-    def _prepare(self, source: Source) -> Ranker:
+    def _prepare(self, source: ResolvedModel) -> Ranker:
         ranker = Ranker.of(Model.load(source)).with_objective(self._objective)
         ranker = ranker.under(self._set_up)
         if self._history is None:

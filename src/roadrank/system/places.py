@@ -38,7 +38,7 @@ def recorded_file(name: str) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Writes a file atomically: yields a draft, which replaces `path` if the block succeeds."""
     from filelock import FileLock  # here, so that a command that only reads starts sooner
 

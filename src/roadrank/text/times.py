@@ -11,7 +11,7 @@ _SECONDS_PER_UNIT = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = r"(\d+(?:\.\d+)?) *(d|h|m|s)(?:in|ec|r)? *"
 
 
-def moment(text: str, name: str) -> float:
+def parse_time(text: str, name: str) -> float:
     """Seconds since 1970, from an ISO 8601 time that is in UTC unless it says otherwise.
 
     The date may have slashes. `name` is what to call the value in an error.
@@ -28,14 +28,14 @@ def moment(text: str, name: str) -> float:
     return round(time.timestamp(), 3)
 
 
-def moment_text(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
+def format_time(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
     """Seconds since 1970 as a time in UTC. An unknown time, NaN, is empty."""
     if math.isnan(seconds):
         return ""
     return datetime.fromtimestamp(seconds, UTC).strftime(form)
 
 
-def span_s(text: str, name: str) -> float:
+def parse_duration_s(text: str, name: str) -> float:
     """The seconds in a duration such as 1h30m. `name` is what to call the value in an error."""
     duration = text.strip().lower()
     if not re.fullmatch(f"(?:{_AMOUNT})+", duration):
@@ -44,7 +44,7 @@ def span_s(text: str, name: str) -> float:
     return sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in amounts)
 
 
-def span_text(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Such as "45 s" or "2.5 h", in the largest unit of which there are at least one and a half."""
     for unit, unit_s in (("h", 3600), ("min", 60)):
         if seconds >= 1.5 * unit_s:

@@ -22,7 +22,7 @@ from roadrank.networks.hazard import HazardNetwork
 from roadrank.registry.connection import registry_errors
 from roadrank.registry.runs import Run
 from roadrank.system import progress
-from roadrank.system.places import replacing
+from roadrank.system.places import atomic_write
 from roadrank.training import hardware
 from roadrank.training.callbacks import AverageFromEpoch, EpochReport, Metrics, callbacks_of
 from roadrank.training.data import Dataset, Examples
@@ -185,7 +185,7 @@ def optimise(module: RiskModule, data: RoadDataModule, recipe: Recipe, tracking:
         _run(trainer, module, data, checkpoint)
         _restore_best_weights(module, trainer, callbacks)
         if tracking.folder:
-            with replacing(finished) as draft:
+            with atomic_write(finished) as draft:
                 torch.save(module.state_dict(), draft)
     module.to(data.examples.values.device)  # Lightning leaves it on the CPU
 

@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 
 from roadrank.config.composing import Values, instantiated
-from roadrank.config.schema import OWN_TRAINER_KEYS
+from roadrank.config.schema import ROADRANK_TRAINER_KEYS
 from roadrank.errors import UserError, require
 from roadrank.networks.base import Network
 from roadrank.training import hardware
@@ -66,7 +66,7 @@ def trainer_for(
 
 def _users_arguments(group: Values) -> Values:
     """The keys of the `trainer` group that are Lightning's, not ours."""
-    given = {key: value for key, value in group.items() if key not in OWN_TRAINER_KEYS}
+    given = {key: value for key, value in group.items() if key not in ROADRANK_TRAINER_KEYS}
     accepted = inspect.signature(lightning.Trainer).parameters
     for key in given:
         require(key in accepted, f"Lightning's Trainer has no argument {key!r}")

@@ -15,7 +15,7 @@ from roadrank.arrays import Ints
 from roadrank.errors import UserError
 from roadrank.results.testset import TestSet
 from roadrank.system import progress
-from roadrank.system.places import home, replacing
+from roadrank.system.places import atomic_write, home
 from roadrank.training.fitting import Tracking
 from roadrank.training.packaging import package
 from roadrank.training.pipeline import fit_fold
@@ -83,5 +83,5 @@ def _save_model(job: TrainingJob, future: Future[bytes]) -> None:
         raise UserError(
             f"{job.label} could not be trained on {len(job.rows):,} results: {cause}"
         ) from error
-    with replacing(job.path) as draft:
+    with atomic_write(job.path) as draft:
         draft.write_bytes(future.result())

@@ -15,7 +15,7 @@ from optuna.study import StudyDirection
 
 from roadrank.errors import UserError
 from roadrank.registry.location import sqlite_url, without_passwords
-from roadrank.system.places import home, replacing
+from roadrank.system.places import atomic_write, home
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -140,7 +140,7 @@ def _create_database(path: Path) -> None:
     """Creates Optuna's tables elsewhere first, so that a kill cannot leave only some of them."""
     if path.exists():
         return
-    with tempfile.TemporaryDirectory() as scratch, replacing(path) as draft:
+    with tempfile.TemporaryDirectory() as scratch, atomic_write(path) as draft:
         empty_database = Path(scratch, "study.db")
         optuna.storages.RDBStorage(sqlite_url(empty_database)).engine.dispose()
         draft.write_bytes(empty_database.read_bytes())

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Swept:
+class SweepResult:
     """What a sweep found."""
 
     study: str  # its name
@@ -44,7 +44,7 @@ def base_recipe(overrides: Sequence[str]) -> Recipe:
     return recipe_for(with_ranges_as_space(overrides))
 
 
-def sweep(overrides: Sequence[str], dataset: Dataset) -> Swept:
+def sweep(overrides: Sequence[str], dataset: Dataset) -> SweepResult:
     """Starts the study that the overrides describe, or resumes it."""
     overrides = with_ranges_as_space(overrides)
     base = recipe_for(overrides)
@@ -110,7 +110,7 @@ def _check_validation_split(base: Recipe, dataset: Dataset) -> None:
 
 def _conclude(
     study: optuna.Study, base: Recipe, space: Values, overrides: Sequence[str], run: Run
-) -> Swept:
+) -> SweepResult:
     """Chooses the recipe, and records the choice."""
     options = base.config.sweep
     trials = best_first(study, options)
@@ -122,7 +122,7 @@ def _conclude(
     run.log_final_metrics({"validation_auc": auc_of(winner), "best_trial": winner.number})
     run.set_tags({f"best.{key}": str(value) for key, value in winner.params.items()})
     states = Counter(trial.state.name.lower() for trial in study.trials)
-    return Swept(
+    return SweepResult(
         study=study.study_name,
         run=run.id,
         folder=studies.folder(study.study_name),

@@ -12,7 +12,7 @@ from roadrank.arrays import Points
 from roadrank.results.conditions import SET_UP_NUMBERS, params_of, params_text
 from roadrank.results.readers import values
 from roadrank.results.testset import NO_RESULT, Result
-from roadrank.text.times import moment
+from roadrank.text.times import parse_time
 
 # Our name for each fact, then its aliases as `values.plain` spells them. Where a file has several
 # aliases of one fact, the first in this list wins.
@@ -112,7 +112,7 @@ def _run_at(facts: Mapping[str, object]) -> float:
     if values.is_blank(time):
         return math.nan
     try:
-        return moment(str(time), "the time of the run")
+        return parse_time(str(time), "the time of the run")
     except ValueError:
         if "run_at" in facts:
             raise
