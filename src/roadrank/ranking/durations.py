@@ -30,7 +30,7 @@ _EARLY_FAILURE_S = 13.0
 # Some runs hang or end at once.
 _OUTLIER_SHARE = 0.02
 _OUTLIER_DEVIATION = 2.0
-# The pace of more runs than this is fitted to a sample, which gives it to about 2%.
+# The pace of more runs than this is fitted to a sample, to save time. Set by judgement.
 _MAX_RUNS_FOR_PACE = 200
 
 # These were chosen for the same budgets.

@@ -30,8 +30,8 @@ _HAZARD = "hazard"
 # Set by judgement: a logit of 5 is already a risk of 99.3%.
 _MAX_HEAD_LOGIT = 5.0
 
-# Padded steps in one call of the network, which bounds its memory. Set by judgement: a suite of
-# a few hundred ordinary roads takes one or two calls.
+# Padded steps in one call of the network, which bounds its memory. Set by judgement: it is about
+# 240 roads of 200 m under the default features.
 _MAX_STEPS_PER_CALL = 12_000
 
 # The two roads that every model is checked and timed on: a straight and a winding one.

@@ -251,7 +251,7 @@ def _warn_of_other_conditions(selection: Selection) -> None:
     left_out = int((~selection.applies).sum())
     if left_out:
         log.warning(
-            "Left out %s of the history from another set-up or branch. The order is for %s",
+            "Left out %s of the history, from another branch or a set-up other than %s",
             counted(left_out, "result"),
             selection.condition.set_up,
         )

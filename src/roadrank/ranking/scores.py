@@ -47,12 +47,6 @@ class Scores:
     duration_terms: DurationTerms
     signatures: Floats | None  # see roads/identity.py; None unless scored with `identify`
 
-    @property
-    def basis(self) -> Floats:
-        """To be removed: use the named fields."""
-        ones = np.ones(len(self.logit))
-        return np.column_stack([ones, self.logit, self.head_logits, self.auxiliary_outputs])
-
     @classmethod
     def join(cls, parts: Sequence["Scores"]) -> "Scores":
         if len(parts) == 1:
