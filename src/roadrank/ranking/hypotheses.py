@@ -167,8 +167,8 @@ def _correct_for_selection(
     """
     share = np.average(failing_share, weights=evidence)
     passes = evidence @ (1 - failing_share)
-    suspicion = np.interp(share, _SELECTED_SHARES, (0, 1))
-    suspicion *= np.exp(-((passes / _PASSES_OF_AN_UNSELECTED_HISTORY) ** 2))
+    suspicion = float(np.interp(share, _SELECTED_SHARES, (0, 1)))
+    suspicion *= float(np.exp(-((passes / _PASSES_OF_AN_UNSELECTED_HISTORY) ** 2)))
 
     fitted_logit = weights.apply(scores)
     fitted_rate = np.average(logistic.sigmoid(fitted_logit), weights=evidence)

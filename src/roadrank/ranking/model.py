@@ -196,7 +196,7 @@ class Model:
         else:
             auxiliary_outputs = np.zeros((count, self._auxiliary_count))
 
-        drive_s = outputs[_DRIVE_S] if _DRIVE_S in outputs else np.zeros((count, 2))
+        drive_s: Floats = outputs[_DRIVE_S] if _DRIVE_S in outputs else np.zeros((count, 2))
         passing_drive_s, failing_drive_s = drive_s.T
 
         return Scores(
