@@ -15,7 +15,7 @@ import roadrank
 from roadrank.evaluation.evaluator import evaluate
 from roadrank.evaluation.procedure import Procedure
 from roadrank.evaluation.tools import RequestedTools
-from roadrank.results.conditions import CPS, SCISSOR, SENSODAT, Condition
+from roadrank.results.conditions import CPS, SCISSOR, SENSODAT, UNKNOWN, Condition
 from roadrank.results.testset import TestSet
 
 TINY = "init=null model.width=4 model.dilations=[1] trainer.max_epochs=3 trainer.learning_rate=0.02"
@@ -303,3 +303,11 @@ def test_a_history_of_another_set_up_is_given_on_request_and_named(two_set_ups, 
     )
     assert all(history == starts(common) for history, _ in calls)
     assert findings.notes[0] == f"The tests are of {SENSODAT}, but a history is of {CPS}."
+
+
+def test_results_that_state_no_set_up_join_the_stated_one_with_a_note(two_set_ups):
+    common, rare = two_set_ups
+    mixed = TestSet.join([common, under(rare, UNKNOWN)])
+    findings = roadrank.compare(mixed, baselines=["length"], seeds=1)
+    assert len(findings.tested) == 200
+    assert findings.notes[0].startswith("No set-up is stated for 80 results")

@@ -101,7 +101,7 @@ def evaluate(
     suites = [suite for sample in samples.values() for suite in sample.suites]
     without_failure = sum(not scorer.failed[suite].any() for suite in suites)
 
-    notes = set_up_notes(set_up, len(results) - len(candidates))
+    notes = set_up_notes(candidates, set_up, len(results) - len(candidates))
     notes += data_notes(pool, requested.models, len(candidates) - len(pool))
     notes += _tool_notes(tool_results, len(pool))
     if without_failure and pool.failed.any():

@@ -104,6 +104,7 @@ def lay_out(
     candidates = np.flatnonzero(tested)
     of_other_set_ups = candidates[~of_set_up(pool.take(candidates), set_up)]
     tested[of_other_set_ups] = False
+    notes = set_up_notes(pool.take(tested), set_up, len(of_other_set_ups))
 
     models = [model.for_set_up(set_up) for model in models]
     out_of_fold = [_out_of_fold_rows(model, pool) for model in models]
@@ -125,7 +126,6 @@ def lay_out(
         "no suite holds both a failing and a passing test",
     )
 
-    notes = set_up_notes(set_up, len(of_other_set_ups))
     notes += _learning_notes(pool, folds, set_up)
     notes += data_notes(pool, models, int(left_out_as_seen.sum()))
     notes += _seen_notes(tested, seen, out_of_fold)

@@ -6,7 +6,7 @@ import numpy as np
 
 from roadrank.arrays import Bools
 from roadrank.ranking.model import Model
-from roadrank.results.conditions import Condition, SetUp
+from roadrank.results.conditions import UNKNOWN, Condition, SetUp
 from roadrank.results.selection import select
 from roadrank.results.testset import TestSet
 from roadrank.text.escaping import counted
@@ -28,13 +28,20 @@ def seen_to_leave_out(seen: Bools, include_seen: bool) -> Bools:
     return seen
 
 
-def set_up_notes(set_up: SetUp, left_out_count: int) -> list[str]:
-    if not left_out_count:
-        return []
-    return [
-        f"These figures are for {set_up}. Left out {counted(left_out_count, 'result')} of other "
-        "set-ups or branches; use --where to test those."
-    ]
+def set_up_notes(tested: TestSet, set_up: SetUp, left_out_count: int) -> list[str]:
+    notes = []
+    if left_out_count:
+        notes.append(
+            f"These figures are for {set_up}. Left out {counted(left_out_count, 'result')} of "
+            "other set-ups or branches; use --where to test those."
+        )
+    if set_up.stated and UNKNOWN in tested.set_ups:
+        unstated_count = int((tested.set_up_index == tested.set_ups.index(UNKNOWN)).sum())
+        notes.append(
+            f"No set-up is stated for {counted(unstated_count, 'result')}, so that of the others "
+            f"is assumed: {set_up}."
+        )
+    return notes
 
 
 def data_notes(pool: TestSet, models: Sequence[Model], left_out_as_seen: int) -> list[str]:
