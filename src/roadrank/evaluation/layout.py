@@ -46,7 +46,7 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FoldLayout:
     """The suites are the same for every tool, seed and size."""
 
     design: Design
@@ -94,7 +94,7 @@ def lay_out(
     train_on_count: int,
     models: Sequence[Model],
     seen_by_recipes: Sequence[Seen],
-) -> Layout:
+) -> FoldLayout:
     """The first `train_on_count` rows of the pool are only to learn from."""
     partition = designs.partition(pool, design, train_on_count)
     tested_by_fold = [designs.on_new_roads(pool, held_out) for held_out in partition.held_out]
@@ -143,7 +143,7 @@ def lay_out(
         f"Each tool ordered the same {kept_count:,} suites from {tested.sum():,} {pool.origin} "
         f"results, {partition.description}. Intervals come from resampling {cluster_name}{seeds}."
     )
-    return Layout(design, folds, tested, set_up, cluster, description, notes)
+    return FoldLayout(design, folds, tested, set_up, cluster, description, notes)
 
 
 def _out_of_fold_rows(model: Model, pool: TestSet) -> Seen:
