@@ -5,15 +5,17 @@ import numpy as np
 from roadrank.arrays import Bools, Floats
 from roadrank.execution.states import TestStates
 
-# The unit is one failure found. The values were chosen together on benchmarks/nights.py and on
-# scripted releases over SensoDat's and scissor-towns' outcomes, so as to hide no more failures than
-# round robin in order of risk does, and to leave no more fixes unseen than plain round robin.
+# The unit is one failure found. The values were chosen together, on the releases of
+# benchmarks/nights.py and on scripted releases over SensoDat's and scissor-towns' outcomes. The aim
+# was to hide about as few failures as round robin in order of risk does, and to leave fewer fixes
+# unseen than plain round robin. Weighing a passing test by its risk traded one for the other.
 _FIRST_RUN_VALUE = 0.1  # on top of the risk, so that first runs come before rechecks
 _PASSING_TEST_VALUE = 0.06
 _FAILING_TEST_VALUE = 0.1  # a higher one sees fixes sooner and regressions later
 _REGRESSION_VALUE = 0.2  # above any other test that has waited one round
 _WAITING_VALUE = 0.1  # after one round of the suite; it grows with the square of the rounds
 
+# Above and below every other value
 _FIRST = np.inf
 _LAST = -1.0
 
