@@ -1,6 +1,7 @@
 """Which tests a `--where` or `data.where` keeps."""
 
 import operator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from roadrank.arrays import Bools
 from roadrank.errors import UserError
-from roadrank.text.times import parse_time
+from roadrank.text.times import is_whole_day, parse_time
 
 _NOT = "!"
 # A longer sign comes before its prefix, since a filter has the first sign that it starts with.
@@ -48,17 +49,14 @@ def _equal(name: str, column: NDArray[Any], value: str) -> Bools:
     """The value may be a pattern with * and ?, except for a time."""
     if name == "run_at":
         return _at_precision_of(value, column) == _parse(name, value)
+    pattern = value
     if column.dtype == object:
         texts = column.tolist()
-        patterns = [value]
     else:
         texts = [f"{number:g}" for number in column]
-        patterns = [value, value.removesuffix(".0")]
-    matches = {
-        text
-        for text in set(texts)
-        if any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
-    }
+        with suppress(ValueError):  # it has a * or a ?
+            pattern = f"{float(value):g}"  # so that 0.50 is 0.5
+    matches = {text for text in set(texts) if text == pattern or fnmatchcase(text, pattern)}
     return np.array([text in matches for text in texts], bool)
 
 
@@ -79,5 +77,4 @@ def _parse(name: str, value: str) -> float:
 
 def _at_precision_of(time: str, run_at: NDArray[Any]) -> NDArray[Any]:
     """A date without a time of day stands for the whole day, so runs are compared by their day."""
-    is_a_date = len(time.strip()) <= len("2027-01-31")
-    return np.floor(run_at / _DAY_S) * _DAY_S if is_a_date else run_at
+    return np.floor(run_at / _DAY_S) * _DAY_S if is_whole_day(time) else run_at
