@@ -115,7 +115,9 @@ def fetch(
     folder: Annotated[
         Path | None, typer.Option(help="Where to save it. By default, downloads/ in ROADRANK_HOME.")
     ] = None,
-    url: Annotated[str | None, typer.Option(help="A mirror of the same file.")] = None,
+    url: Annotated[
+        str | None, typer.Option(help="The address of the file itself on a mirror, not of a page.")
+    ] = None,
 ) -> None:
     """Download a public data set.
 
