@@ -4,13 +4,16 @@ import os
 from pathlib import Path
 from typing import Any
 
+import yaml
 from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from roadrank.config.composing import checked, compose_config, leaves
 from roadrank.config.overrides import PATH_KEYS, key_of, literal, with_ranges_as_space
 from roadrank.config.schema import ROADRANK_TRAINER_KEYS, Config
 from roadrank.errors import UserError
 from roadrank.results import recorded
+from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.text.escaping import one_line, split_words
 
 _CONFIG_GROUPS = ("experiment", "features", "model", "loss", "callbacks")
@@ -53,10 +56,7 @@ def config() -> Config:
 
 
 def _read_overrides() -> list[str]:
-    try:
-        params: Any = OmegaConf.to_container(OmegaConf.load("params.yaml"), resolve=True)
-    except ValueError as error:
-        raise UserError(f"params.yaml: {one_line(str(error))}") from error
+    params = _read_params()
     verbatim = params.pop("overrides", None) or []
     if not isinstance(verbatim, list):
         verbatim = split_words(verbatim)
@@ -66,6 +66,52 @@ def _read_overrides() -> list[str]:
         if value is not None
     ]
     return settings + verbatim
+
+
+def _read_params() -> dict[str, Any]:
+    try:
+        text = Path("params.yaml").read_text(encoding="utf-8-sig")
+        as_typed = yaml.load(text, yaml.BaseLoader) or {}  # every value stays text
+        if not isinstance(as_typed, dict):
+            raise UserError(
+                "params.yaml must hold settings, with a space after each colon: seed: 3"
+            )
+        params: Any = OmegaConf.to_container(OmegaConf.create(text), resolve=True)
+    except UnicodeDecodeError as error:
+        raise UserError("params.yaml is not UTF-8 text; save it as UTF-8") from error
+    except yaml.MarkedYAMLError as error:
+        raise UserError(_describe_invalid_yaml(error)) from error
+    except (ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"params.yaml: {one_line(str(error))}") from error
+    _check_filters_are_as_typed(leaves(params), leaves(as_typed))
+    return params
+
+
+def _describe_invalid_yaml(error: yaml.MarkedYAMLError) -> str:
+    place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+    advice = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+    return f"params.yaml{place}: not valid YAML ({error.problem}){advice}"
+
+
+def _check_filters_are_as_typed(settings: dict[str, Any], as_typed: dict[str, Any]) -> None:
+    """YAML reads the version 2.10 as the number 2.1, which is another version.
+
+    It is refused, and not read as typed, since DVC would miss a change from 2.1 to 2.10.
+    """
+    for key, typed in as_typed.items():
+        column = key.removeprefix("data.where.")
+        if column == key or column in SET_UP_NUMBERS:
+            continue
+        for text, value in zip(_as_list(typed), _as_list(settings.get(key)), strict=False):
+            if isinstance(value, int | float) and text != str(value) and "${" not in text:
+                raise UserError(
+                    f"params.yaml: YAML reads {key}: {text} as {value}; "
+                    f'put it in quotes, as "{text}"'
+                )
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _as_override(key: str, value: Any) -> str:
