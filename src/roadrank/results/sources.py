@@ -43,6 +43,12 @@ class File:
     def suffix(self) -> str:
         return _suffix(self.path)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its contents lie at its path as they are, so that they can be read in parts."""
+        is_packed = self.path.suffix.lower() in _GZIP_SUFFIXES or not Path(self.path).is_file()
+        return not is_packed and self.size >= _LFS_POINTER_MAX_BYTES
+
     def contents(self) -> bytes:
         """The file's bytes, unpacked if it is gzipped."""
         _check_size(self.size)

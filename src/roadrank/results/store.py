@@ -1,5 +1,6 @@
 """Data sets as Parquet, a row for each run. Stored ones are named by their fingerprint."""
 
+import hashlib
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -10,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from roadrank.arrays import factorize, offsets_of
+from roadrank.arrays import Points, factorize, offsets_of
 from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.results.testset import COLUMNS, MARGINS, NO_RESULT, Result, TestSet
-from roadrank.roads.geometry import Roads, distinct_roads
+from roadrank.roads.geometry import Roads
 from roadrank.system.places import atomic_write, home
 
 FORMAT_VERSION = 4
@@ -23,6 +24,28 @@ _FOLDER_KEY = b"roadrank.folder"  # where the file was written, so that its sour
 _NUMBERS = ("duration_s", *SET_UP_NUMBERS, *MARGINS, "sorted_at")
 _TEXTS = ("campaign", "source", "software", "branch", "params")
 _ROWS_IN_A_GROUP = 2048  # about 6 MB; Arrow takes several times a group's size to write or read it
+
+
+class _RoadCollector:
+    """Copies each distinct road into one array, which is made beforehand."""
+
+    def __init__(self, most_points: int) -> None:
+        self._points = np.empty(most_points, complex)  # what is never written takes no RAM
+        self._offsets = [0]
+        self._index_by_digest: dict[bytes, int] = {}
+
+    def add(self, road: Points) -> int:
+        """Gives its index among the distinct roads."""
+        digest = hashlib.sha256(road.tobytes()).digest()
+        if digest not in self._index_by_digest:
+            self._index_by_digest[digest] = len(self._index_by_digest)
+            start = self._offsets[-1]
+            self._points[start : start + len(road)] = road
+            self._offsets.append(start + len(road))
+        return self._index_by_digest[digest]
+
+    def roads(self) -> Roads:
+        return Roads(self._points[: self._offsets[-1]], np.array(self._offsets, np.int64))
 
 
 def stored_path(fingerprint: str) -> Path:
@@ -63,8 +86,7 @@ def read(path: Path, contents: BinaryIO | None = None) -> TestSet:
     if version > FORMAT_VERSION:
         raise ValueError(f"it has data format {version}; upgrade roadrank to read it")
 
-    tables = (file.read_row_group(number) for number in range(file.num_row_groups))
-    tests = TestSet.join([_from_table(table) for table in tables])
+    tests = _read_tests(file)
 
     folder = path.resolve().parent
     written_in = Path(os.fsdecode(metadata.get(_FOLDER_KEY, folder)))
@@ -106,7 +128,31 @@ def _to_table(tests: TestSet) -> pa.Table:
     return pa.table(columns)
 
 
-def _from_table(table: pa.Table) -> TestSet:
+def _read_tests(file: pq.ParquetFile) -> TestSet:
+    """A group of rows at a time, so that the points of a large data set are held only once."""
+    if not file.metadata.num_rows:
+        return TestSet.of([])
+    collector = _RoadCollector(_count_points(file))
+    road_index = []
+    parts = []
+    for number in range(file.num_row_groups):
+        table = file.read_row_group(number)
+        road_index += [collector.add(road) for road in _roads(table)]
+        parts.append(_columns(table))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in ("ids", *COLUMNS)}
+    return TestSet(distinct_roads=collector.roads(), road_index=np.array(road_index), **columns)
+
+
+def _count_points(file: pq.ParquetFile) -> int:
+    """From the file's footer. An empty road counts as one point."""
+    paths = [column.path for column in file.schema]
+    x_column = next(number for number, path in enumerate(paths) if path.startswith("x_m."))
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    return sum(group.column(x_column).num_values for group in groups)
+
+
+def _columns(table: pa.Table) -> dict[str, Any]:
+    """All but the roads."""
     columns: dict[str, Any] = {
         name: _column(table, name)
         for name in ("simulated", "valid", "trajectory", *_TEXTS, *_NUMBERS)
@@ -118,8 +164,8 @@ def _from_table(table: pa.Table) -> TestSet:
     if "run_at" in table.column_names:
         columns["run_at"] = np.array(table["run_at"].cast(pa.int64()).to_pylist(), float) / 1000
 
-    roads, road_index = distinct_roads(list(_roads(table)))
-    return TestSet(np.array(table["id"].to_pylist(), object), roads, road_index, **columns)
+    columns["ids"] = np.array(table["id"].to_pylist(), object)
+    return columns
 
 
 def _column(table: pa.Table, name: str) -> Any:
