@@ -200,7 +200,9 @@ def test_invalid_and_never_run_tests_are_never_passes(caplog):
     tests = roadrank.read("*.xodr")
     assert tests.outcome.tolist() == [NO_RESULT, NO_RESULT, PASSED]
     assert tests.results().ids.tolist() == ["set/odr/3"] and "Left out 2 tests" in caplog.text
-    assert len(tests.where({"campaign": "s*", "risk_factor": 1.5, "max_speed_kmh": ["120.0"]})) == 3
+    assert (
+        len(tests.where({"campaign": "s*", "risk_factor": 1.5, "max_speed_kmh": ["120.00"]})) == 3
+    )
     with pytest.raises(UserError, match=r"there are 1\.5"):
         tests.where({"risk_factor": 2})
 

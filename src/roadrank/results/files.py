@@ -35,7 +35,7 @@ _MOST_PROCESSES = 8  # by judgement: more would wait for this one, which gathers
 _MOST_FILES_IN_A_TASK = 128
 _PROGRESS_FROM_FILES = 200
 
-_READERS: dict[str, Callable[[PurePath, bytes], Iterable[Result]]] = {
+_READERS: dict[str, Callable[[PurePath, bytes], list[Result]]] = {
     ".json": json_tests.read,
     ".jsonl": json_tests.read,
     ".ndjson": json_tests.read,
@@ -201,8 +201,10 @@ def _read(file: File) -> Contents | _Unread:
         if suffix == _DATA_SET_SUFFIX:
             from roadrank.results import store  # pyarrow is slow to import, and only this needs it
 
-            return store.read(Path(file.path), io.BytesIO(file.contents()))
-        return list(_READERS[suffix](file.path, file.contents()))
+            return store.read(
+                Path(file.path), None if file.is_plain else io.BytesIO(file.contents())
+            )
+        return _READERS[suffix](file.path, file.contents())
     except UnicodeDecodeError as error:
         return _Unread(f"not UTF-8 text (at byte {error.start}); save it as UTF-8", broken=True)
     except _READING_ERRORS as error:

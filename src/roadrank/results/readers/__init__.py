@@ -1,5 +1,5 @@
 """One reader for each format.
 
-A reader is a function `read(path, data)` that yields results. For a malformed file it raises a
+A reader is a function `read(path, data)` that lists results. For a malformed file it raises a
 ValueError that names the place, and for a sound file of something else `values.NotTests`.
 """

@@ -1,6 +1,7 @@
-"""The names that files give to the facts about a test, and a Result made from those facts.
+"""Results from the facts that a file gives about its tests.
 
-A fact is anything but the road: the id, the outcome, the duration, the set-up and so on.
+A fact is anything but the road: the id, the outcome, the duration, the set-up and so on. Most can
+be understood alone, in `result_of`. A few depend on the rest of their file: see `whole_file`.
 """
 
 import json
@@ -10,54 +11,44 @@ from contextlib import suppress
 
 from roadrank.arrays import Points
 from roadrank.results.conditions import SET_UP_NUMBERS, params_of, params_text
-from roadrank.results.readers import values
+from roadrank.results.readers import names, units, values
 from roadrank.results.testset import NO_RESULT, Result
-from roadrank.text.times import parse_time
 
-# Our name for each fact, then its aliases as `values.plain` spells them. Where a file has several
-# aliases of one fact, the first in this list wins.
-ALIASES = {
-    "id": ("testid", "test", "roadid", "roadname", "road", "testname", "name", "id"),
-    "outcome": ("testoutcome", "outcome", "result", "safety", "verdict"),
-    "has_failed": ("hasfailed", "failed"),
-    "is_valid": ("isvalid",),
-    "test_duration": ("testduration", "durations", "durationseconds", "duration", "simulationtime"),
-    "campaign": ("campaign",),
-    "simulated": ("simulated",),
-    "risk_factor": ("riskfactor", "rf"),
-    "max_speed_kmh": ("maxspeedkmh", "maxspeed", "speedlimit"),
-    "oob_tolerance": ("oobtolerance", "oob"),
-    "min_oob_distance": ("minoobdistance", "minoobdistancem", "distancetoboundary"),
-    "max_oob_percentage": ("maxoobpercentage", "maxoobshare"),
-    "run_at": ("runat", "executedat"),
-    "date": ("date", "timestamp"),
-    "software": ("software", "softwareversion", "version"),
-    "branch": ("branch",),
-    "set_up_params": ("setupparams",),
-}
+Facts = dict[str, object]  # under our names for them, which are the keys of `names.FACT_ALIASES`
+
 AMOUNTS = ("test_duration", *SET_UP_NUMBERS)
 
 
-def facts_in(fields: Mapping[str, object]) -> dict[str, object]:
-    """The facts under our names, from fields under their plain names."""
-    facts: dict[str, object] = {}
-    for name, aliases in ALIASES.items():
+def facts_in(fields: Mapping[str, object]) -> Facts:
+    """From fields under the names that their file gives them."""
+    by_alias: dict[str, object] = {}
+    for written_name, value in fields.items():
+        alias, unit = names.name_and_unit(written_name)
+        if by_alias.get(alias) in (None, ""):
+            by_alias[alias] = names.with_unit(value, unit)
+
+    facts: Facts = {}
+    for name, aliases in names.FACT_ALIASES.items():
         for alias in aliases:
-            if alias in fields and _is_given(name, fields[alias]):
-                facts[name] = fields[alias]
+            if alias in by_alias and _is_given(name, by_alias[alias]):
+                facts[name] = by_alias[alias]
                 break
     return facts
 
 
-def result_of(
-    facts: Mapping[str, object], road: Points, default_id: str, default_campaign: str = ""
-) -> Result:
-    if "has_failed" in facts:
-        outcome = values.outcome_of_flag(facts["has_failed"])
-    else:
-        outcome = values.outcome(facts.get("outcome"))
+def set_up_facts_in(fields: Mapping[str, object]) -> Facts:
+    """As `facts_in`, from a place that describes a set-up, where `oob` can be no measurement."""
+    facts = facts_in(fields)
+    for short_name, name in names.SET_UP_OF_SHORT_NAME.items():
+        if short_name in facts:
+            facts.setdefault(name, facts.pop(short_name))
+    return facts
+
+
+def result_of(facts: Facts, road: Points, default_id: str, default_campaign: str = "") -> Result:
+    outcome = _outcome_of(facts)
     valid = values.is_valid(facts.get("is_valid"), facts.get("outcome"))
-    amounts = {name: values.amount(facts.get(name), name) for name in AMOUNTS}
+    amounts = {name: amount(facts.get(name), name) for name in AMOUNTS}
     return Result(
         id=str(facts.get("id", default_id)),
         road=road,
@@ -69,13 +60,35 @@ def result_of(
         max_speed_kmh=amounts["max_speed_kmh"],
         oob_tolerance=amounts["oob_tolerance"],
         valid=valid,
-        run_at=_run_at(facts),
         software=values.text(facts.get("software")),
         branch=values.text(facts.get("branch")),
         params=_params(facts.get("set_up_params")),
-        min_oob_distance_m=values.margin(facts.get("min_oob_distance")),
-        max_oob_share=values.margin(facts.get("max_oob_percentage")),
     )
+
+
+def amount(value: object, name: str) -> float:
+    """A finite number that is not negative, in our unit, or NaN for a blank."""
+    if values.is_blank(value):
+        return math.nan
+    number = units.converted(value, name)
+    if not 0 <= number < math.inf:
+        raise ValueError(f"{name} is {value!r}; it must be a number from 0, such as 61.5")
+    return number
+
+
+def _outcome_of(facts: Facts) -> int:
+    """ERROR or NOT_EXECUTED overrules `has_failed`, which is false for a run that never ended."""
+    word = facts.get("outcome")
+    flagged = values.outcome_of_flag(facts.get("has_failed"))
+    if values.is_blank(word):
+        return flagged
+    stated = values.outcome(word)
+    if NO_RESULT not in (stated, flagged) and stated != flagged:
+        raise ValueError(
+            f"the outcome is {word!r}, but has_failed is {facts['has_failed']!r}; "
+            "correct or remove one of them"
+        )
+    return stated
 
 
 def _is_given(name: str, value: object) -> bool:
@@ -105,15 +118,3 @@ def _params(given: object) -> str:
         if value not in (None, "")
     }
     return params_text(params_of(texts))
-
-
-def _run_at(facts: Mapping[str, object]) -> float:
-    time = facts.get("run_at", facts.get("date"))
-    if values.is_blank(time):
-        return math.nan
-    try:
-        return parse_time(str(time), "the time of the run")
-    except ValueError:
-        if "run_at" in facts:
-            raise
-        return math.nan  # a field called `date` or `timestamp` may be about something else

@@ -7,22 +7,33 @@ test to a line. Keys are looked up by their plain names, so `roadpoints` stands 
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from roadrank.arrays import Points
-from roadrank.results.readers import fields, points, values
-from roadrank.results.readers.states import with_driving
+from roadrank.results.readers import fields, names, points, values, whole_file
+from roadrank.results.readers.fields import Facts
+from roadrank.results.readers.states import stops_short, with_driving
 from roadrank.results.testset import NO_RESULT, Result
 
-JsonObject = dict[str, Any]  # with plain names as its keys
+JsonObject = dict[str, Any]  # with plain names as its keys, and the unit after a number
 
 _SEPARATORS = re.compile(r"[\s,]*")
 _INTERPOLATED_KEYS = ("interpolatedpoints", "interpolatedroadpoints", "samplenodes")
 _ROAD_KEYS = (*_INTERPOLATED_KEYS, "roadpoints")
 _KEYS_OF_A_TEST = {*_ROAD_KEYS, "testoutcome", "hasfailed", "isvalid", "metadata", "m1"}
+# Only SDC-Scissor and the CPS competition write these, and their `road_points` are control points.
+_KEYS_BESIDE_CONTROL_POINTS = {
+    *_INTERPOLATED_KEYS,
+    "isvalid",
+    "validationmessage",
+    "executiondata",
+    "simulationdata",
+    "predictedtestoutcome",
+}
 _KEYS_OF_A_POINT = {"x", "y", "z", "width", "sequencenumber"}
 # SDC-Scissor's ids can hold the set-up, as RF_1-5_OOB_0-5_SPEED_120.
 _SET_UP_IN_ID = re.compile(
@@ -40,35 +51,51 @@ class _Entry(NamedTuple):
     is_whole_file: bool
 
 
-def read(path: PurePath, data: bytes) -> Iterator[Result]:
+def read(path: PurePath, data: bytes) -> list[Result]:
     text = data.decode("utf-8-sig")
     try:
-        yield from _read_text(path, text)
+        return whole_file.completed(path, _read_text(path, text))
     except json.JSONDecodeError as error:
         raise ValueError(
             f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})"
         ) from error
 
 
-def result_in(data: bytes) -> tuple[int | None, float | None]:
-    """The outcome and duration that a runner wrote into a test's file; None where it wrote none."""
+def written_run(data: bytes) -> tuple[Result, bool]:
+    """What a runner wrote into a test's file, and whether that includes a verdict.
+
+    ERROR and an invalid test are verdicts too. The road is empty unless the file still has one.
+    """
     try:
         first, *_ = _entries(data.decode("utf-8-sig"))
-        facts = _facts_of(_as_object(first.value))
-        run = fields.result_of(facts, np.zeros(0, complex), "")
+        test = _as_object(first.value)
+        facts = _facts_of(test)
+        road = np.zeros(0, complex)
+        with suppress(ValueError):
+            road = _road_of(test)
+        run = with_driving(fields.result_of(facts, road, ""), test)
+        # The time and the set-up are those of `execute`, so the runner's need not be readable.
+        margins = {name: facts[name] for name in whole_file.MARGINS if name in facts}
+        (run,) = whole_file.completed(PurePath("the runner's file"), [(run, margins)])
     except ValueError as error:
         raise ValueError(f"the runner left a test file that cannot be read: {error}") from error
     reports_error = values.plain(str(facts.get("outcome"))) == "error"
-    has_outcome = run.outcome != NO_RESULT or not run.valid or reports_error
-    outcome = run.outcome if has_outcome else None
+    return run, run.outcome != NO_RESULT or not run.valid or reports_error
+
+
+def result_in(data: bytes) -> tuple[int | None, float | None]:
+    """The outcome and duration that a runner wrote into a test's file; None where it wrote none."""
+    run, has_verdict = written_run(data)
+    outcome = run.outcome if has_verdict else None
     duration_s = None if np.isnan(run.duration_s) else run.duration_s
     return outcome, duration_s
 
 
-def _read_text(path: PurePath, text: str) -> Iterator[Result]:
+def _read_text(path: PurePath, text: str) -> Iterator[tuple[Result, Facts]]:
     for number, entry in enumerate(_entries(text), 1):
         if number == 1 and _is_a_point(entry.value):
-            yield Result(path.stem, points.road_of(json.loads(text)), campaign=path.parent.name)
+            road = points.road_of(json.loads(text))
+            yield Result(path.stem, road, campaign=path.parent.name), {}
             return
         if number == 1 and not _is_a_test(entry.value):
             raise values.NotTests("it holds no test: a test is a JSON object with road_points")
@@ -76,10 +103,9 @@ def _read_text(path: PurePath, text: str) -> Iterator[Result]:
         default_campaign = path.parent.name if entry.is_whole_file else ""
         try:
             for test in _tests_in(_as_object(entry.value), default_id):
-                run = fields.result_of(
-                    _facts_of(test), _road_of(test), default_id, default_campaign
-                )
-                yield with_driving(run, test)
+                facts = _facts_of(test)
+                run = fields.result_of(facts, _road_of(test), default_id, default_campaign)
+                yield with_driving(run, test), facts
         except (ValueError, OverflowError) as error:
             line = text.count("\n", 0, entry.position) + 1
             raise ValueError(f"test {number} (line {line}): {error}") from error
@@ -116,7 +142,11 @@ def _skip_separators(text: str, position: int) -> int:
 def _as_object(value: Any) -> JsonObject:
     if not isinstance(value, dict):
         raise ValueError(f"expected a JSON object, not {str(value)[:40]!r}")
-    return {values.plain(key): field for key, field in value.items()}
+    plain_object = {}
+    for key, field in value.items():
+        name, unit = names.name_and_unit(key)
+        plain_object[name] = names.with_unit(field, unit) if unit else field
+    return plain_object
 
 
 def _is_a_point(value: Any) -> bool:
@@ -149,24 +179,36 @@ def _tests_in(entry: JsonObject, default_id: str) -> list[JsonObject]:
 
 
 def _test_of_log(log: JsonObject) -> JsonObject:
-    """A log's `success` only says that the simulator did not crash, so the states decide."""
-    states = [_as_object(state) for state in log["records"]]
     info = _as_object(log.get("info") or {})
-    left_lane = any(values.flag(state.get("isoob"), "is_oob") for state in states)
+    nodes = _as_object(log["road"]).get("nodes")
     return {
         "id": info.get("id"),
         "timestamp": info.get("starttime"),
-        "interpolatedpoints": _as_object(log["road"]).get("nodes"),
-        "hasfailed": left_lane if states else None,
-        "executiondata": states,
+        "interpolatedpoints": nodes,
+        "hasfailed": _has_log_failed(log["records"], nodes, info),
+        "executiondata": log["records"],
     }
 
 
-def _facts_of(test: JsonObject) -> dict[str, object]:
+def _has_log_failed(states: list[Any], nodes: Any, info: JsonObject) -> bool | None:
+    """None for a run that neither left its lane nor finished.
+
+    A log's `success` only says that the simulator did not crash, so it is true for a failure too.
+    """
+    if any(values.flag(_as_object(state).get("isoob"), "is_oob") for state in states):
+        return True
+    crashed = values.flag(info.get("success"), "success") is False
+    stalled = isinstance(nodes, list) and stops_short(points.road_of(nodes), states)
+    return None if crashed or stalled or not states else False
+
+
+def _facts_of(test: JsonObject) -> Facts:
     meta_data = _as_object(test.get("metadata") or {})
     test_info = _as_object(meta_data.get("testinfo") or {})
     run_config = _as_object(meta_data.get("runconfig") or {})
-    facts = fields.facts_in(test | meta_data | test_info | run_config)
+    facts = fields.facts_in(test | meta_data | test_info)
+    if run_config:
+        facts |= fields.set_up_facts_in(run_config)
 
     test_id = test.get("id")
     if isinstance(test_id, dict):  # MongoDB's export: "_id": {"$oid": ...}
@@ -179,7 +221,7 @@ def _facts_of(test: JsonObject) -> dict[str, object]:
         facts.setdefault("test_duration", _timer_of(states[-1]))
 
     margin_m = test.get("distancetoboundary")
-    if isinstance(margin_m, int | float):
+    if isinstance(margin_m, int | float) and "outcome" not in facts:
         facts.setdefault("has_failed", margin_m < 0)
 
     set_up = _SET_UP_IN_ID.search(str(facts.get("id")))
@@ -207,11 +249,13 @@ def _road_of(test: JsonObject) -> Points:
 
 
 def _has_only_control_points(test: JsonObject, densest: list[Any]) -> bool:
-    """True for a generator's or simulator's file that lacks its interpolated points.
+    """True for a file of SDC-Scissor or the CPS competition that lacks its interpolated points.
 
     In the competition's format, and in that with `has_failed`, `road_points` is the road itself.
     """
-    if "hasfailed" in test or "metadata" in test or test.keys() == {"testid", "roadpoints"}:
+    if "hasfailed" in test or "metadata" in test:
+        return False
+    if _KEYS_BESIDE_CONTROL_POINTS.isdisjoint(test):
         return False
     if any(isinstance(test.get(key), list) and test[key] for key in _INTERPOLATED_KEYS):
         return False

@@ -1,6 +1,5 @@
 """OpenDRIVE (.xodr): a test for each road, along its reference line as its traffic goes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import itemgetter
@@ -10,7 +9,7 @@ from xml.parsers import expat
 import numpy as np
 
 from roadrank.arrays import Points
-from roadrank.results.readers import fields, values
+from roadrank.results.readers import fields, whole_file
 from roadrank.results.readers.reference_lines import SHAPES, Attributes, Shape, reference_line
 from roadrank.results.testset import Result
 
@@ -47,13 +46,14 @@ class _RoadElement:
         self.has_backward_lane |= is_two_way or not is_forward
 
 
-def read(path: PurePath, data: bytes) -> Iterator[Result]:
+def read(path: PurePath, data: bytes) -> list[Result]:
     header, roads = _parse(data)
-    facts = fields.facts_in({values.plain(name): value for name, value in header.items()})
+    facts = fields.set_up_facts_in(header)
     file_id = str(facts.pop("id", path.stem))
     folder_in_id, _, _ = file_id.rpartition("/")  # SensoDat's ids are paths
     campaign = folder_in_id.removesuffix("/odr") or path.parent.name
     is_sensodat = "test_id" in header or "test_outcome" in header
+    runs = []
     for road in roads:
         try:
             points = _points_of(road, is_sensodat)
@@ -62,7 +62,8 @@ def read(path: PurePath, data: bytes) -> Iterator[Result]:
         except ValueError as error:
             raise ValueError(f"road {road.id}: {error}") from error
         test_id = file_id if len(roads) == 1 else f"{file_id}/{road.id}"
-        yield fields.result_of(facts, points, test_id, campaign)
+        runs.append((fields.result_of(facts, points, test_id, campaign), facts))
+    return whole_file.completed(path, runs)
 
 
 def _points_of(road: _RoadElement, is_sensodat: bool) -> Points:

@@ -5,58 +5,80 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 
-from roadrank.results.readers import values
+from roadrank.results.readers import names, units, values
 
 _DELIMITERS = ",;\t|"
 # Set by judgement: far more than the title and notes that a spreadsheet has above its header.
 _MOST_LINES_BEFORE_HEADER = 50
-# Under the csv module's default limit of 131,072 for a cell, beyond which it raises an error.
-_MOST_HEADER_CHARACTERS = 100_000
+# The csv module's default limit of 131,072 is too little for a long road in one cell. This is the
+# most that it takes on Windows.
+_MOST_CELL_CHARACTERS = 2**31 - 1
 
 
 class CsvTable:
     """A CSV file whose header is the first line that passes `is_header`, whatever is above it.
 
-    `header` holds the header's cells as they are written, and `names` their plain names.
+    `header` holds the header's cells as they are written, and `names` their plain names. `units`
+    holds the unit of each measurement, from the header or from a row of units under it.
     """
 
     def __init__(self, data: bytes, is_header: Callable[[list[str]], bool]) -> None:
+        csv.field_size_limit(_MOST_CELL_CHARACTERS)
         lines = io.StringIO(data.decode("utf-8-sig"), newline="")
-        for line_number, line in enumerate(islice(lines, _MOST_LINES_BEFORE_HEADER), 1):
-            for delimiter in _DELIMITERS:
-                header = _cells_of(line, delimiter)
-                names = [values.plain(cell) for cell in header]
-                if is_header(names):
-                    self.header = header
-                    self.names = names
-                    self.header_line = line_number
-                    self.delimiter = delimiter
-                    self._reader = csv.reader(
-                        lines, delimiter=delimiter, skipinitialspace=True, strict=True
-                    )
-                    return
-        raise values.NotTests(
-            "it has no header with the columns x and y, or with a column of road points"
+        self.header, self.header_line, self.delimiter = _find_header(lines, is_header)
+        self.names = _plain_names(self.header)
+        self.units = [names.name_and_unit(cell)[1] for cell in self.header]
+        self.repeated_headers = 0  # among the rows that have been read so far
+        self._reader = csv.reader(
+            lines, delimiter=self.delimiter, skipinitialspace=True, strict=True
         )
+        self._rows = self._data_rows()
+        self._read_row_of_units()
+
+    def column_called(self, name: str) -> int:
+        column = self.names.index(name)
+        if self.names.count(name) > 1:
+            raise ValueError(
+                f"line {self.header_line}: two columns are called {self.header[column]!r}"
+            )
+        return column
 
     @contextmanager
     def rows(self) -> Iterator[Iterator[list[str]]]:
         """The rows of data, each as wide as the header. An error in the block gets its line."""
         try:
-            yield self._data_rows()
+            yield self._rows
         except (ValueError, csv.Error) as error:
             line_number = self.header_line + self._reader.line_num
             raise ValueError(f"line {line_number}: {error}") from error
+
+    def _read_row_of_units(self) -> None:
+        with self.rows() as rows:
+            first_row = next(rows, None)
+        if first_row is None:
+            return
+        row_units = {
+            column: units.plain_unit(cell)
+            for column, cell in enumerate(first_row)
+            if names.is_measurement(self.names[column]) and not re.search(r"\d", cell)
+        }
+        if units.ALL_UNITS.isdisjoint(row_units.values()):
+            self._rows = chain([first_row], rows)
+            return
+        for column, unit in row_units.items():
+            self.units[column] = unit or self.units[column]
 
     def _data_rows(self) -> Iterator[list[str]]:
         width = len(self.header)
         for row in self._reader:
             is_empty = not "".join(row).strip().strip("- ")
-            if is_empty or row == self.header:
+            is_header = row == self.header
+            self.repeated_headers += is_header
+            if is_empty or is_header:
                 continue
-            is_comment = row[0].startswith("#") and not "".join(row[1:])
+            is_comment = row[0].startswith(("#", "```")) and not "".join(row[1:])
             is_total = row[0].strip(": ").lower() in ("total", "totals")
             if is_comment or is_total:
                 continue
@@ -81,7 +103,7 @@ class NumberParser:
                 return float(text)
             except ValueError:
                 pass
-        digits = re.sub(r"[\s']", "", text).replace("\N{MINUS SIGN}", "-")
+        digits = re.sub(r"[\s']", "", values.with_plain_sign(text))
         if "." in digits or "," in digits:
             digits = self._with_decimal_point(digits, text, name)
         elif name in ("x", "y") and digits != "0":
@@ -116,6 +138,20 @@ class NumberParser:
         return digits.replace(thousands_mark, "").replace(",", ".")
 
 
-def _cells_of(line: str, delimiter: str) -> list[str]:
-    text = line[:_MOST_HEADER_CHARACTERS].rstrip("\r\n")
-    return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
+def _find_header(
+    lines: Iterator[str], is_header: Callable[[list[str]], bool]
+) -> tuple[list[str], int, str]:
+    """Its cells, its line's number and its delimiter."""
+    for line_number, line in enumerate(islice(lines, _MOST_LINES_BEFORE_HEADER), 1):
+        for delimiter in _DELIMITERS:
+            reader = csv.reader([line.rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True)
+            cells = next(reader, [])
+            if is_header(_plain_names(cells)):
+                return cells, line_number, delimiter
+    raise values.NotTests(
+        "it has no header with the columns x and y, or with a column of road points"
+    )
+
+
+def _plain_names(header: list[str]) -> list[str]:
+    return [names.name_and_unit(cell)[0] for cell in header]

@@ -1,6 +1,5 @@
 """Names, outcomes and numbers, in the spellings that tools and people give them."""
 
-import math
 import re
 import unicodedata
 from functools import lru_cache
@@ -15,6 +14,7 @@ _OUTCOMES = {
     **dict.fromkeys(["fail", "failed", "unsafe"], FAILED),
     **dict.fromkeys(["notexecuted", "notrun", "invalid", "error", *_BLANK_WORDS], NO_RESULT),
 }
+_DASHES_TO_HYPHENS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 
 
 class NotTests(ValueError):
@@ -24,11 +24,11 @@ class NotTests(ValueError):
 @lru_cache(maxsize=1024)  # a file repeats the same few dozen names for every test
 def plain(name: str) -> str:
     """`roadPoints`, `Road Points` and `road_points` are all `roadpoints`; `x (m)` is `x`."""
-    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name.lower())
+    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", unicodedata.normalize("NFKC", name).lower())
 
 
 def is_blank(value: object) -> bool:
-    return str(value).strip().lower() in (*_BLANK_WORDS, "n/a", "-")
+    return str(value).strip().lower() in (*_BLANK_WORDS, "n/a", "#n/a", "-")
 
 
 def text(value: object) -> str:
@@ -64,28 +64,25 @@ def outcome_of_flag(has_failed: object) -> int:
     return FAILED if failed else PASSED
 
 
-def amount(value: object, name: str) -> float:
-    """A finite number that is not negative, or NaN for a blank."""
-    if is_blank(value):
-        return math.nan
-    try:
-        number = float(str(value))
-    except ValueError:
-        number = math.nan
-    if not 0 <= number < math.inf:
-        raise ValueError(f"{name} is {value!r}; it must be a plain number from 0, such as 61.5")
-    return number
+def is_flag(value: object) -> bool:
+    return str(value).strip().lower() in (*_TRUE_WORDS, *_FALSE_WORDS)
 
 
-def margin(value: object) -> float:
-    """A finite number, or else NaN. A margin is optional, so a bad one never fails a file."""
-    digits = unicodedata.normalize("NFKC", str(value))
-    digits = digits.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+def number(text: str, name: str) -> float:
     try:
-        number = float(digits)
+        return float(with_plain_sign(text))
     except ValueError:
-        return math.nan
-    return number if math.isfinite(number) else math.nan
+        raise ValueError(f"{name} is {text!r}; it must be a number, such as 61.5") from None
+
+
+def with_plain_sign(text: str) -> str:
+    """-0.8 for a negative number as a spreadsheet may write it, such as (0.8) or 0.8-."""
+    digits = unicodedata.normalize("NFKC", text).strip().translate(_DASHES_TO_HYPHENS)
+    if digits.startswith("(") and digits.endswith(")"):
+        return f"-{digits[1:-1].strip()}"
+    if digits.endswith("-"):
+        return f"-{digits[:-1].strip()}"
+    return digits
 
 
 def is_valid(is_valid_flag: object, outcome_word: object) -> bool:
