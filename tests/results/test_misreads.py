@@ -123,6 +123,14 @@ def test_two_roads_in_one_table_are_never_joined():
         read_csv("test_id,x,y", *(f"a,{x},{y}" for x, y in SPARSE * 2))
 
 
+def test_two_sparse_roads_under_one_name_are_never_joined():
+    with pytest.raises(UserError, match="if 'track' names the tests"):
+        read_csv("name,track,x,y", "suite,a,0,0", "suite,a,40,0", "suite,b,0,5", "suite,b,40,5")
+    with pytest.raises(UserError, match="the header is repeated"):
+        read_csv("name,x,y", "suite,0,0", "suite,40,0", "name,x,y", "suite,0,5", "suite,40,5")
+    assert len(read_csv("name,x,y", "a,0,0", "a,40,0", "name,x,y", "b,0,5", "b,40,5")) == 2
+
+
 def test_a_long_straight_or_a_closed_loop_is_one_road():
     assert len(read_csv("x,y", "0,0", "2,0", "4,0", "204,0", "206,0.2", "208,0.6")) == 1
     assert len(read_csv("x,y", "0,0", "0,0", "0,0", "50,0", "50,50", "0,50", "0,0")) == 1

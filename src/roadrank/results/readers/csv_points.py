@@ -3,8 +3,6 @@
 import logging
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
@@ -37,6 +35,8 @@ _RunKey = tuple[str, str]  # the test's id, and what the column `run` holds
 class _RunRows:
     """What the rows of one run have given so far."""
 
+    first_row: list[str]
+    repeated_headers: int  # above its first row
     points: list[complex] = field(default_factory=list)
     heights_m: list[float] = field(default_factory=list)
     sequence_numbers: list[float] = field(default_factory=list)
@@ -92,7 +92,8 @@ def _find_columns(table: CsvTable) -> dict[str, int]:
 def _group_rows(
     table: CsvTable, columns: dict[str, int], numbers: NumberParser, default_id: str
 ) -> dict[_RunKey, _RunRows]:
-    runs: dict[_RunKey, _RunRows] = defaultdict(_RunRows)
+    runs: dict[_RunKey, _RunRows] = {}
+    possible_id_columns = _possible_id_columns(table, columns)
     fact_columns = {
         name: column
         for name, column in columns.items()
@@ -102,13 +103,16 @@ def _group_rows(
     # These have a parser of their own, so that they do not decide the coordinates' decimal mark.
     other_numbers = NumberParser(table.delimiter)
     with table.rows() as rows:
-        for row in rows if "id" in columns else _rows_of_one_road(rows, table, columns):
+        for row in rows:
             test_id = " ".join(row[columns["id"]].split()) if "id" in columns else default_id
             if not test_id:
                 raise ValueError("the test's id is missing; write it on each of the test's rows")
             test_id = spelling_of_id.setdefault(unicodedata.normalize("NFC", test_id), test_id)
             run_name = row[columns["run"]].strip() if "run" in columns else ""
-            run = runs[test_id, run_name]
+            run = runs.get((test_id, run_name))
+            if run is None:
+                run = runs[test_id, run_name] = _RunRows(row, table.repeated_headers)
+            _check_continues(run, row, table, possible_id_columns)
             x_m = numbers.parse(row[columns["x"]], "x")
             y_m = numbers.parse(row[columns["y"]], "y")
             run.points.append(complex(x_m, y_m))
@@ -124,33 +128,32 @@ def _group_rows(
     return runs
 
 
-def _rows_of_one_road(
-    rows: Iterator[list[str]], table: CsvTable, columns: dict[str, int]
-) -> Iterator[list[str]]:
-    """The rows of a file without ids, unless there is a sign that they belong to several roads."""
-    unknown_columns = [
+def _possible_id_columns(table: CsvTable, columns: dict[str, int]) -> list[int]:
+    """The unknown columns, in a file that has no id or only a `name`, which may be its suite's."""
+    if "id" in columns and table.names[columns["id"]] != "name":
+        return []
+    return [
         column
         for column, name in enumerate(table.names)
         if column not in columns.values() and not _DESCRIBES_A_POINT.fullmatch(name)
     ]
-    first_row = None
-    headers_above_first_row = 0
-    for row in rows:
-        if first_row is None:
-            first_row = row
-            headers_above_first_row = table.repeated_headers
-        if table.repeated_headers > headers_above_first_row:
+
+
+def _check_continues(
+    run: _RunRows, row: list[str], table: CsvTable, possible_id_columns: list[int]
+) -> None:
+    """Refuses a row that seems to belong to another road than the run's earlier rows."""
+    if table.repeated_headers != run.repeated_headers:
+        raise ValueError(
+            "the header is repeated above this line, as if another road began; "
+            "give each road its own test_id, or remove that header if it is one road"
+        )
+    for column in possible_id_columns:
+        if row[column] != run.first_row[column]:
             raise ValueError(
-                "the header is repeated above this line, as if another road began; "
-                "add a test_id column, or give each road a file of its own"
+                f"there is no test_id column; if {table.header[column]!r} names the tests, "
+                "call it that, and if not, remove it or add a test_id column"
             )
-        for column in unknown_columns:
-            if row[column] != first_row[column]:
-                raise ValueError(
-                    f"there is no test_id column; if {table.header[column]!r} names the tests, "
-                    "call it that, and if not, remove it or add a test_id column"
-                )
-        yield row
 
 
 def _check_is_same_fact(test_id: str, name: str, cell: str, earlier: str) -> None:
