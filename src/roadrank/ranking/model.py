@@ -115,6 +115,11 @@ class Model:
         return bool(self.card.lineage.get("origin") == "simulated")
 
     @property
+    def training_roads_unknown(self) -> bool:
+        """True of another tool's weights, which may have seen any road although `seen` is empty."""
+        return bool(self.card.lineage.get("training_roads") == "unknown")
+
+    @property
     def title(self) -> str:
         return f"{self.label} (trained on simulated results)" if self.simulated else self.label
 
