@@ -27,6 +27,7 @@ def _own_folder(tmp_path, monkeypatch):
         "ROADRANK_PLUGINS",
         "ROADRANK_MODEL",
         "ROADRANK_TOOL_NAME",
+        "ROADRANK_RESULTS_URI",
     ):
         monkeypatch.delenv(name, raising=False)
 

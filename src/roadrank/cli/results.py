@@ -13,7 +13,8 @@ from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.cli.train import name_flag
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.system.places import atomic_write, check_name, home, recorded_file
+from roadrank.results.location import has_record
+from roadrank.system.places import atomic_write, check_name, home
 from roadrank.text.times import format_time
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def add(
         data, software=software, branch=branch, run_at=options.run_at(at), set_up=set_up
     )
     results = tests.where(options.wanted_values(where)).results()
-    if check_name(model_name) != DEFAULT_NAME and not recorded_file(model_name).exists():
+    if check_name(model_name) != DEFAULT_NAME and not has_record(model_name):
         log.info("Starting the recorded results of %s", model_name)
     added = add_results(model_name, results)
     fields = {
@@ -71,6 +72,21 @@ def add(
         "origin": results.origin,
         "data": f"results:/{model_name}",
     }
+    if as_json:
+        print_json(fields)
+    else:
+        print_fields(fields)
+
+
+@app.command()
+def upload(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = False) -> None:
+    """Copy the local record into the database that ROADRANK_RESULTS_URI names.
+
+    The local file stays as it is. Uploading it again adds only what is new.
+    """
+    from roadrank.results import adding
+
+    fields = {"added": adding.upload(model_name), "data": f"results:/{model_name}"}
     if as_json:
         print_json(fields)
     else:

@@ -12,7 +12,7 @@ from roadrank.config.composing import checked, compose_config, leaves
 from roadrank.config.overrides import PATH_KEYS, key_of, literal, with_ranges_as_space
 from roadrank.config.schema import ROADRANK_TRAINER_KEYS, Config
 from roadrank.errors import UserError
-from roadrank.results import recorded
+from roadrank.results import location
 from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.text.escaping import one_line, split_words
 
@@ -134,7 +134,7 @@ def _absolute_path_overrides(given: list[str]) -> list[str]:
     path_overrides = [override for override in given if key_of(override) in PATH_KEYS]
     path_config = checked(compose_config(path_overrides))
     sources = [
-        source if recorded.name_in(source) else str(_in_project(source))
+        source if location.name_in(source) else str(_in_project(source))
         for source in path_config.data.paths
     ]
     if len(sources) == 1 and _is_empty_folder(Path(sources[0])):

@@ -16,7 +16,7 @@ import numpy as np
 
 from roadrank.arrays import Bools
 from roadrank.errors import UserError
-from roadrank.results import copies, recorded
+from roadrank.results import copies, location
 from roadrank.results.conditions import UNKNOWN, SetUp, params_text
 from roadrank.results.readers import csv_points, csv_tests, json_tests, opendrive
 from roadrank.results.readers.values import NotTests
@@ -113,7 +113,7 @@ def _record_names_and_paths(sources: Iterable[str | Path]) -> tuple[list[str], l
     names = []
     paths = []
     for source in sources:
-        name = recorded.name_in(source)
+        name = location.name_in(source)
         if name is None:
             paths.append(source)
         elif name not in names:
@@ -127,6 +127,8 @@ def _expanded(paths: Iterable[str | Path]) -> list[tuple[Path, bool]]:
 
 
 def _read_record(name: str, trajectories: bool) -> TestSet:
+    from roadrank.results import recorded  # SQLAlchemy is slow to import, and only this needs it
+
     runs = recorded.read(name, trajectories=trajectories)
     if not len(runs):
         log.info("Nothing is recorded for %s yet", name)
