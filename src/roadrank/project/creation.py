@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from roadrank.errors import UserError
-from roadrank.system.places import BUNDLE
+from roadrank.system.places import BUNDLE, HOME_NAME
 from roadrank.text.escaping import one_line
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,7 @@ def create(folder: Path) -> None:
     if pipeline.exists() and b"roadrank stage" not in pipeline.read_bytes():
         raise UserError(f"{pipeline} is another pipeline; give roadrank a folder of its own")
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / HOME_NAME).mkdir(exist_ok=True)  # so that no enclosing project's is used
     _copy_project_files(folder)
     _extend_gitignore(folder / ".gitignore")
     if _needs_repository(folder):

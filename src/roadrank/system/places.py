@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,12 +16,35 @@ BUNDLE = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.pare
 CONF_DIR = BUNDLE / "conf"
 SHIPPED_MODEL = BUNDLE / "models" / "champion.onnx"
 
+HOME_NAME = ".roadrank"
+
 _DRAFT_LOCK_SUFFIX = ".roadrank-lock"
 
 
 def home() -> Path:
     """The folder of the registry, studies, data sets and reports. It may not exist yet."""
-    return Path(os.environ.get("ROADRANK_HOME") or ".roadrank").expanduser().resolve()
+    named = os.environ.get("ROADRANK_HOME")
+    folder = Path(named).expanduser() if named else project_folder() / HOME_NAME
+    return folder.resolve()
+
+
+def project_folder() -> Path:
+    """The nearest folder that holds `.roadrank`, from the working one upwards, or else that one.
+
+    The search ends at the root of a Git repository. It never climbs into the user's home folder,
+    or into one that all users share, such as /tmp, where anyone could have left models and code.
+    """
+    working_folder = Path.cwd()
+    users_home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111, as Path.home can raise
+    for folder in (working_folder, *working_folder.parents):
+        is_shared = bool(folder.stat().st_mode & stat.S_ISVTX)
+        if folder != working_folder and (folder == users_home or is_shared):
+            break
+        if (folder / HOME_NAME).is_dir():
+            return folder
+        if (folder / ".git").exists() or folder == users_home:  # a worktree's .git is a file
+            break
+    return working_folder
 
 
 def check_name(name: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from roadrank.errors import UserError
-from roadrank.system.places import PACKAGE
+from roadrank.system.places import PACKAGE, project_folder
 
 T = TypeVar("T")
 
@@ -22,8 +22,12 @@ _ALLOWED_TARGET = r"(roadrank\.(features|networks)\.)?\w+\.\w+"
 
 
 def folder() -> Path:
-    """The user's plug-in folder. It need not exist."""
-    return Path(os.environ.get("ROADRANK_PLUGINS") or "plugins").expanduser().resolve()
+    """The user's plug-in folder: the working folder's, or else the project's. It need not exist."""
+    named = os.environ.get("ROADRANK_PLUGINS")
+    if named:
+        return Path(named).expanduser().resolve()
+    parent = Path() if Path("plugins").is_dir() else project_folder()
+    return (parent / "plugins").resolve()
 
 
 def add_to_path() -> None:
