@@ -2,9 +2,11 @@
 
 import secrets
 import shutil
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,6 +95,18 @@ def test_a_finished_test_stays_finished_until_the_last_worker_has_left(record):
         assert second.claim("b") and not second.claim("a")
     with closing(Worker(record, V1)) as next_night:
         assert next_night.claim("a")
+
+
+def test_a_local_record_is_one_plain_file_again_when_its_last_worker_has_left():
+    first, second = Worker("nightly", V1), Worker("nightly", V1)
+    first.record(run("a"), PREDICTION)
+    first.close()
+    second.record(run("b"), PREDICTION)
+    second.close()
+    (file,) = Path(".roadrank/results").iterdir()
+    with closing(sqlite3.connect(file)) as database:
+        assert database.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+    assert recorded.read("nightly").ids.tolist() == ["a", "b"]
 
 
 @pytest.mark.slow

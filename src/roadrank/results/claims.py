@@ -9,7 +9,7 @@ import hashlib
 import json
 import secrets
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
@@ -37,9 +37,12 @@ class Worker:
     """One execution's place in its pool. Close it when the execution is over."""
 
     def __init__(self, name: str, condition: Condition) -> None:
-        self._database = Database.of(name)
+        self._exit_stack = ExitStack()
+        self._database = self._exit_stack.enter_context(Database.of(name).kept_open())
         self._workers = self._database.tables.workers
         self._claims = self._database.tables.claims
+        insert = self._database.insert_if_new(self._claims)
+        self._insert_claim = insert.returning(self._claims.c.test)
         self._pool = _pool_key(self._database.record, condition)
         self._id = secrets.token_hex(8)
         self._closed = threading.Event()
@@ -56,9 +59,8 @@ class Worker:
     def claim(self, test_id: str) -> bool:
         """Whether this worker got the test. If not, `taken` says what else is gone."""
         claim = {"pool": self._pool, "test": test_id, "worker": self._id}
-        insert = self._database.insert_if_new(self._claims).returning(self._claims.c.test)
         with self._database.writing() as connection:
-            return connection.execute(insert, claim).first() is not None
+            return connection.execute(self._insert_claim, claim).first() is not None
 
     def record(self, run: Result, prediction: recorded.Prediction, output: str = "") -> None:
         """Adds the run to the record and marks its test as finished, both or neither."""
@@ -88,6 +90,7 @@ class Worker:
         self._closed.set()
         with suppress(UserError), self._database.writing() as connection:  # else it times out
             self._release(connection, self._workers.c.worker == self._id)
+        self._exit_stack.close()
 
     def _beat_until_closed(self) -> None:
         while not self._closed.wait(HEARTBEAT_S):

@@ -1,8 +1,9 @@
 """The record's tables: in a SQLite file for each model name, or in a team's database."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -131,6 +132,27 @@ class Database:
             yield connection
             connection.commit()
 
+    @contextmanager
+    def kept_open(self) -> Iterator["Database"]:
+        """The same database, for the many small transactions of an execution.
+
+        Meanwhile a local file has a write-ahead log, with which a transaction need not wait for the
+        disk. At rest it is one plain file again, which can be copied or read on a read-only drive.
+        """
+        if self.file is None:
+            yield self
+            return
+        engine = sql.create_engine(self.engine.url, connect_args={"timeout": _LOCK_WAIT_S})
+        sql.event.listen(engine, "connect", _use_write_ahead_log)
+        try:
+            yield replace(self, engine=engine)
+        finally:
+            engine.dispose()
+            # This is refused while another process has the file open. The last one does it.
+            with suppress(UserError), self.reading() as connection:
+                connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+                connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
+
     def version(self, connection: Connection) -> int:
         """The results format, or 0 if there are no tables yet."""
         if self.file:
@@ -158,6 +180,13 @@ class Database:
         connection.execute(self.tables.format.insert(), {"version": FORMAT_VERSION})
         if self.file:  # where every release looks for it
             connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection, _record: object) -> None:
+    """Of two processes that switch at once, one can be refused, and then follows the other."""
+    with suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = NORMAL")
 
 
 @cache
