@@ -22,6 +22,7 @@ from roadrank.results.conditions import (
     params_text,
 )
 from roadrank.results.filters import matching
+from roadrank.roads.families import Families, shapes_of
 from roadrank.roads.geometry import UNUSABLE, Roads, distinct_roads, lengths_m
 from roadrank.roads.identity import SIGNATURE_SIZE, road_numbers, signatures_of
 from roadrank.text.times import format_time
@@ -227,6 +228,16 @@ class TestSet:
         numbers[usable] = road_numbers(self._distinct_signatures[usable])
         numbers[~usable] = np.arange(usable.sum(), len(usable))
         return numbers[self.road_index]
+
+    @cached_property
+    def families(self) -> Families:
+        shapes = shapes_of(self.distinct_roads)[self.road_index]
+        return Families.of(shapes, self.signatures, self.road_number)
+
+    @property
+    def family(self) -> Ints:
+        """A number that is shared by the roads of one family, such as a search's mutants."""
+        return self.families.number
 
     @cached_property
     def _distinct_lengths_m(self) -> Floats:

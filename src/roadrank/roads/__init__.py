@@ -1,1 +1,1 @@
-"""Geometry alone: roads as arrays, their splines, their identity and their splits."""
+"""Geometry alone: roads as arrays, their splines, their identity, families and splits."""

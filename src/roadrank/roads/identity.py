@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from roadrank.arrays import Bools, Floats, Ints, ranges
+from roadrank.arrays import Bools, Floats, Ints, Points, ranges
 from roadrank.roads.geometry import Roads, Trace, trace
 
 SIGNATURE_SIZE = 6
@@ -18,9 +18,15 @@ SIGNATURE_SIZE = 6
 TOLERANCE_M = 0.15
 
 _MARK_SHARES = np.linspace(0, 1, 13)  # of a road's length; every fourth mark ends a third of it
+_LENGTH_COLUMN = 3  # of a signature
 _KEY_STRIDE = 1e7  # more cells than any road is long, so that two cells make one search key
 _NEIGHBOURING_CELLS = (-1, 0, 1)
 _PAIRS_AT_ONCE = 50_000  # keeps the arrays of a search to a few megabytes
+
+
+def marks_along(traced: Trace) -> Points:
+    """[usable roads, 13]: evenly spaced points, from each road's start to its end."""
+    return traced.at(traced.start_m[:, None] + traced.length_m[:, None] * _MARK_SHARES)
 
 
 def signatures_along(traced: Trace) -> Floats:
@@ -28,7 +34,7 @@ def signatures_along(traced: Trace) -> Floats:
 
     The bends tell a road from its mirror image.
     """
-    marks = traced.at(traced.start_m[:, None] + traced.length_m[:, None] * _MARK_SHARES)
+    marks = marks_along(traced)
     start, one_third, two_thirds, end = marks[:, ::4].T
     chords_m = np.abs([end - start, two_thirds - start, end - one_third])
 
@@ -44,6 +50,14 @@ def signatures_along(traced: Trace) -> Floats:
 def signatures_of(roads: Roads) -> Floats:
     """The signatures of the usable roads among these."""
     return np.concatenate([signatures_along(trace(block)) for block in roads.blocks()])
+
+
+def relative_signatures(signatures: Floats) -> Floats:
+    """Signatures in which a difference of 0.01 is 1% of the road's length."""
+    length_m = np.maximum(signatures[:, [_LENGTH_COLUMN]], TOLERANCE_M)  # laps can measure 0
+    relative = signatures / length_m
+    relative[:, [_LENGTH_COLUMN]] = np.log(length_m)
+    return np.asarray(relative)
 
 
 class RoadIndex:
