@@ -49,14 +49,15 @@ def test_the_index_agrees_with_comparing_every_pair():
 
 def test_splits_hold_as_the_data_grows(results):
     early, late = split(results.take(np.arange(500))), split(results)
-    assert (early.train == late.train[:500]).all() and (early.test == late.test[:500]).all()
+    held = (early.train == late.train[:500]) & (early.test == late.test[:500])
+    assert held[~results.families.has_relative[:500]].all() and held.mean() > 0.95
     assert late.train.mean() == pytest.approx(0.65, abs=0.04) and late.test.mean() == pytest.approx(
         0.2, abs=0.04
     )
 
 
 def test_reruns_stay_together_even_across_the_edge_of_a_cell():
-    edges_m = (np.arange(30, 80) - 0.382) * 2
+    edges_m = (np.geomspace(30, 3000, 50).round() - 0.382) * 2  # too far apart to be near-twins
     records = [
         Result("", np.array([0, edge_m + shift_m], complex), 0)
         for edge_m in edges_m
@@ -79,7 +80,7 @@ def test_a_campaign_stays_in_one_split(results):
     )
     splits = split(tests, "campaign")
     assert splits.test.any() and not set(tests.campaign[splits.test]) & set(
-        tests.campaign[~splits.test]
+        tests.campaign[splits.development]
     )
 
 

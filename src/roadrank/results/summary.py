@@ -31,6 +31,7 @@ def describe(tests: TestSet) -> dict[str, Any]:
         "invalid_or_never_run": len(usable) - len(results),
         "unusable_roads": len(tests) - len(usable),
         "distinct_roads": len(np.unique(usable.road_number)),
+        "families": len(np.unique(usable.family)),
         "near_identical_roads": _count_near_identical(usable),
         "roads_with_conflicting_outcomes": len(np.intersect1d(passing_roads, failing_roads)),
         "with_margin": int(has_margin.sum()),

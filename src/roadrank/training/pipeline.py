@@ -15,7 +15,7 @@ from roadrank.networks.base import Network
 from roadrank.ranking import logistic
 from roadrank.ranking.card import Calibration
 from roadrank.ranking.model import Model
-from roadrank.roads.splits import folds, groups
+from roadrank.roads.splits import clear_of_other_folds, folds, groups
 from roadrank.training import hardware
 from roadrank.training.callbacks import monitors_validation
 from roadrank.training.data import Dataset
@@ -61,7 +61,7 @@ def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
     out_of_fold[~fresh] = np.nan
     has_fold = np.isfinite(out_of_fold)
 
-    seen = ~dataset.splits.test
+    seen = dataset.splits.development
     if recipe.trainer.refit:
         seen = np.ones(len(dataset.results), bool)
     if has_fold.any() or recipe.trainer.refit:
@@ -75,7 +75,7 @@ def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
     on_validation = HeldOut(validation & fresh, logit)
     aucs = {
         "validation_auc": _auc(dataset, on_validation),
-        "test_auc": _auc(dataset, HeldOut(~seen & fresh, logit)),
+        "test_auc": _auc(dataset, HeldOut(dataset.splits.test & ~seen & fresh, logit)),
         "cross_validated_auc": _auc(dataset, HeldOut(has_fold, out_of_fold)),
     }
     metrics = {name: value for name, value in aucs.items() if np.isfinite(value)}
@@ -88,12 +88,15 @@ def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
 
 
 def fresh_rows(recipe: Recipe, dataset: Dataset) -> Bools:
-    """The results that can be measured on, since the starting weights never saw their roads."""
-    return ~recipe.has_seen(dataset.results.signatures)
+    """The results that can be measured on: the starting weights saw no road like theirs."""
+    return ~recipe.has_seen(dataset.results)
 
 
 def cross_validate(recipe: Recipe, dataset: Dataset, count: int, tracking: Tracking) -> Floats:
-    """Each result's logit from a network that was trained without its fold. NaN with no folds."""
+    """Each result's logit from a network that was trained without its fold.
+
+    It is NaN with no folds, and for a result that has a near-twin in another fold.
+    """
     logit = np.full(len(dataset.results), np.nan)
     if not count:
         return logit
@@ -103,6 +106,7 @@ def cross_validate(recipe: Recipe, dataset: Dataset, count: int, tracking: Track
         fold_tracking = Tracking(f"fold {number + 1} of {count}", tracking.folder)
         network = fit_fold(recipe, dataset, ~in_fold, fold_tracking)
         logit[in_fold] = _logits(network, recipe, dataset, in_fold)
+    logit[~clear_of_other_folds(dataset.results, fold)] = np.nan
     return logit
 
 
@@ -193,6 +197,7 @@ def _lineage(recipe: Recipe, dataset: Dataset) -> Values:
         "results": len(results),
         "origin": results.origin,
         "split_by": dataset.split_by,
+        "folds_keep_families": True,  # without it, out-of-fold scores may leak: see leakage.py
         "last_run_at": float(np.nan_to_num(results.run_at).max()) or None,
         "commit": _git_commit(),
         "roadrank": installed_version("roadrank"),

@@ -12,7 +12,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from roadrank.arrays import Bools, Floats
+from roadrank.arrays import Bools
 from roadrank.config.composing import Values, checked, compose_config
 from roadrank.config.overrides import key_of
 from roadrank.config.schema import Config, TrainerConfig
@@ -22,7 +22,7 @@ from roadrank.networks.base import Network, build
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import Model
 from roadrank.registry.refs import PRETRAINED, resolve
-from roadrank.roads.identity import RoadIndex
+from roadrank.results.testset import TestSet
 from roadrank.system import plugins
 from roadrank.system.schemas import validated
 from roadrank.text.escaping import split_words
@@ -101,11 +101,11 @@ class Recipe:
             cards += member.init_cards
         return cards
 
-    def has_seen(self, signatures: Floats) -> Bools:
-        """Which of these roads shaped the starting weights."""
-        seen = np.zeros(len(signatures), bool)
+    def has_seen(self, results: TestSet) -> Bools:
+        """Which results are on a road that shaped the starting weights, or on a near-twin."""
+        seen = np.zeros(len(results), bool)
         for card in self.init_cards:
-            seen |= RoadIndex(card.seen_signatures).contains(signatures)
+            seen |= results.families.near_signatures(card.seen_signatures)
         return seen
 
     def changed(self, **groups: Values) -> "Recipe":

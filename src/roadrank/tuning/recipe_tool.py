@@ -69,9 +69,7 @@ class RecipeTrainer:
         ]
 
     def seen_in_pretraining(self, pool: TestSet) -> list[Seen]:
-        return [
-            Seen(named.label, named.recipe.has_seen(pool.signatures)) for named in self._recipes
-        ]
+        return [Seen(named.label, named.recipe.has_seen(pool)) for named in self._recipes]
 
     def train(self, pool: TestSet, set_up: SetUp, samples: Sequence[Sample]) -> list[Tool]:
         require(
