@@ -78,6 +78,7 @@ def test_one_more_mutant_seldom_moves_a_family():
 
 def test_a_long_chain_is_cut_and_no_scored_road_has_a_near_twin_in_training():
     tests = results_on(chain_of_mutants(900))
+    tests = tests.take(np.unique(tests.road_number, return_index=True)[1])  # one run of each road
     twins = near_twins(tests)
     splits = split(tests)
     assert np.bincount(tests.family).max() < 0.25 * len(tests)  # one family if it were uncut

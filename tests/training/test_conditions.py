@@ -131,7 +131,7 @@ def test_fine_tuning_on_other_set_ups_claims_none_of_sensodats_outcomes(suite):
 
     inherited = recipe.init_card.seen_signatures
     assert model.seen.contains(inherited).all()
-    trained_on = suite.take(~dataset.splits.test[:120])
+    trained_on = suite.take(dataset.splits.development[:120])
     for set_up, failed in ((FOG, trained_on.failed), (rain, ~trained_on.failed)):
         head = model.for_set_up(set_up)
         assert np.isnan(head.trained_outcome(inherited)).all()

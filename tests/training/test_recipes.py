@@ -99,7 +99,7 @@ def test_a_published_recipe_trains_exports_serves_any_length_and_starts_another(
         assert model.score(dataset.results.roads).logit == pytest.approx(
             intercept + slope * logit, abs=2e-3
         )
-    assert len(model.card.seen_failed) == (~dataset.splits.test).sum()
+    assert len(model.card.seen_failed) == dataset.splits.development.sum()
 
 
 def test_roadfury_has_its_published_size():
