@@ -82,7 +82,7 @@ def test_features_are_computed_once_for_each_road(suite, monkeypatch):
     first_night = examples.batch(np.arange(5), gap_steps=1)
     second_night = examples.batch(120 + np.arange(5), gap_steps=1)
     assert torch.equal(first_night["steps"], second_night["steps"])
-    assert torch.equal(first_night["failed"], 1 - second_night["failed"])
+    assert torch.equal(first_night["target"], 1 - second_night["target"])
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.results.conditions import UNKNOWN, SetUp
+from roadrank.results.target import OUTCOME
 from roadrank.roads.identity import SIGNATURE_SIZE, RoadIndex
 
 # Format 1 has one head and no set-up. Format 3 has several heads, whose set-ups are lists of
@@ -48,6 +49,7 @@ class Card:
     network: dict[str, Any]  # the network's config, from which training can rebuild it
     gap_steps: int  # empty steps that the network needs between two roads
     heads: list[Head] = field(default_factory=lambda: [Head()])  # the first is the default
+    target: str = OUTCOME.name  # what it learned: see results/target.py
     lineage: dict[str, Any] = field(default_factory=dict)  # config, data, origin and commit
     metrics: dict[str, float] = field(default_factory=dict)
 
@@ -82,6 +84,7 @@ class Card:
             "network": self.network,
             "gap_steps": self.gap_steps,
             "heads": heads,
+            "target": self.target,
             "lineage": self.lineage,
             "metrics": self.metrics,
         }
@@ -122,6 +125,7 @@ class Card:
             network=description["network"],
             gap_steps=description["gap_steps"],
             heads=_read_heads(description, version),
+            target=description.get("target", OUTCOME.name),
             lineage=description["lineage"],
             metrics=description["metrics"],
             seen_signatures=seen["signature"].copy(),

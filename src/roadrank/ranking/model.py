@@ -16,6 +16,7 @@ from roadrank.ranking.card import Card, Head
 from roadrank.ranking.scores import DurationTerms, Scores
 from roadrank.ranking.seen import SeenRoads
 from roadrank.results.conditions import SetUp
+from roadrank.results.target import MARGIN
 from roadrank.roads.geometry import Roads, Trace, trace
 from roadrank.roads.identity import RoadIndex, signatures_along
 
@@ -118,6 +119,11 @@ class Model:
     def training_roads_unknown(self) -> bool:
         """True of another tool's weights, which may have seen any road although `seen` is empty."""
         return bool(self.card.lineage.get("training_roads") == "unknown")
+
+    @property
+    def learned_margins(self) -> bool:
+        """Whether its scores are a nearness to failing, and so no chance of failing."""
+        return self.card.target == MARGIN.name
 
     @property
     def title(self) -> str:

@@ -89,7 +89,7 @@ class Forecast(NamedTuple):
     The risk must stay first, because the pyfunc models in users' registries take it by position.
     """
 
-    risk: Floats  # the chance of failing
+    risk: Floats  # the chance of failing, or the nearness to it if the model `learned_margins`
     duration_s: Floats  # NaN if neither the model nor the history has durations
     cost: Floats  # what the order divides by: the duration if known, else it grows with length
 

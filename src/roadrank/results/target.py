@@ -49,6 +49,15 @@ class Target:
         """
         return order_score(self.kind, self.values[rows], predicted, group)
 
+    def count_of_rarer_side(self, rows: Ints | Bools, cluster: Ints) -> int:
+        """How much these results can show, as the clusters of their rarer outcome.
+
+        Margins count as if the nearer half had failed. `cluster` has a value for every result.
+        """
+        values = self.values[rows]
+        sides = (values > 0.5, values <= 0.5)
+        return min(len(np.unique(cluster[rows][side])) for side in sides)
+
 
 def target_of(results: TestSet) -> Target:
     """The outcomes, unless too few roads fail and most results have a margin."""

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from roadrank.arrays import Floats, Ints, offsets_of, ranges
+from roadrank.arrays import Bools, Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.features.base import FeatureSet, feature_set, layout
 from roadrank.networks.base import Network, Outputs, run
 from roadrank.results import trajectories
 from roadrank.results.heads import heads_of
+from roadrank.results.target import MARGIN, target_of
 from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads, trace
 from roadrank.roads.splits import Splits, split
@@ -156,10 +157,11 @@ class DrivenPath(NamedTuple):
 
 
 class Dataset:
-    """Results with their splits and heads. It caches what several fits derive from them."""
+    """Results with their target, splits and heads. It caches what fits derive from them."""
 
     def __init__(self, results: TestSet, split_by: str) -> None:
         self.results = results
+        self.target = target_of(results)
         self.split_by = split_by
         self.splits: Splits = split(results, split_by)
         # The set-up of each head, and the head of each result.
@@ -169,21 +171,34 @@ class Dataset:
 
     @classmethod
     def for_training(cls, results: TestSet, split_by: str) -> "Dataset":
-        """Refuses results whose train or validation split lacks failures or passes."""
+        """Refuses results whose train or validation split has nothing to put in order."""
         dataset = cls(results, split_by)
         advice = "add results"
         if split_by != "geometry":
             advice = f"add values of {split_by} or split by geometry"
         splits = {"train": dataset.splits.train, "validation": dataset.splits.validation}
         for name, in_split in splits.items():
-            failures = (in_split & results.failed).sum()
-            passes = (in_split & ~results.failed).sum()
-            if not (failures and passes):
+            lack = dataset._lack_in(in_split)
+            if lack:
                 raise UserError(
-                    f"of {len(results):,} results, the {name} split by {split_by} gets {failures} "
-                    f"failures and {passes} passes; training needs both, so {advice}"
+                    f"of {len(results):,} results, the {name} split by {split_by} gets {lack}, "
+                    f"so {advice}"
                 )
         return dataset
+
+    def _lack_in(self, rows: Bools) -> str:
+        """What these results lack for training, in words. It is empty if they lack nothing."""
+        values = self.target.values[rows]
+        distinct_count = len(np.unique(values[np.isfinite(values)]))
+        if distinct_count > 1:
+            return ""
+        if self.target.kind == MARGIN:
+            return f"{distinct_count} different margins; training needs several"
+        failures = self.results.failed[rows].sum()
+        return (
+            f"{failures} failures and {len(values) - failures} passes; "
+            "training needs both, or else a margin for most runs"
+        )
 
     def driven(self, step_m: float) -> dict[int, DrivenPath]:
         """The path of each run that has a trajectory, by the run's row."""
@@ -192,13 +207,13 @@ class Dataset:
         return self._driven[step_m]
 
     def examples(self, features: Mapping[str, Any], device: torch.device) -> Examples:
-        """An example for each result, with the targets `failed` and `head`."""
+        """An example for each result, with its `head` and the value of its `target`."""
         key = (json.dumps(features, sort_keys=True), device)
         if key not in self._examples:
             roads = Examples.of(self.results.distinct_roads, feature_set(features), device)
             road_index = self.results.road_index
             runs = Examples(roads.values, roads.starts[road_index], roads.counts[road_index])
-            targets = {"failed": self.results.failed.astype(np.float32), "head": self.head}
+            targets = {"target": self.target.values.astype(np.float32), "head": self.head}
             self._examples[key] = runs.with_targets(targets)
         return self._examples[key]
 

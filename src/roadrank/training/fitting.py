@@ -15,12 +15,12 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 from roadrank.arrays import Floats, Ints
 from roadrank.errors import UserError
-from roadrank.evaluation.metrics import auc
 from roadrank.networks.base import Network, Standardise, head_count
 from roadrank.networks.ensemble import Ensemble
 from roadrank.networks.hazard import HazardNetwork
 from roadrank.registry.connection import registry_errors
 from roadrank.registry.runs import Run
+from roadrank.results.target import OUTCOME
 from roadrank.system import progress
 from roadrank.system.places import atomic_write
 from roadrank.training import hardware
@@ -87,13 +87,14 @@ def fit(
     if not recipe.trainer.max_epochs:
         return network.eval()
 
-    if recipe.trainer.margin_weight:
+    if recipe.trainer.margin_weight and dataset.target.kind == OUTCOME:
         examples = with_margins(examples, dataset, rows)
     if isinstance(network, HazardNetwork):
         examples = with_traces(examples, dataset, network, recipe)
     batch_size = recipe.trainer.batch_size_for(len(rows))
     data = RoadDataModule(examples, rows, validation, batch_size, network.gap_steps, seed)
-    module = RiskModule(network, loss_function(recipe.config.loss), recipe.trainer, seed)
+    loss = loss_function(recipe.config.loss)
+    module = RiskModule(network, loss, recipe.trainer, seed, dataset.target.kind)
     optimise(module, data, recipe, tracking)
     return network.eval()
 
@@ -150,10 +151,10 @@ def _best_head(network: HazardNetwork, examples: Examples, dataset: Dataset, row
     # Without its targets, a batch names no head, which the network may not have yet.
     logits = predict(network, replace(examples, targets={}), rows, "driver_logits")
     logits_by_head = logits.reshape(len(rows), head_count(network)).T
-    aucs = np.nan_to_num([auc(dataset.results.failed[rows], logit) for logit in logits_by_head])
+    scores = np.nan_to_num([dataset.target.score(rows, logit) for logit in logits_by_head])
     default_head = 0
-    if aucs.max() > aucs[default_head] + _MIN_AUC_GAIN:
-        return int(aucs.argmax())
+    if scores.max() > scores[default_head] + _MIN_AUC_GAIN:
+        return int(scores.argmax())
     return default_head
 
 

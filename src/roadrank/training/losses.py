@@ -12,6 +12,10 @@ from roadrank.errors import UserError
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
+# On three folds of deepatash-logs' train and validation splits, the rank correlation was 0.957 with
+# cross-entropy alone, 0.958 with a regression on the logits, and 0.965 with this weight on pairs.
+_NEARNESS_RANKING_WEIGHT = 40.0
+
 
 @dataclass(frozen=True)
 class CrossEntropy:
@@ -45,6 +49,23 @@ class Pairwise:
         ranking = pair_losses.sum() / is_pair.sum().clamp(min=1)
         cross_entropy = functional.binary_cross_entropy_with_logits(logit, failed)
         return self.ranking_share * ranking + (1 - self.ranking_share) * cross_entropy
+
+
+def nearness_loss(logit: Tensor, nearness: Tensor) -> Tensor:
+    """For results that teach margins alone, in place of the configured loss.
+
+    `nearness` is a percentile from 0 to 1, or NaN for a run without a margin. Each pair of runs
+    should be in order, the more so the farther apart they rank. Pairs leave the logits' level
+    open, so cross-entropy ties it down: the networks of several folds must share one scale.
+    """
+    is_measured = nearness.isfinite()
+    count = is_measured.sum().clamp(min=1)
+    rank_gap = (nearness[:, None] - nearness).nan_to_num().relu()  # [nearer run, farther run]
+    ranking = (functional.softplus(logit - logit[:, None]) * rank_gap).sum() / count**2
+    cross_entropy = functional.binary_cross_entropy_with_logits(
+        logit, nearness.nan_to_num(), weight=is_measured.float(), reduction="sum"
+    )
+    return _NEARNESS_RANKING_WEIGHT * ranking + cross_entropy / count
 
 
 def loss_function(settings: Values) -> Loss:

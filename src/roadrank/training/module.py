@@ -11,10 +11,10 @@ from torch.nn import functional
 
 from roadrank.config.schema import TrainerConfig
 from roadrank.errors import UserError
-from roadrank.evaluation.metrics import auc, log_loss
 from roadrank.networks.base import Network, Outputs
+from roadrank.results.target import MARGIN, OUTCOME, TargetKind, order_score
 from roadrank.training.data import Batch, run_batch
-from roadrank.training.losses import Loss
+from roadrank.training.losses import CrossEntropy, Loss, nearness_loss
 
 # The weight of the traces' loss beside the outcomes', and the error in metres from which it grows
 # only linearly. Both were set by judgement, and no benchmark has tuned them.
@@ -36,19 +36,27 @@ class Diverged(UserError):
 
 class ValidatedBatch(NamedTuple):
     logit: Tensor
-    failed: Tensor
+    target: Tensor
     head: Tensor
 
 
 class RiskModule(lightning.LightningModule):
-    """Learns outcomes, and also margins and traces where a batch holds them."""
+    """Learns the target, and also margins and traces where a batch holds them."""
 
-    def __init__(self, network: Network, loss: Loss, settings: TrainerConfig, seed: int) -> None:
+    def __init__(
+        self,
+        network: Network,
+        loss: Loss,
+        settings: TrainerConfig,
+        seed: int,
+        target_kind: TargetKind = OUTCOME,
+    ) -> None:
         super().__init__()
         self.network = network
         self.loss = loss
         self.settings = settings
         self.seed = seed
+        self.target_kind = target_kind
         self._epoch_losses: list[Tensor] = []
         self._validated: list[ValidatedBatch] = []
 
@@ -57,7 +65,9 @@ class RiskModule(lightning.LightningModule):
 
     def outcome_loss(self, outputs: Outputs, batch: Batch) -> Tensor:
         logit = outputs["logit"].float()
-        loss = self.loss(logit, batch["failed"])
+        if self.target_kind == MARGIN:
+            return nearness_loss(logit, batch["target"])
+        loss = self.loss(logit, batch["target"])
         if "margin_logit" in batch:
             errors = functional.smooth_l1_loss(logit, batch["margin_logit"], reduction="none")
             loss = loss + self.settings.margin_weight * (errors * batch["has_margin"]).mean()
@@ -98,15 +108,17 @@ class RiskModule(lightning.LightningModule):
 
     def validation_step(self, batch: Batch) -> None:
         logit = self(batch)["logit"].float()
-        self._validated.append(ValidatedBatch(logit, batch["failed"], batch["head"]))
+        self._validated.append(ValidatedBatch(logit, batch["target"], batch["head"]))
 
     def on_validation_epoch_end(self) -> None:
-        logit = torch.cat([batch.logit for batch in self._validated]).cpu().numpy()
-        failed = torch.cat([batch.failed for batch in self._validated]).cpu().numpy() > 0
+        logit = torch.cat([batch.logit for batch in self._validated]).cpu()
+        target = torch.cat([batch.target for batch in self._validated]).cpu()
         head = torch.cat([batch.head for batch in self._validated]).cpu().numpy()
         self._validated.clear()
-        self.log("validation_loss", log_loss(failed, logit))
-        self.log("validation_auc", auc(failed, logit, head))
+        loss = nearness_loss if self.target_kind == MARGIN else CrossEntropy()
+        self.log("validation_loss", loss(logit, target))
+        score = order_score(self.target_kind, target.numpy(), logit.numpy(), head)
+        self.log(f"validation_{self.target_kind.metric_key}", score)
 
     def configure_optimizers(self) -> Any:
         optimizer = torch.optim.AdamW(

@@ -52,6 +52,7 @@ def package(
         network=recipe.config.model,
         gap_steps=network.gap_steps,
         heads=heads,
+        target=dataset.target.kind.name,
         seen_signatures=seen_results.signatures,
         seen_failed=seen_results.failed,
         seen_head=seen_results.head,

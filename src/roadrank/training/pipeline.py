@@ -9,12 +9,11 @@ import numpy as np
 
 from roadrank.arrays import Bools, Floats
 from roadrank.config.composing import Values
-from roadrank.evaluation.metrics import auc
-from roadrank.evaluation.significance import clusters_of_each_outcome
 from roadrank.networks.base import Network
 from roadrank.ranking import logistic
 from roadrank.ranking.card import Calibration
 from roadrank.ranking.model import Model
+from roadrank.results.target import MARGIN
 from roadrank.roads.splits import clear_of_other_folds, folds, groups
 from roadrank.training import hardware
 from roadrank.training.callbacks import monitors_validation
@@ -73,12 +72,13 @@ def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
 
     logit = _logits(network, recipe, dataset, np.ones(len(dataset.results), bool))
     on_validation = HeldOut(validation & fresh, logit)
-    aucs = {
-        "validation_auc": _auc(dataset, on_validation),
-        "test_auc": _auc(dataset, HeldOut(dataset.splits.test & ~seen & fresh, logit)),
-        "cross_validated_auc": _auc(dataset, HeldOut(has_fold, out_of_fold)),
+    metric = dataset.target.kind.metric_key
+    scores = {
+        f"validation_{metric}": _score(dataset, on_validation),
+        f"test_{metric}": _score(dataset, HeldOut(dataset.splits.test & ~seen & fresh, logit)),
+        f"cross_validated_{metric}": _score(dataset, HeldOut(has_fold, out_of_fold)),
     }
-    metrics = {name: value for name, value in aucs.items() if np.isfinite(value)}
+    metrics = {name: value for name, value in scores.items() if np.isfinite(value)}
 
     calibrate_on = HeldOut(seen & has_fold, out_of_fold) if has_fold.any() else on_validation
     model = package(network, recipe, dataset, seen, _calibrations(dataset, calibrate_on))
@@ -144,7 +144,7 @@ def _has_ample_test_roads(recipe: Recipe, dataset: Dataset) -> bool:
     needed = recipe.config.gate.ample_roads_of_each_outcome
     if hardware.is_large(recipe.network()):
         needed //= _LARGE_NETWORK_DIVISOR
-    return min(clusters_of_each_outcome(results.failed[test], results.road_number[test])) >= needed
+    return dataset.target.count_of_rarer_side(test, results.road_number) >= needed
 
 
 def _logits(network: Network, recipe: Recipe, dataset: Dataset, rows: Bools) -> Floats:
@@ -152,31 +152,37 @@ def _logits(network: Network, recipe: Recipe, dataset: Dataset, rows: Bools) -> 
     return predict(network, examples, np.flatnonzero(rows))
 
 
-def _auc(dataset: Dataset, held_out: HeldOut) -> float:
+def _score(dataset: Dataset, held_out: HeldOut) -> float:
     """The mean over the heads."""
     rows = held_out.rows
-    return auc(dataset.results.failed[rows], held_out.logit[rows], dataset.head[rows])
+    return dataset.target.score(rows, held_out.logit[rows], dataset.head[rows])
 
 
 def _calibrations(dataset: Dataset, held_out: HeldOut) -> list[Calibration]:
+    values = dataset.target.values
     calibrations = []
     for head in range(len(dataset.set_ups)):
-        rows = held_out.rows & (dataset.head == head)
-        calibrations.append(_calibration(held_out.logit[rows], dataset.results.failed[rows]))
+        rows = held_out.rows & (dataset.head == head) & np.isfinite(values)
+        calibrations.append(_calibration(held_out.logit[rows], values[rows]))
     return calibrations
 
 
-def _calibration(logit: Floats, failed: Bools) -> Calibration:
-    """Platt scaling: a logistic regression of the outcomes on the network's logits."""
+def _calibration(logit: Floats, target: Floats) -> Calibration:
+    """Platt scaling: a logistic regression of the target on the network's logits."""
     inputs = np.column_stack([np.ones(len(logit)), logit])
-    posterior = logistic.fit(
-        inputs, failed.astype(float), _CALIBRATION_PRIOR_MEAN, _CALIBRATION_PRIOR_PRECISION
-    )
+    posterior = logistic.fit(inputs, target, _CALIBRATION_PRIOR_MEAN, _CALIBRATION_PRIOR_PRECISION)
     intercept, slope = posterior.weights
     return float(intercept), max(float(slope), _MIN_CALIBRATION_SLOPE)
 
 
 def _log_plan(dataset: Dataset, fresh: Bools) -> None:
+    if dataset.target.kind == MARGIN:
+        log.info(
+            "Learning from margins alone, since only %d of %d results fail. The model will score "
+            "nearness to failing, and give no chance of failing",
+            dataset.results.failed.sum(),
+            len(dataset.results),
+        )
     if len(dataset.set_ups) > 1:
         names = "; ".join(map(str, dataset.set_ups))
         log.info("Learning %d set-ups apart: %s", len(dataset.set_ups), names)
