@@ -37,7 +37,7 @@ class Format(StrEnum):
 class _RankedTest(NamedTuple):
     rank: int
     id: str
-    risk: float  # NaN if the test is invalid or its road is unusable
+    score: float  # NaN if the test is invalid or its road is unusable
     expected_s: float
     path: str
     valid: bool
@@ -93,6 +93,8 @@ def prioritize(
     tests = counted(len(whole.ids), "simulated test" if suite.simulated.any() else "test")
     adapted = f", adapted to {counted(ranker.adaptation.size, 'result')}" if history else ""
     log.info("Ordered %s by %s%s", tests, ranker.title, adapted)
+    if ranker.notice:
+        log.warning("%s", ranker.notice)
 
     ranking = whole
     if budget_s is not None:
@@ -109,7 +111,7 @@ def _ranked_tests(ranking: "Ranking", suite: "TestSet") -> list[_RankedTest]:
     columns = zip(
         range(1, len(ranking.ids) + 1),
         ranking.ids,
-        ranking.risk.round(4).tolist(),
+        ranking.score.round(4).tolist(),
         ranking.duration_s.round(1).tolist(),
         suite.source[ranking.rows].tolist(),
         suite.valid[ranking.rows].tolist(),
@@ -134,16 +136,18 @@ def _print(ranker: "Ranker", tests: list[_RankedTest], output_format: Format) ->
 
 def _print_as_table(ranker: "Ranker", tests: list[_RankedTest]) -> None:
     current_folder = f"{Path.cwd()}{os.sep}"
+    is_nearness = ranker.model.learned_margins
 
     def cells(test: _RankedTest) -> list[str]:
-        risk = f"{test.risk:.1%}"
-        if math.isnan(test.risk):
-            risk = "unusable" if test.valid else "invalid"
+        score = f"{test.score:.3f}" if is_nearness else f"{test.score:.1%}"
+        if math.isnan(test.score):
+            score = "unusable" if test.valid else "invalid"
         seconds = "" if math.isnan(test.expected_s) else f"{test.expected_s:.0f}"
         path = test.path.removeprefix(current_folder)
-        return [str(test.rank), _for_stdout(test.id), risk, seconds, path]
+        return [str(test.rank), _for_stdout(test.id), score, seconds, path]
 
-    headings = ["#", "test", "chance of failing", ranker.seconds_label, "path"]
+    score_heading = "nearness to failing" if is_nearness else "chance of failing"
+    headings = ["#", "test", score_heading, ranker.seconds_label, "path"]
     text_columns = [headings.index("test"), headings.index("path")]
     print_table(headings, map(cells, tests), left=text_columns)
 
@@ -167,24 +171,31 @@ def _print_lines(lines: list[str]) -> None:
 def _print_as_csv(ranker: "Ranker", tests: list[_RankedTest]) -> None:
     seconds = "expected_s" if ranker.adaptation.own_seconds else "reference_expected_s"
     rows = (
-        (test.rank, _for_stdout(test.id), test.risk, test.expected_s, _for_stdout(test.path))
+        (test.rank, _for_stdout(test.id), test.score, test.expected_s, _for_stdout(test.path))
         for test in tests
     )
-    write_csv(sys.stdout, ["rank", "id", "risk", seconds, "path"], rows)
+    score = "nearness" if ranker.model.learned_margins else "risk"
+    write_csv(sys.stdout, ["rank", "id", score, seconds, "path"], rows)
 
 
 def _print_as_json(ranker: "Ranker", tests: list[_RankedTest]) -> None:
+    def entry(test: _RankedTest) -> dict[str, object]:
+        score: dict[str, float | None] = {"risk": test.score}
+        if ranker.model.learned_margins:
+            score = {"risk": None, "nearness": test.score}
+        return {"id": test.id, **score, "expected_s": test.expected_s, "path": test.path}
+
     print_json(
         {
             "model": ranker.model.label,
+            "requested_model": ranker.requested_model.label,
+            "notice": ranker.notice or None,
+            "target": ranker.model.card.target,
             "simulated": ranker.model.simulated,
             "history": ranker.adaptation.size,
             "set_up": ranker.model.head.set_up.stated,
             "seconds": ranker.seconds_label,
-            "tests": [
-                {"id": test.id, "risk": test.risk, "expected_s": test.expected_s, "path": test.path}
-                for test in tests
-            ],
+            "tests": [entry(test) for test in tests],
         }
     )
 

@@ -1,18 +1,21 @@
 """Fitting a model's risks and durations to a history, without touching the network.
 
-A history teaches three things: which kinds of road the driver fails on (hypotheses.py), how the
-very roads in it ended, and how long runs take (durations.py). `Ranker.adapted_to` is the way in.
+A history teaches three things: which kinds of road the driver fails on (hypotheses.py, margins.py),
+how the very roads in it ended, and how long runs take (durations.py). `Ranker.adapted_to` is
+the way in.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.ranking import durations, logistic
 from roadrank.ranking.hypotheses import Weights, fit_weights
+from roadrank.ranking.margins import refit_to_margins
 from roadrank.ranking.model import Model
 from roadrank.ranking.scores import Forecast, Scores
+from roadrank.results.target import nearness, percentiles
 from roadrank.roads.identity import RoadIndex
 
 # The model's risk for a road counts as this many runs of it. Set by judgement: simulators mostly
@@ -30,6 +33,10 @@ _ASSUMED_AGREEING_ROADS = 5
 # benchmarks/histories.py.
 _FAILURES_LEFT_OUT = 0.8
 
+# Under a model of margins, a failure counts as this many runs with a nearness of 1. By judgement:
+# failures are rare there, so a road that has failed should come before all that have not.
+_RUNS_PER_RARE_FAILURE = 1000
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -39,11 +46,24 @@ class Runs:
     failed: Bools
     duration_s: Floats  # NaN if it is unknown or does not count
     weight: Floats  # from 0 to 1: how much the outcome counts
+    margin: Floats  # see results/target.py; NaN if it was not measured
+
+    def take(self, rows: Bools) -> "Runs":
+        return Runs(
+            road_row=self.road_row[rows],
+            failed=self.failed[rows],
+            duration_s=self.duration_s[rows],
+            weight=self.weight[rows],
+            margin=self.margin[rows],
+        )
 
 
 @dataclass(frozen=True)
 class PastRoads:
-    """The roads of a history, with the weighted number of runs and of failures on each."""
+    """The roads of a history, with the weighted number of runs and of failures on each.
+
+    Under a model of margins, a run's nearness stands in for its failure.
+    """
 
     index: RoadIndex
     runs_and_failures: Floats  # two rows, with a column for each entry of the index
@@ -63,6 +83,7 @@ class Adaptation:
     weights: Weights | None = None  # None leaves the model's logit as it is
     past_roads: PastRoads | None = None
     only_passes: bool = False  # whether the history has results that count, and no failure
+    is_nearness: bool = False  # whether the model learned from margins alone
     size: int = 0  # the number of results in the history
 
     @property
@@ -78,7 +99,9 @@ class Adaptation:
         # A failing run stops early. A history of passes alone lowers every risk, but if its
         # failures were only left out, the durations that follow from that would be too long.
         stop_chance = risk
-        if self.only_passes:
+        if self.is_nearness:
+            stop_chance = np.zeros(len(risk))  # its driver hardly ever fails
+        elif self.only_passes:
             model_risk = logistic.sigmoid(scores.logit)
             stop_chance = self._with_past_runs(_FAILURES_LEFT_OUT * model_risk, scores)
 
@@ -96,10 +119,11 @@ class Adaptation:
 def unadapted(model: Model) -> Adaptation:
     """A head that learned no durations borrows the nearest head's, so that budgets still work."""
     timed = [head for head in (model.head, *model.card.heads) if head.seconds is not None]
-    if not timed:
-        return Adaptation(seconds=None)
-    nearest = model.head.set_up.nearest([head.set_up for head in timed])
-    return Adaptation(seconds=np.array(timed[nearest].seconds))
+    seconds = None
+    if timed:
+        nearest = model.head.set_up.nearest([head.set_up for head in timed])
+        seconds = np.array(timed[nearest].seconds)
+    return Adaptation(seconds, is_nearness=model.learned_margins)
 
 
 def adapt(model: Model, scores: Scores, runs: Runs) -> Adaptation:
@@ -109,14 +133,21 @@ def adapt(model: Model, scores: Scores, runs: Runs) -> Adaptation:
 
     weights = None
     past_roads = None
-    if runs.weight.any():
+    if runs.weight.any() and not model.learned_margins:
         weights, past_roads = _fit_outcomes(model, scores, runs)
+
+    measured = runs.take((runs.weight > 0) & (np.isfinite(runs.margin) | runs.failed))
+    if np.isfinite(measured.margin).any():
+        weights = _fit_margins(weights or Weights.unchanged(scores), scores, measured)
+    if len(measured.failed) and model.learned_margins:
+        past_roads = _past_nearness(weights or Weights.unchanged(scores), scores, measured)
     return Adaptation(
         seconds=reference_seconds if fitted_seconds is None else fitted_seconds,
         own_seconds=fitted_seconds is not None,
         weights=weights,
         past_roads=past_roads,
         only_passes=_has_only_passes(runs),
+        is_nearness=model.learned_margins,
         size=len(runs.failed),
     )
 
@@ -127,15 +158,10 @@ def _has_only_passes(runs: Runs) -> bool:
 
 
 def _fit_outcomes(model: Model, scores: Scores, runs: Runs) -> tuple[Weights | None, PastRoads]:
-    roads, past = _sum_by_road(scores, runs)
+    roads, past = _sum_by_road(scores, runs, runs.failed.astype(float))
     assert roads.signatures is not None
     run_count, failure_count = past.runs_and_failures
-
-    # Noisy copies of one road can fill several entries, which these totals bring together. All
-    # runs of a road count as one piece of evidence about the driver, however many they are.
-    total_runs, total_failures = past.index.totals(roads.signatures, past.runs_and_failures)
-    failing_share = total_failures / total_runs
-    evidence = run_count / np.maximum(total_runs, 1)
+    failing_share, evidence = _means_and_evidence(roads, past)
 
     trained_share = model.trained_outcome(roads.signatures)
     disagreement = np.abs(failing_share - trained_share)  # NaN unless it is a training road
@@ -157,10 +183,44 @@ def _fit_outcomes(model: Model, scores: Scores, runs: Runs) -> tuple[Weights | N
     return weights, past
 
 
-def _sum_by_road(scores: Scores, runs: Runs) -> tuple[Scores, PastRoads]:
+def _fit_margins(weights: Weights, scores: Scores, runs: Runs) -> Weights:
+    roads, past = _sum_by_road(scores, runs, nearness(runs.margin, runs.failed))
+    mean_nearness, evidence = _means_and_evidence(roads, past)
+    return refit_to_margins(weights, roads, mean_nearness, evidence)
+
+
+def _past_nearness(weights: Weights, scores: Scores, runs: Runs) -> PastRoads:
+    """How near each road came to failing, on the scale of a model of margins.
+
+    A history may hold only hard roads or only easy ones. So its runs keep the scores that the model
+    gives them as a group, and swap those among themselves into the order of their margins.
+    """
+    predicted = logistic.sigmoid(weights.apply(scores))[runs.road_row]
+    shares = nearness(runs.margin, runs.failed)
+    ascending = np.sort(predicted)
+    measured = np.interp(shares, percentiles(np.arange(len(shares), dtype=float)), ascending)
+    measured[runs.failed] = 1.0
+    weight = np.where(runs.failed, _RUNS_PER_RARE_FAILURE, 1) * runs.weight
+    _, past = _sum_by_road(scores, replace(runs, weight=weight), measured)
+    return past
+
+
+def _means_and_evidence(roads: Scores, past: PastRoads) -> tuple[Floats, Floats]:
+    """For each entry of the index: the mean over its road's runs, and how much the entry counts.
+
+    Noisy copies of one road can fill several entries, which the totals bring together. All runs of
+    a road count as one piece of evidence about the driver, however many they are.
+    """
+    assert roads.signatures is not None
+    run_count, _ = past.runs_and_failures
+    total_runs, total_failures = past.index.totals(roads.signatures, past.runs_and_failures)
+    return total_failures / total_runs, run_count / np.maximum(total_runs, 1)
+
+
+def _sum_by_road(scores: Scores, runs: Runs, failure: Floats) -> tuple[Scores, PastRoads]:
     """The roads with runs that count, and the scores of one road for each entry of their index."""
     run_count = np.bincount(runs.road_row, runs.weight)
-    failure_count = np.bincount(runs.road_row, runs.weight * runs.failed)
+    failure_count = np.bincount(runs.road_row, runs.weight * failure)
     rows = np.flatnonzero(run_count)
 
     assert scores.signatures is not None, "a history must be scored with identify=True"

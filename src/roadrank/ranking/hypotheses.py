@@ -26,6 +26,13 @@ class Weights(NamedTuple):
     head_logits: Floats
     auxiliary_outputs: Floats
 
+    @classmethod
+    def unchanged(cls, scores: Scores) -> "Weights":
+        """Those that give the model's own logit."""
+        on_head_logits = np.zeros(scores.head_logits.shape[1])
+        on_auxiliary = np.zeros(scores.auxiliary_outputs.shape[1])
+        return cls(0.0, 1.0, on_head_logits, on_auxiliary)
+
     def apply(self, scores: Scores) -> Floats:
         return (
             self.intercept

@@ -12,51 +12,19 @@ from roadrank.arrays import Bools, Floats, Ints, Texts
 from roadrank.errors import UserError
 from roadrank.ranking import objectives
 from roadrank.ranking.adaptation import Adaptation, Runs, adapt, unadapted
+from roadrank.ranking.fallback import answering_model, set_up_notice
 from roadrank.ranking.model import Model
 from roadrank.ranking.objectives import COST_EXPONENTS as COST_EXPONENTS
+from roadrank.ranking.ranking import Ranking as Ranking
 from roadrank.ranking.scores import Forecast, Scores
 from roadrank.results.conditions import UNKNOWN, Condition, SetUp, Software, requested_set_up
 from roadrank.results.selection import Selection, choose_set_up, select
+from roadrank.results.target import margins_of
 from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import UNUSABLE, Roads
 from roadrank.text.escaping import counted
 
 log = logging.getLogger(__name__)
-
-WORTH_RUNNING_FROM = 0.5  # the risk from which a test is more likely to fail than not
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """A suite in the order in which to run it.
-
-    Invalid tests and unusable roads come last, with NaN for their figures.
-    """
-
-    ids: list[str]
-    rows: Ints  # each test's place in the suite as given
-    risk: Floats  # the chance of failing
-    duration_s: Floats  # expected; NaN if neither the model nor the history has durations
-
-    def selected(self) -> list[str]:
-        """The tests that are more likely to fail than not, or else the first one."""
-        places = np.flatnonzero(self.risk >= WORTH_RUNNING_FROM)
-        return [self.ids[place] for place in places] or self.ids[:1]
-
-    def within(self, budget_s: float) -> "Ranking":
-        """The tests that should fit in this time, in order. One that doesn't fit is skipped."""
-        if np.isnan(self.duration_s[np.isfinite(self.risk)]).any():
-            raise UserError(
-                "a budget needs durations, and neither the model nor the history has any"
-            )
-        kept = []
-        left_s = budget_s
-        for place, duration_s in enumerate(self.duration_s.tolist()):
-            if duration_s <= left_s:
-                kept.append(place)
-                left_s -= duration_s
-        ids = [self.ids[place] for place in kept]
-        return Ranking(ids, self.rows[kept], self.risk[kept], self.duration_s[kept])
 
 
 class _GivenHistory(NamedTuple):
@@ -75,6 +43,7 @@ class Ranker:
     objective: str = "balanced"
     set_up: SetUp = UNKNOWN  # from the options, the suite or the history; else the model's default
     _history: _GivenHistory | None = None
+    _replaced: Model | None = None  # the model that was asked for, if the shipped one answers
 
     @classmethod
     def of(cls, model: Model) -> "Ranker":
@@ -82,7 +51,7 @@ class Ranker:
 
     @property
     def title(self) -> str:
-        """The model, and what it makes of the set-up if one is stated."""
+        """The model that answers, and what it makes of the set-up if one is stated."""
         if not self.set_up.stated:
             return self.model.title
         if not any(head.set_up.stated for head in self.model.card.heads):
@@ -90,7 +59,19 @@ class Ranker:
         title = f"{self.model.title} for {self.model.head.set_up}"
         if self.model.head.set_up.completed() != self.set_up.completed():
             title += " (the nearest set-up that it knows)"
+        if self._replaced is not None:
+            title += f", in place of {self._replaced.label}"
         return title
+
+    @property
+    def requested_model(self) -> Model:
+        """It is `model`, unless the shipped one answers for a set-up that it did not learn."""
+        return self._replaced or self.model
+
+    @property
+    def notice(self) -> str:
+        """A warning if the requested model did not learn the stated set-up, and else empty."""
+        return set_up_notice(self.requested_model, self.set_up)
 
     @property
     def seconds_label(self) -> str:
@@ -116,9 +97,11 @@ class Ranker:
         return self.under(requested_set_up(risk_factor, max_speed_kmh, oob_tolerance, name, params))
 
     def under(self, set_up: SetUp) -> "Ranker":
-        """With the model's nearest head to this set-up, and no history."""
-        model = self.model.for_set_up(set_up.completed())
-        return Ranker(model, unadapted(model), self.objective, set_up)
+        """With the model that answers for this set-up, and no history."""
+        requested = self.requested_model
+        model = answering_model(requested, set_up)
+        replaced = None if model.onnx_bytes is requested.onnx_bytes else requested
+        return Ranker(model, unadapted(model), self.objective, set_up, _replaced=replaced)
 
     def for_tests(self, suite: TestSet, history: TestSet | None = None) -> "Ranker":
         """For the set-up that was requested, else that of the suite, else that of the history."""
@@ -157,6 +140,7 @@ class Ranker:
             duration_s=np.where(selection.duration_counts, results.duration_s, np.nan)[applies],
             weight=selection.weight[applies],
             road_index=results.road_index[applies],
+            margin=margins_of(results)[applies],
         )
         return replace(adapted, _history=_GivenHistory(results, requested))
 
@@ -167,12 +151,14 @@ class Ranker:
         duration_s: Floats | None = None,
         weight: Floats | None = None,
         road_index: Ints | None = None,
+        margin: Floats | None = None,
     ) -> "Ranker":
         """Adapted to some finished runs of its set-up, in place of any earlier history.
 
         `scores` must have signatures. The other arguments have one value for each run. `weight`
         is that of a `Selection`. `road_index` is the number of each run's road in `scores`, and
-        without it each run has a road of its own. Runs on unusable roads are left out.
+        without it each run has a road of its own. `margin` is from `margins_of`. Runs on unusable
+        roads are left out.
         """
         if duration_s is None:
             duration_s = np.full(len(failed), np.nan)
@@ -180,12 +166,15 @@ class Ranker:
             weight = np.ones(len(failed))
         if road_index is None:
             road_index = np.arange(len(failed))
+        if margin is None:
+            margin = np.full(len(failed), np.nan)
         usable = scores.usable[road_index]
         runs = Runs(
             road_row=scores.usable_rows(road_index),
             failed=failed[usable],
             duration_s=duration_s[usable],
             weight=weight[usable],
+            margin=margin[usable],
         )
         return replace(self, adaptation=adapt(self.model, scores, runs), _history=None)
 
@@ -222,7 +211,13 @@ class Ranker:
         priority = self.priority(forecast)[by_id]
         rows = by_id[(-priority).argsort(kind="stable")]  # NaN sorts last
         ordered_ids = [ids[row] for row in rows.tolist()]
-        return Ranking(ordered_ids, rows, forecast.risk[rows], forecast.duration_s[rows])
+        return Ranking(
+            ids=ordered_ids,
+            rows=rows,
+            score=forecast.risk[rows],
+            duration_s=forecast.duration_s[rows],
+            is_nearness=self.model.learned_margins,
+        )
 
 
 def first_row_of_each_test(suite: TestSet) -> Ints:

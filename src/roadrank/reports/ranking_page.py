@@ -16,25 +16,35 @@ from roadrank.text.times import format_duration
 _ROADS_DRAWN = 24
 _POINTS_OF_THE_CURVE = 200
 
+_NEARNESS_TEXT = (
+    "The model learned from margins alone, so it cannot say how many tests will fail. "
+    "The tests that should come nearest to failing are first."
+)
+
 
 def ranking_page(
     ranker: Ranker, suite: TestSet, whole: Ranking, budget_s: float | None = None
 ) -> str:
     """The chart shows the `whole` order, and the drawings only what fits in the budget."""
     ranking = whole if budget_s is None else whole.within(budget_s)
-    ranked = np.isfinite(whole.risk)
+    ranked = np.isfinite(whole.score)
     risk = whole.risk[ranked]
     duration_s = whole.duration_s[ranked]
 
     sentences = ["No test has a road that can be ranked."]
     charts = []
-    if ranked.any():
+    if ranked.any() and whole.is_nearness:
+        sentences = [_NEARNESS_TEXT]
+        if budget_s is not None:
+            sentences.append(f"{_budget_text(ranking, budget_s)}.")
+    elif ranked.any():
         sentences = [_expected_failures_text(risk, duration_s)]
         if budget_s is not None:
-            sentences.append(_budget_text(ranking, budget_s))
+            failures = f"of which about {ranking.risk.sum():,.0f} should fail"
+            sentences.append(f"{_budget_text(ranking, budget_s)}, {failures}.")
         charts = [_expected_failures_chart(risk, duration_s, budget_s)]
 
-    drawn_count = min(np.isfinite(ranking.risk).sum(), _ROADS_DRAWN)
+    drawn_count = min(np.isfinite(ranking.score).sum(), _ROADS_DRAWN)
     prefix = _common_folder(ranking.ids[:drawn_count])
     drawings = [_drawing(ranker, suite, ranking, place, prefix) for place in range(drawn_count)]
     return render(
@@ -60,10 +70,8 @@ def _expected_failures_text(risk: Floats, duration_s: Floats) -> str:
 
 
 def _budget_text(within_budget: Ranking, budget_s: float) -> str:
-    return (
-        f"The budget of {format_duration(budget_s)} holds {counted(len(within_budget.ids), 'test')}, "
-        f"of which about {within_budget.risk.sum():,.0f} should fail."
-    )
+    tests = counted(len(within_budget.ids), "test")
+    return f"The budget of {format_duration(budget_s)} holds {tests}"
 
 
 def _expected_failures_chart(risk: Floats, duration_s: Floats, budget_s: float | None) -> Chart:
@@ -93,9 +101,11 @@ def _common_folder(ids: list[str]) -> str:
 
 
 def _drawing(ranker: Ranker, suite: TestSet, ranking: Ranking, place: int, prefix: str) -> Drawing:
-    risk = ranking.risk[place]
+    score = ranking.score[place]
     duration_s = ranking.duration_s[place]
-    caption = "over 99.9%" if risk > 0.999 else f"{risk:.1%}"
+    caption = "over 99.9%" if score > 0.999 else f"{score:.1%}"
+    if ranking.is_nearness:
+        caption = f"nearness {score:.3f}"
     if np.isfinite(duration_s):
         done_after = format_duration(ranking.duration_s[: place + 1].sum())
         caption += f", {duration_s:.0f} s, done after {done_after}"

@@ -131,7 +131,7 @@ class Service:
             ranking = ranker.order(list(ids), forecast)
         else:
             ranking = await asyncio.to_thread(ranker.order, list(ids), forecast)
-        unusable_count = np.count_nonzero(np.isnan(ranking.risk))
+        unusable_count = np.count_nonzero(np.isnan(ranking.score))
         if unusable_count:
             warn_of_unusable(ranking.ids[-unusable_count:])
         return ranking

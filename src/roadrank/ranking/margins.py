@@ -1,0 +1,81 @@
+"""Correcting the order with the margins of a history.
+
+A margin says more than an outcome, since it also tells passing runs apart. A logistic regression
+fits the model's outputs to each run's nearness to failing. That fit changes the order as far as
+it explains the margins better than the present order does. It never changes the mean risk.
+
+The constants were chosen on the train and validation splits of the four sets that have margins.
+`benchmarks/histories.py --margins` shows what they gain.
+"""
+
+import numpy as np
+
+from roadrank.arrays import Floats
+from roadrank.ranking import logistic
+from roadrank.ranking.hypotheses import Weights
+from roadrank.ranking.scores import Scores
+
+# A nearness scatters far less than an outcome does, so it counts as this many of them.
+_OUTCOMES_PER_MARGIN = 8
+# The chance, before the history is seen, that its margins follow another order than the present.
+_OTHER_ORDER_PROBABILITY = 0.2
+# The most that the new order counts. A margin is not quite the outcome, so that keeps a say.
+_MAX_SHARE = 0.6
+
+# The priors, as a mean and a standard deviation.
+_INTERCEPT = (0.0, 2.0)
+_SLOPE_IF_SAME_ORDER = (0.7, 0.4)
+_SLOPE_IF_OTHER_ORDER = (0.3, 0.3)
+_HEAD_LOGIT = (0.025, 0.15)
+_AUXILIARY_OUTPUT = (0.1, 0.6)
+
+
+def refit_to_margins(
+    weights: Weights, scores: Scores, nearness: Floats, evidence: Floats
+) -> Weights:
+    """Each road of `scores` has a nearness from 0 to 1, and counts `evidence` times."""
+    logit = weights.apply(scores)
+    head_count = scores.head_logits.shape[1]
+    has_other_outputs = head_count or scores.auxiliary_outputs.size
+    if not has_other_outputs or np.ptp(nearness) == 0 or np.ptp(logit) == 0:
+        return weights
+
+    priors = [_SLOPE_IF_OTHER_ORDER, *[_HEAD_LOGIT] * head_count]
+    priors += [_AUXILIARY_OUTPUT] * scores.auxiliary_outputs.shape[1]
+    outputs = np.column_stack([logit, scores.head_logits, scores.auxiliary_outputs])
+    other_order = _fit(outputs, nearness, evidence, priors)
+    same_order = _fit(logit[:, None], nearness, evidence, [_SLOPE_IF_SAME_ORDER])
+
+    prior_odds = _OTHER_ORDER_PROBABILITY / (1 - _OTHER_ORDER_PROBABILITY)
+    log_odds = other_order.log_evidence - same_order.log_evidence + np.log(prior_odds)
+    share = _MAX_SHARE * float(logistic.sigmoid(log_odds))
+
+    # The new order gets the spread of the present logits, so that the two can be mixed.
+    _, slopes = np.split(other_order.weights, [1])
+    slopes = slopes * share * _spread(logit, evidence) / _spread(outputs @ slopes, evidence)
+    (on_logit,), on_head_logits, on_auxiliary = np.split(slopes, [1, 1 + head_count])
+    kept = 1 - share + on_logit
+    mixed = Weights(
+        intercept=kept * weights.intercept,
+        logit=kept * weights.logit,
+        head_logits=kept * weights.head_logits + on_head_logits,
+        auxiliary_outputs=kept * weights.auxiliary_outputs + on_auxiliary,
+    )
+    mean_risk = float(np.average(logistic.sigmoid(logit), weights=evidence))
+    shift = logistic.shift_to_mean(mixed.apply(scores), mean_risk, evidence)
+    return mixed._replace(intercept=mixed.intercept + shift)
+
+
+def _fit(
+    outputs: Floats, nearness: Floats, evidence: Floats, priors: list[tuple[float, float]]
+) -> logistic.Posterior:
+    """The weights are an intercept, and one for each column of `outputs`."""
+    centred = outputs - np.average(outputs, axis=0, weights=evidence)
+    inputs = np.column_stack([np.ones(len(outputs)), centred])
+    mean, deviation = np.array([_INTERCEPT, *priors]).T
+    counts = _OUTCOMES_PER_MARGIN * evidence
+    return logistic.fit(inputs, nearness, mean, np.diag(deviation**-2), counts)
+
+
+def _spread(values: Floats, evidence: Floats) -> float:
+    return float(np.sqrt(np.cov(values, aweights=evidence, ddof=0)))
