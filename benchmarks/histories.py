@@ -207,7 +207,7 @@ def ablations():
 
         return patch.object(hypotheses, "_hypotheses", remaining)
 
-    def median_pace(duration_s, reference_s, failed):
+    def median_pace(duration_s, reference_s, *_):
         return np.median(duration_s / reference_s)
 
     return {
@@ -221,6 +221,7 @@ def ablations():
         "training roads": patch.object(adaptation, "_SAME_DRIVER_AGREEMENT", 2),
         "only passes": patch.object(adaptation, "_has_only_passes", lambda runs: False),
         "posterior of the pace": patch.object(durations, "_pace", median_pace),
+        "prior on the reference's pace": patch.object(durations, "_LIKE_REFERENCE_SHARE", 0),
         "refitted lines": patch.object(durations, "_refit_line", lambda line, *_: line),
         "limit on hung runs": patch.object(durations, "_LONGEST_RUN_FACTOR", np.inf),
         "limit on cost": patch.object(objectives, "_MAX_COST_SHARE", 1e9),

@@ -22,6 +22,10 @@ _SHORTEST_MEASURED_S = 0.001  # keeps the logarithm of a duration finite
 # constants of its posterior were chosen for the budgets of benchmarks/histories.py.
 _LOG_PACES = np.arange(-7, 7, 0.02)  # the grid: from a thousandth to a thousand times
 _LOG_PACE_DEVIATION = 3.0  # of the prior
+# The prior gives this share of simulators about the reference's own pace, so that one quick failure
+# is read as an early one. Without it, 11 cells of that benchmark miss their bound, and with it 7.
+_LIKE_REFERENCE_SHARE = 0.2
+_LIKE_REFERENCE_DEVIATION = 0.45
 _PASSING_DEVIATION = 0.15  # of the logarithm of a run's seconds
 _FAILING_DEVIATION = 0.3
 # Some runs fail at their very start on any road, which in SensoDat is after 12 to 14 seconds.
@@ -68,11 +72,13 @@ def fit(
     failed = failed[timed]
     duration_s = np.maximum(duration_s[timed], _SHORTEST_MEASURED_S)
 
+    like_reference_share = _LIKE_REFERENCE_SHARE
     if reference is None:
         reference = BY_LENGTH
+        like_reference_share = 0  # no simulator has those seconds
     reference_s = expected_s(reference, terms, failed.astype(float))
     sample = slice(None, None, len(failed) // _MAX_RUNS_FOR_PACE + 1)
-    pace = _pace(duration_s[sample], reference_s[sample], failed[sample])
+    pace = _pace(duration_s[sample], reference_s[sample], failed[sample], like_reference_share)
     duration_s = np.minimum(duration_s, _LONGEST_RUN_FACTOR * pace * reference_s)
 
     def refit(line: Floats, rows: Bools, drive_s: Floats) -> Floats:
@@ -96,7 +102,9 @@ def _refit_line(line: Floats, inputs: Floats, duration_s: Floats) -> Floats:
     )
 
 
-def _pace(duration_s: Floats, reference_s: Floats, failed: Bools) -> float:
+def _pace(
+    duration_s: Floats, reference_s: Floats, failed: Bools, like_reference_share: float
+) -> float:
     """The posterior mean of the pace, with which a budget holds on average.
 
     Unlike a plain ratio, it allows that one quick failure may be an early one in a slow simulator.
@@ -111,7 +119,9 @@ def _pace(duration_s: Floats, reference_s: Floats, failed: Bools) -> float:
     if_outlier = _normal_density(log_error, _OUTLIER_DEVIATION)
     likelihood = np.where(failed, if_failed, if_passed) + _OUTLIER_SHARE * if_outlier
 
-    log_prior = np.log(_normal_density(_LOG_PACES, _LOG_PACE_DEVIATION))
+    any_pace = _normal_density(_LOG_PACES, _LOG_PACE_DEVIATION)
+    like_reference = _normal_density(_LOG_PACES, _LIKE_REFERENCE_DEVIATION)
+    log_prior = np.log(any_pace + like_reference_share * (like_reference - any_pace))
     log_posterior = log_prior + np.log(likelihood + 1e-12).sum(axis=1)
     posterior = np.exp(log_posterior - log_posterior.max())
     return float(np.average(np.exp(_LOG_PACES), weights=posterior))
