@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from roadrank.arrays import Bools, Floats, Ints
+from roadrank.evaluation.jackknife import estimate
+from roadrank.results.target import MARGIN, order_score
 
 # A standard error or a mean below this is rounding error.
 _NEGLIGIBLE = 1e-12
@@ -27,6 +30,13 @@ class Comparison:
     fold: Ints  # scores are compared only within a fold
     first: Floats
     second: Floats
+    nearness: Floats | None = None  # given where margins, and not outcomes, decide which is better
+
+    @property
+    def clusters_of_rarer_side(self) -> int:
+        """See `Target.count_of_rarer_side`."""
+        nearer = self.failed if self.nearness is None else self.nearness > 0.5
+        return min(clusters_of_each_outcome(nearer, self.cluster))
 
     def take(self, rows: Bools | Ints) -> "Comparison":
         return Comparison(
@@ -35,6 +45,7 @@ class Comparison:
             self.fold[rows],
             self.first[rows],
             self.second[rows],
+            None if self.nearness is None else self.nearness[rows],
         )
 
 
@@ -46,6 +57,7 @@ class Gain:
     second: float
     influence: Floats  # how far each cluster moves the difference
     degrees_of_freedom: float
+    metric: str = "APFD"  # as the gate names it; "rank correlation" if margins decide
 
     @property
     def difference(self) -> float:
@@ -95,7 +107,11 @@ def gain(comparison: Comparison, duration_s: Floats | None = None) -> Gain | Non
 
     With durations the metric is APFDc. A failing test is then paired with every test, and a pair
     weighs that test's seconds. The result is None without two clusters of each outcome.
+
+    If the comparison has a nearness, the metric is the rank correlation with that.
     """
+    if comparison.nearness is not None:
+        return _rank_correlation_gain(comparison, comparison.nearness)
     failed = comparison.failed
     cluster = comparison.cluster
     weight = (~failed).astype(float) if duration_s is None else duration_s
@@ -123,6 +139,23 @@ def gain(comparison: Comparison, duration_s: Floats | None = None) -> Gain | Non
         influence=influence / (1 - share),
         degrees_of_freedom=max(effective_clusters - 1, 1),
     )
+
+
+def _rank_correlation_gain(comparison: Comparison, nearness: Floats) -> Gain | None:
+    """With its standard error by the jackknife, whose blocks take the place of the clusters."""
+
+    def correlation(scores: Floats, kept: Bools) -> float:
+        return order_score(MARGIN, nearness[kept], scores[kept], comparison.fold[kept])
+
+    first = estimate(partial(correlation, comparison.first), comparison.cluster)
+    second = estimate(partial(correlation, comparison.second), comparison.cluster)
+    difference = first.minus(second)
+    if not math.isfinite(difference.standard_error):
+        return None
+    block_count = len(difference.without_block)
+    shifts = np.mean(difference.without_block) - np.array(difference.without_block)
+    influence = shifts * math.sqrt((block_count - 1) / block_count)
+    return Gain(first.value, second.value, influence, block_count - 1, MARGIN.metric_title)
 
 
 class _TestPairs:

@@ -17,10 +17,15 @@ from roadrank.gate.rankings import Rankings
 from roadrank.gate.serving import ServingTrial
 from roadrank.gate.thresholds import MIN_CAMPAIGNS, MIN_SUBGROUP_ROADS, Thresholds
 from roadrank.gate.verdict import Check
+from roadrank.ranking.fallback import forgotten_set_ups
+from roadrank.ranking.model import Model
+from roadrank.results.target import MARGIN
 
 
 def check_roads(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
     """Whether there are enough failing and passing roads to compare the models on."""
+    if held_out.target.kind == MARGIN:
+        return _check_roads_with_margins(held_out, thresholds)
     rows = held_out.compared
     failed = held_out.results.failed[rows]
     failing, passing = clusters_of_each_outcome(failed, held_out.results.road_number[rows])
@@ -41,6 +46,32 @@ def check_roads(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
     detail += f". Each outcome must occur under {MIN_CAMPAIGNS} values of {held_out.split_by}"
     detail += f", and the rarer one occurs under {campaigns}"
     return Check("roads", campaigns >= MIN_CAMPAIGNS, detail)
+
+
+def _check_roads_with_margins(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
+    rows = held_out.compared
+    road_count = len(np.unique(held_out.results.road_number[rows]))
+    needed = 2 * thresholds.min_roads_of_each_outcome
+    detail = f"Too few roads fail, so margins decide. {road_count} roads can be used"
+    detail += f". It takes {needed}"
+    if road_count < needed:
+        return Check("roads", False, f"{detail}, so add {needed - road_count} more")
+    if held_out.split_by == "geometry":
+        return Check("roads", True, detail)
+
+    campaigns = len(np.unique(held_out.cluster[rows]))
+    detail += f". They must span {MIN_CAMPAIGNS} values of {held_out.split_by}"
+    return Check("roads", campaigns >= MIN_CAMPAIGNS, f"{detail}, and span {campaigns}")
+
+
+def check_set_ups(challenger: Model, incumbent: Model) -> list[Check]:
+    """A failed check if the challenger lacks a set-up that the user's champion learned."""
+    forgotten = forgotten_set_ups(challenger, incumbent)
+    if not forgotten:
+        return []
+    detail = f"The champion learned {'; '.join(map(str, forgotten))}, and the challenger did not. "
+    detail += "Train on the results of every set-up, or under another --model-name"
+    return [Check("set-ups", False, detail)]
 
 
 def check_serving(trial: ServingTrial, thresholds: Thresholds) -> list[Check]:
@@ -66,7 +97,7 @@ def check_ranking(rankings: Rankings, thresholds: Thresholds) -> list[Check]:
     }
     gains = _gains(comparisons)
     if not gains:
-        return [Check("gain", False, "Too few failing and passing roads can be compared")]
+        return [Check("gain", False, "Too few roads with different results can be compared")]
     set_up_losses = _losses_under_set_ups(comparisons, rankings, thresholds)
     return [
         _check_gain(gains, thresholds),
@@ -89,7 +120,8 @@ def _check_gain(gains: dict[str, Gain], thresholds: Thresholds) -> Check:
     p_value = excess[best_mode].p_value
     passed = p_value < significance
 
-    detail = f"APFD {best_mode} is {_versus_champion(gains[best_mode])} ({_p_text(p_value)})"
+    best = gains[best_mode]
+    detail = f"{_title(best)} {best_mode} is {_versus_champion(best)} ({_p_text(p_value)})"
     if not passed:
         detail += f". It must be significantly higher (p < {significance:.2g})"
         if min_gain:
@@ -102,7 +134,7 @@ def _check_no_loss(
 ) -> Check:
     """No significant loss over all results, and none under any one set-up."""
     losses = [
-        f"APFD {mode} is {_loss_text(apfd)}"
+        f"{_title(apfd)} {mode} is {_loss_text(apfd)}"
         for mode, apfd in gains.items()
         if _is_worse(apfd, thresholds.significance)
     ]
@@ -110,7 +142,8 @@ def _check_no_loss(
     if losses:
         return Check("no loss", False, ". ".join([*losses, "It must not be significantly lower"]))
     figures = [_figures_text(apfd, mode, "champion") for mode, apfd in gains.items()]
-    return Check("no loss", True, f"APFD is {' and '.join(figures)}")
+    title = _title(next(iter(gains.values())))
+    return Check("no loss", True, f"{title} is {' and '.join(figures)}")
 
 
 def _losses_under_set_ups(
@@ -124,7 +157,7 @@ def _losses_under_set_ups(
         gains = _subgroup_gains(comparison, rankings.set_up, rankings.road)
         for set_up, apfd in gains.items():
             if _is_worse(apfd, thresholds.significance / len(gains)):  # Bonferroni's correction
-                losses.append(f"Under {set_up}, APFD {mode} is {_loss_text(apfd)}")
+                losses.append(f"Under {set_up}, {apfd.metric} {mode} is {_loss_text(apfd)}")
     return losses
 
 
@@ -151,7 +184,7 @@ def _check_file(rankings: Rankings, thresholds: Thresholds) -> Check:
     if not gains:
         return Check("file", True, "There are too few roads to check the model file itself")
 
-    detail = f"The model file's own APFD is {' and '.join(figures)}"
+    detail = f"The model file's own {gains[0].metric} is {' and '.join(figures)}"
     if any(_is_worse(apfd, thresholds.significance) for apfd in gains):
         return Check("file", False, f"{detail}. It must not be significantly lower")
     return Check("file", True, detail)
@@ -166,7 +199,7 @@ def _check_campaigns(rankings: Rankings, thresholds: Thresholds) -> Check:
         # Bonferroni's correction: among dozens of campaigns, one would often lose by chance.
         significant = _is_worse(apfd, thresholds.significance / len(gains))
         if significant and -apfd.difference > max_loss:
-            losses.append(f"In campaign {campaign!r}, APFD is {_loss_text(apfd)}")
+            losses.append(f"In campaign {campaign!r}, {apfd.metric} is {_loss_text(apfd)}")
     if losses:
         rule = f"No campaign may lose significantly and by more than {max_loss:g}"
         return Check("campaigns", False, ". ".join([*losses, rule]))
@@ -189,13 +222,18 @@ def _subgroup_gains(comparison: Comparison, subgroup: Texts, road: Ints) -> dict
     large_enough = {}
     for name in np.unique(subgroup):
         part = by_road.take(subgroup == name)
-        if min(clusters_of_each_outcome(part.failed, part.cluster)) >= MIN_SUBGROUP_ROADS:
+        if part.clusters_of_rarer_side >= MIN_SUBGROUP_ROADS:
             large_enough[name] = part
     return _gains(large_enough)
 
 
 def _is_worse(apfd: Gain, significance: float) -> bool:
     return -apfd.difference > apfd.margin(significance)
+
+
+def _title(apfd: Gain) -> str:
+    """The metric's name at the start of a sentence."""
+    return apfd.metric[0].upper() + apfd.metric[1:]
 
 
 def _versus_champion(apfd: Gain) -> str:

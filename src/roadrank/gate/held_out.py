@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints
-from roadrank.evaluation.significance import clusters_of_each_outcome
 from roadrank.gate.thresholds import MIN_SUBGROUP_ROADS
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import SetUp, Software
 from roadrank.results.heads import heads_of
 from roadrank.results.selection import Selection, select_each
+from roadrank.results.target import Target, target_of
 from roadrank.results.testset import TestSet
 from roadrank.roads.splits import folds, groups, split
 
@@ -25,6 +25,7 @@ class HeldOutSet:
     """The results of one comparison. Each array has an entry for every result in `results`."""
 
     results: TestSet
+    target: Target  # by which the better order is told
     compared: Bools  # whether the two models are compared on it
     history_weight: Floats  # how much it counts in the history of the other folds
     cluster: Ints  # the unit of the standard error: its road, or its campaign if split by that
@@ -48,20 +49,24 @@ def choose_held_out(
     lineage = challenger.card.lineage
     split_by = lineage.get("split_by", "geometry")
     splits = split(results, split_by)
-    set_ups, set_up_index = _set_ups_to_compare(results)
     selection = select_each(results)
+    target = target_of(results, selection.counted)
+    set_ups, set_up_index = _set_ups_to_compare(results, target)
 
     # The validation split chose the challenger's settings, so even its out-of-fold scores are
     # biased in the challenger's favour.
     trained_on = challenger.seen.contains(results.signatures)
     eligible = selection.counted & ~(trained_on & splits.validation)
     eligible &= ~trained_on | _has_out_of_fold_score(challenger, results, set_ups, set_up_index)
+    eligible &= np.isfinite(target.values)
     eligible &= _held_out_from_incumbent(incumbent, results)
 
     compared = np.zeros(len(results), bool)
     for index in range(len(set_ups)):
         candidates = eligible & (set_up_index == index)
-        compared |= _newest_that_suffice(results, candidates, selection, min_roads_of_each_outcome)
+        compared |= _newest_that_suffice(
+            results, target, candidates, selection, min_roads_of_each_outcome
+        )
 
     if trained_on[compared].any():
         description = "out-of-fold predictions"
@@ -77,6 +82,7 @@ def choose_held_out(
     training_seed = lineage.get("config", {}).get("seed", 0)
     return HeldOutSet(
         results=results,
+        target=target,
         compared=compared,
         history_weight=selection.weight,
         cluster=results.road_number if split_by == "geometry" else group,
@@ -88,7 +94,7 @@ def choose_held_out(
     )
 
 
-def _set_ups_to_compare(results: TestSet) -> tuple[list[SetUp], Ints]:
+def _set_ups_to_compare(results: TestSet, target: Target) -> tuple[list[SetUp], Ints]:
     """The set-ups that training would tell apart, and any other that can be checked alone.
 
     A set-up can be too small for a head and still large enough to show a loss.
@@ -97,7 +103,8 @@ def _set_ups_to_compare(results: TestSet) -> tuple[list[SetUp], Ints]:
     for index, set_up in enumerate(results.set_ups):
         rows = results.set_up_index == index
         lacks_head = bool(set_up.stated) and set_up not in set_ups
-        if lacks_head and _roads_of_rarer_outcome(results, rows) >= MIN_SUBGROUP_ROADS:
+        road_count = target.count_of_rarer_side(rows, results.road_number)
+        if lacks_head and road_count >= MIN_SUBGROUP_ROADS:
             set_up_index[rows] = len(set_ups)
             set_ups.append(set_up)
     return set_ups, set_up_index
@@ -127,18 +134,18 @@ def _held_out_from_incumbent(incumbent: Model, results: TestSet) -> Bools:
 
 
 def _newest_that_suffice(
-    results: TestSet, candidates: Bools, selection: Selection, min_roads_of_each_outcome: int
+    results: TestSet,
+    target: Target,
+    candidates: Bools,
+    selection: Selection,
+    min_roads_of_each_outcome: int,
 ) -> Bools:
     """The candidates of the fewest newest versions that have enough roads, or else all."""
     for oldest_age in np.unique(selection.age[candidates]):
         recent = candidates & (selection.age <= oldest_age)
-        if _roads_of_rarer_outcome(results, recent) >= min_roads_of_each_outcome:
+        if target.count_of_rarer_side(recent, results.road_number) >= min_roads_of_each_outcome:
             return np.asarray(recent)
     return candidates
-
-
-def _roads_of_rarer_outcome(results: TestSet, rows: Bools) -> int:
-    return min(clusters_of_each_outcome(results.failed[rows], results.road_number[rows]))
 
 
 def _software_names(results: TestSet, compared: Bools, selection: Selection) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from roadrank.arrays import Floats
 from roadrank.errors import UserError
-from roadrank.gate.checks import check_ranking, check_roads, check_serving
+from roadrank.gate.checks import check_ranking, check_roads, check_serving, check_set_ups
 from roadrank.gate.held_out import choose_held_out
 from roadrank.gate.rankings import rank_with_both
 from roadrank.gate.serving import try_serving
@@ -78,7 +78,7 @@ def run_checks(
         )
     held_out = choose_held_out(results, challenger, incumbent, thresholds.min_roads_of_each_outcome)
     enough_roads = check_roads(held_out, thresholds)
-    checks = [enough_roads]
+    checks = [enough_roads, *check_set_ups(challenger, incumbent)]
     used_signatures: Floats = np.zeros((0, SIGNATURE_SIZE))
     if enough_roads.passed:
         with progress.task("running the gate"):

@@ -9,6 +9,7 @@ from roadrank.evaluation.significance import Comparison
 from roadrank.gate.held_out import HeldOutSet
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
+from roadrank.results.target import MARGIN, margins_of
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
         trained_on, challenger_risks.without_history, challenger_risks.with_history
     )
 
+    nearness = held_out.target.values if held_out.target.kind == MARGIN else None
+
     # A comparison orders only the results of one `fold` against each other. Risks are comparable
     # if they are for one set-up, and with a history only if they also had the same history.
     without_history = Comparison(
@@ -53,6 +56,7 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
         fold=held_out.set_up_index,
         first=challenger_risks.without_history,
         second=incumbent_risks.without_history,
+        nearness=nearness,
     )
     with_history = Comparison(
         failed=results.failed,
@@ -60,6 +64,7 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
         fold=held_out.fold * len(held_out.set_ups) + held_out.set_up_index,
         first=challenger_with_history,
         second=incumbent_risks.with_history,
+        nearness=nearness,
     )
 
     rows = held_out.compared
@@ -101,6 +106,7 @@ def _predict(model: Model, held_out: HeldOutSet) -> _Risks:
                 failed=runs.failed[in_history],
                 weight=held_out.history_weight[rows[in_history]],
                 road_index=runs.road_index[in_history],
+                margin=margins_of(runs)[in_history],
             )
             risk_of_road = adapted.predict(scores).risk
             risks.with_history[rows[in_suite]] = risk_of_road[runs.road_index[in_suite]]

@@ -4,6 +4,7 @@ import numpy as np
 
 from roadrank.arrays import Ints
 from roadrank.results.conditions import SENSODAT, UNKNOWN, SetUp
+from roadrank.results.target import target_of
 from roadrank.results.testset import TestSet
 
 # By judgement: with fewer results, a head could be neither calibrated nor evaluated.
@@ -33,7 +34,8 @@ def heads_of(results: TestSet) -> tuple[list[SetUp], Ints]:
 def _set_ups_with_enough_results(results: TestSet) -> list[SetUp]:
     """The commonest first."""
     runs = np.bincount(results.set_up_index)
-    failures = np.bincount(results.set_up_index, results.failed)
+    # Where margins are learned, the nearer half of the runs stands in for the failures.
+    failures = np.bincount(results.set_up_index, target_of(results).values > 0.5)
     rarer_outcome = np.minimum(failures, runs - failures)
     enough = (runs >= _FEWEST_RESULTS) & (rarer_outcome >= _FEWEST_OF_EACH_OUTCOME)
     commonest = np.argsort(-runs, kind="stable")[:_MOST_HEADS]

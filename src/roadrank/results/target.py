@@ -59,22 +59,27 @@ class Target:
         return min(len(np.unique(cluster[rows][side])) for side in sides)
 
 
-def target_of(results: TestSet) -> Target:
-    """The outcomes, unless too few roads fail and most results have a margin."""
+def target_of(results: TestSet, counted: Bools | None = None) -> Target:
+    """The outcomes, unless too few roads fail and most results have a margin.
+
+    Only the `counted` results decide, and only they get a nearness. By default all are counted.
+    """
+    if counted is None:
+        counted = np.ones(len(results), bool)
     failed = results.failed
     outcomes = Target(OUTCOME, failed.astype(float))
-    if not len(results) or failed.mean() >= _RARE_FAILURE_SHARE:
+    if not counted.any() or failed[counted].mean() >= _RARE_FAILURE_SHARE:
         return outcomes
-    if len(np.unique(results.road_number[failed])) >= _FEW_FAILING_ROADS:
+    if len(np.unique(results.road_number[failed & counted])) >= _FEW_FAILING_ROADS:
         return outcomes
 
     margin = margins_of(results)
-    measured = np.isfinite(margin) & ~failed
-    if measured.mean() < _MIN_MEASURED_SHARE or np.ptp(margin[measured]) == 0:
+    measured = counted & np.isfinite(margin) & ~failed
+    if measured[counted].mean() < _MIN_MEASURED_SHARE or np.ptp(margin[measured]) == 0:
         return outcomes
-    values = np.empty(len(results))
+    values = np.full(len(results), np.nan)
     for index in range(len(results.set_ups)):
-        rows = results.set_up_index == index
+        rows = counted & (results.set_up_index == index)
         values[rows] = nearness(margin[rows], failed[rows])
     return Target(MARGIN, values)
 
