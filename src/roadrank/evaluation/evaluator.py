@@ -14,7 +14,9 @@ from roadrank.evaluation.engine import Plan, Sample, Tool, Treatment, Treatments
 from roadrank.evaluation.findings import Findings, has_one_outcome, provenance_of
 from roadrank.evaluation.pool import (
     data_notes,
+    fallback_notes,
     leakage_warning,
+    margin_notes,
     of_set_up,
     seen_to_leave_out,
     set_up_notes,
@@ -79,6 +81,7 @@ def evaluate(
 ) -> Evaluation:
     """Tests the results of one set-up, without the roads that any of the models was trained on."""
     set_up = choose_set_up(UNKNOWN, results)
+    notes = fallback_notes(requested.models, set_up)
     requested = requested.for_set_up(set_up)
     candidates = results.take(of_set_up(results, set_up))
     seen = np.zeros(len(candidates), bool)
@@ -101,8 +104,9 @@ def evaluate(
     suites = [suite for sample in samples.values() for suite in sample.suites]
     without_failure = sum(not scorer.failed[suite].any() for suite in suites)
 
-    notes = set_up_notes(candidates, set_up, len(results) - len(candidates))
+    notes += set_up_notes(candidates, set_up, len(results) - len(candidates))
     notes += data_notes(pool, requested.models, len(candidates) - len(pool))
+    notes += margin_notes(pool, requested.models)
     notes += _tool_notes(tool_results, len(pool))
     if without_failure and pool.failed.any():
         fate = "score 1.0" if procedure.score_suites_without_failure else "are left out"

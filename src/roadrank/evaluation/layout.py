@@ -14,11 +14,13 @@ from roadrank.evaluation.engine import HISTORY, TRAINING, Sample
 from roadrank.evaluation.findings import has_one_outcome
 from roadrank.evaluation.pool import (
     data_notes,
+    fallback_notes,
     leakage_warning,
     of_set_up,
     seen_to_leave_out,
     set_up_notes,
 )
+from roadrank.ranking.fallback import answering_model
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import UNKNOWN, SetUp
 from roadrank.results.selection import choose_set_up
@@ -106,7 +108,8 @@ def lay_out(
     tested[of_other_set_ups] = False
     notes = set_up_notes(pool.take(tested), set_up, len(of_other_set_ups))
 
-    models = [model.for_set_up(set_up) for model in models]
+    notes += fallback_notes(models, set_up)
+    models = [answering_model(model, set_up) for model in models]
     out_of_fold = [_out_of_fold_rows(model, pool) for model in models]
     seen = [
         Seen(model.label, model.seen.contains(pool.signatures) & ~scored.rows)

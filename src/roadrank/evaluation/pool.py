@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from roadrank.arrays import Bools
+from roadrank.ranking.fallback import set_up_notice
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import UNKNOWN, Condition, SetUp
 from roadrank.results.selection import select
+from roadrank.results.target import MARGIN, target_of
 from roadrank.results.testset import TestSet
 from roadrank.text.escaping import counted
 
@@ -40,6 +42,28 @@ def set_up_notes(tested: TestSet, set_up: SetUp, left_out_count: int) -> list[st
         notes.append(
             f"No set-up is stated for {counted(unstated_count, 'result')}, so that of the others "
             f"is assumed: {set_up}."
+        )
+    return notes
+
+
+def fallback_notes(models: Sequence[Model], set_up: SetUp) -> list[str]:
+    """A note for each requested model that did not learn the set-up."""
+    notices = [set_up_notice(model, set_up) for model in models]
+    return [f"{notice}." for notice in notices if notice]
+
+
+def margin_notes(pool: TestSet, models: Sequence[Model]) -> list[str]:
+    """Where too few tests fail to tell orders apart, how well each model orders their margins."""
+    target = target_of(pool)
+    if target.kind != MARGIN:
+        return []
+    notes = []
+    for model in models:
+        logit = model.score(pool.distinct_roads).logit[pool.road_index]
+        correlation = target.score(np.arange(len(pool)), logit)
+        notes.append(
+            f"Without a history, the order of {model.label} has a rank correlation of "
+            f"{correlation:.3f} with how near these tests came to failing."
         )
     return notes
 

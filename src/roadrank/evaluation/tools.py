@@ -19,11 +19,13 @@ from roadrank.evaluation.client import MAX_REASON_LENGTH, Answer, Client, Invali
 from roadrank.evaluation.engine import HISTORY, TRAINING, Sample, Tool
 from roadrank.evaluation.scoring import Scorer
 from roadrank.protocol.encoding import EncodedRoads
+from roadrank.ranking.fallback import answering_model
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.ranking.scores import Forecast
 from roadrank.results.conditions import Condition, SetUp
 from roadrank.results.selection import select
+from roadrank.results.target import margins_of
 from roadrank.results.testset import TestSet
 from roadrank.server.child import serving
 from roadrank.system import plugins
@@ -49,7 +51,7 @@ class RequestedTools:
         return not (self.models or self.addresses or self.baselines or self.functions)
 
     def for_set_up(self, set_up: SetUp) -> "RequestedTools":
-        return replace(self, models=[model.for_set_up(set_up) for model in self.models])
+        return replace(self, models=[answering_model(model, set_up) for model in self.models])
 
     def start(
         self, pool: TestSet, stack: ExitStack, objective: str, timeout_s: float, serve_models: bool
@@ -124,6 +126,7 @@ class ModelTool(Tool):
             history.failed,
             np.where(selection.duration_counts, history.duration_s, np.nan),
             selection.weight,
+            margin=margins_of(history),
         )
         adapted = ranker.predict(self._scores)
         # Adaptation also draws on the network's auxiliary outputs, which have no out-of-fold form.

@@ -31,7 +31,11 @@ def evaluation_page(evaluation: Evaluation) -> str:
 
     tools = [results.tool for results in evaluation.tools]
     places = {results.tool.label: _mean_places(pool, results) for results in evaluation.tools}
-    calibrations = [_calibration(tool.label, tool.model, pool) for tool in tools if tool.model]
+    calibrations = [
+        _calibration(tool.label, tool.model, pool)
+        for tool in tools
+        if tool.model and not tool.model.learned_margins
+    ]
     more_charts = [_calibration_chart(calibrations)] if calibrations else []
     more_tables = [tables.of_treatments(evaluation.summary), _campaign_table(pool, places)]
     worst_ranked = [
