@@ -1,6 +1,6 @@
 """What each kind of history does to the order and to a budget, on every set of real results.
 
-    python benchmarks/histories.py DATA_FOLDER [--draws 200] [--test-split] [--ablations]
+    python benchmarks/histories.py DATA_FOLDER [--draws N] [--test-split] [--ablations | --margins]
 
 A cell is the mean over draws of the history. Its first figure is the change in AUC from no
 history, under the worse of the objectives apfd and balanced. The second, where there are
@@ -9,6 +9,8 @@ history, and the budget is a fifth of its real time. The command exits 1 if a ce
 
 The priors of adaptation were chosen without the test split, and --test-split measures on that
 alone. --ablations shows instead what is lost when each mechanism of adaptation is taken out.
+--margins shows the change from no history, with a history's outcomes alone and with its margins.
+For deepatash-logs, where nothing fails, that is the change in rank correlation with the margin.
 """
 
 import argparse
@@ -22,8 +24,8 @@ from held_out import known_sets, trained_on, trained_without
 
 import roadrank
 from roadrank.cli.output import print_table
-from roadrank.evaluation.metrics import auc
 from roadrank.ranking import adaptation, durations, hypotheses, objectives
+from roadrank.results.target import margins_of, target_of
 from roadrank.roads.splits import split
 
 MAX_AUC_LOSS = 0.02
@@ -50,6 +52,9 @@ SIZES = {
     "flipped, same roads": (10,),  # the same, where those roads are the suite too
 }
 CELLS = [(kind, size) for kind, sizes in SIZES.items() for size in sizes]
+MARGIN_FILES = {name: FILES[name] for name in ("rilast", "frenetic", "frenetic-logs")}
+MARGIN_FILES["deepatash-logs"] = "deepatash-logs.json.gz"
+MARGIN_CELLS = [("random", 10), ("random", 30), ("random", 100), ("passes", 30), ("top", 20)]
 
 
 class Figures(NamedTuple):
@@ -69,6 +74,8 @@ class Trial:
     def __init__(self, model_path, results, measured):
         self.ranker = roadrank.load(model_path)
         self.results = results
+        self.margin = margins_of(results)
+        self.target = target_of(results)
         self.measured = measured  # the results that a suite may hold
         self.scores = self.ranker.model.score(results.roads, identify=True)
         priority = self.ranker.priority(self.ranker.predict(self.scores))
@@ -94,7 +101,11 @@ class Trial:
             duration_s[0] *= 50
 
         adapted = self.ranker.adapted_to(
-            self.scores, failed[rows] ^ flipped, duration_s, road_index=rows
+            self.scores,
+            failed[rows] ^ flipped,
+            duration_s,
+            road_index=rows,
+            margin=self.margin[rows],
         )
         road = self.results.road_number
         return self.measure(adapted, suite & ~np.isin(road, road[rows]))
@@ -109,6 +120,7 @@ class Trial:
             self.results.failed[rows] ^ flipped,
             self.results.duration_s[rows],
             road_index=rows,
+            margin=self.margin[rows],
         )
         return self.measure(adapted, ~trained_on if kind == "flipped" else trained_on)
 
@@ -120,8 +132,8 @@ class Trial:
         after = adapted.predict(scores)
 
         def auc_gain(objective):
-            auc_after = auc(failed, objectives.priority(after, objective))
-            return auc_after - auc(failed, objectives.priority(before, objective))
+            auc_after = self.target.score(rows, objectives.priority(after, objective))
+            return auc_after - self.target.score(rows, objectives.priority(before, objective))
 
         duration_s = self.results.duration_s[rows]
         budget_s = duration_s.sum() / 5
@@ -156,15 +168,16 @@ def training_half(results):
 
 
 def trials_for(name, folder, test_split):
-    results = roadrank.read(folder / FILES[name]).results()
+    file = (FILES | MARGIN_FILES)[name]
+    results = roadrank.read(folder / file).results()
     measured = np.ones(len(results), bool)
     if test_split:
         measured = split(results, "campaign" if name == "rilast" else "geometry").test
 
     # A model may know the other SensoDat campaign, but nothing of any other set's set-up.
     withheld = results
-    if not FILES[name].startswith("sensodat"):
-        withheld = known_sets(folder)[FILES[name].replace("-logs", "")]
+    if not file.startswith("sensodat"):
+        withheld = known_sets(folder).get(file.replace("-logs", ""), results)
     return Trials(
         unseen=Trial(trained_without(folder, withheld), results, measured),
         half_seen=Trial(trained_on(results.take(training_half(results))), results, measured),
@@ -256,6 +269,22 @@ def print_ablations(all_trials, draws):
     print_table(["without", *headings], rows)
 
 
+def print_margins(all_trials, draws):
+    def gain(trials, kind, size):
+        return Figures(*trials.cell(kind, size, draws)).apfd_auc_gain
+
+    def text(trials, kind, size):
+        with patch.object(adaptation, "refit_to_margins", lambda weights, *_: weights):
+            with_outcomes = gain(trials, kind, size)
+        return f"{with_outcomes:+.3f}, {gain(trials, kind, size):+.3f}"
+
+    rows = [
+        [f"{kind} {size}", *(text(trials, kind, size) for trials in all_trials)]
+        for kind, size in MARGIN_CELLS
+    ]
+    print_table(["history", *MARGIN_FILES], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -264,10 +293,14 @@ def main():
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--test-split", action="store_true")
     parser.add_argument("--ablations", action="store_true")
+    parser.add_argument("--margins", action="store_true")
     arguments = parser.parse_args()
 
-    all_trials = [trials_for(name, arguments.folder, arguments.test_split) for name in FILES]
-    if arguments.ablations:
+    names = MARGIN_FILES if arguments.margins else FILES
+    all_trials = [trials_for(name, arguments.folder, arguments.test_split) for name in names]
+    if arguments.margins:
+        print_margins(all_trials, arguments.draws)
+    elif arguments.ablations:
         print_ablations(all_trials, arguments.draws)
     elif print_cells(measure_all(all_trials, arguments.draws)):
         sys.exit(1)

@@ -93,8 +93,6 @@ def prioritize(
     tests = counted(len(whole.ids), "simulated test" if suite.simulated.any() else "test")
     adapted = f", adapted to {counted(ranker.adaptation.size, 'result')}" if history else ""
     log.info("Ordered %s by %s%s", tests, ranker.title, adapted)
-    if ranker.notice:
-        log.warning("%s", ranker.notice)
 
     ranking = whole
     if budget_s is not None:

@@ -15,16 +15,19 @@ from roadrank.ranking import logistic
 from roadrank.ranking.hypotheses import Weights
 from roadrank.ranking.scores import Scores
 
-# A nearness scatters far less than an outcome does, so it counts as this many of them.
-_OUTCOMES_PER_MARGIN = 8
+# A nearness scatters less than an outcome does, so it counts as several: as 3 if it is pure noise,
+# since an even spread has a third of a coin's variance, and as more if the model predicts it.
+_OUTCOMES_PER_NOISY_MARGIN = 3
+_MAX_OUTCOMES_PER_MARGIN = 12
+_NOISE_VARIANCE = 1 / 12
 # The chance, before the history is seen, that its margins follow another order than the present.
 _OTHER_ORDER_PROBABILITY = 0.2
 # The most that the new order counts. A margin is not quite the outcome, so that keeps a say.
-_MAX_SHARE = 0.6
+_MAX_SHARE = 0.7
 
 # The priors, as a mean and a standard deviation.
 _INTERCEPT = (0.0, 2.0)
-_SLOPE_IF_SAME_ORDER = (0.7, 0.4)
+_SLOPE_IF_SAME_ORDER = (0.5, 0.7)
 _SLOPE_IF_OTHER_ORDER = (0.3, 0.3)
 _HEAD_LOGIT = (0.025, 0.15)
 _AUXILIARY_OUTPUT = (0.1, 0.6)
@@ -43,8 +46,9 @@ def refit_to_margins(
     priors = [_SLOPE_IF_OTHER_ORDER, *[_HEAD_LOGIT] * head_count]
     priors += [_AUXILIARY_OUTPUT] * scores.auxiliary_outputs.shape[1]
     outputs = np.column_stack([logit, scores.head_logits, scores.auxiliary_outputs])
-    other_order = _fit(outputs, nearness, evidence, priors)
-    same_order = _fit(logit[:, None], nearness, evidence, [_SLOPE_IF_SAME_ORDER])
+    counts = evidence * _outcomes_per_margin(logit, nearness, evidence)
+    other_order = _fit(outputs, nearness, counts, priors)
+    same_order = _fit(logit[:, None], nearness, counts, [_SLOPE_IF_SAME_ORDER])
 
     prior_odds = _OTHER_ORDER_PROBABILITY / (1 - _OTHER_ORDER_PROBABILITY)
     log_odds = other_order.log_evidence - same_order.log_evidence + np.log(prior_odds)
@@ -66,14 +70,24 @@ def refit_to_margins(
     return mixed._replace(intercept=mixed.intercept + shift)
 
 
+def _outcomes_per_margin(logit: Floats, nearness: Floats, evidence: Floats) -> float:
+    """The inverse of the dispersion around the present order, as in a quasi-binomial model."""
+    counts = _OUTCOMES_PER_NOISY_MARGIN * evidence
+    intercept, slope = _fit(logit[:, None], nearness, counts, [_SLOPE_IF_SAME_ORDER]).weights
+    fitted = logistic.sigmoid(intercept + slope * (logit - np.average(logit, weights=evidence)))
+    variance_of_outcomes = evidence @ (fitted * (1 - fitted))
+    # One noisy margin is assumed, since a line can fit a few exactly.
+    squared_error = evidence @ (nearness - fitted) ** 2 + _NOISE_VARIANCE
+    return min(float(variance_of_outcomes / squared_error), _MAX_OUTCOMES_PER_MARGIN)
+
+
 def _fit(
-    outputs: Floats, nearness: Floats, evidence: Floats, priors: list[tuple[float, float]]
+    outputs: Floats, nearness: Floats, counts: Floats, priors: list[tuple[float, float]]
 ) -> logistic.Posterior:
     """The weights are an intercept, and one for each column of `outputs`."""
-    centred = outputs - np.average(outputs, axis=0, weights=evidence)
+    centred = outputs - np.average(outputs, axis=0, weights=counts)
     inputs = np.column_stack([np.ones(len(outputs)), centred])
     mean, deviation = np.array([_INTERCEPT, *priors]).T
-    counts = _OUTCOMES_PER_MARGIN * evidence
     return logistic.fit(inputs, nearness, mean, np.diag(deviation**-2), counts)
 
 

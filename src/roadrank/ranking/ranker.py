@@ -60,7 +60,7 @@ class Ranker:
         if self.model.head.set_up.completed() != self.set_up.completed():
             title += " (the nearest set-up that it knows)"
         if self._replaced is not None:
-            title += f", in place of {self._replaced.label}"
+            title += f", in place of {self._replaced.label}, which did not learn that"
         return title
 
     @property
@@ -192,6 +192,8 @@ class Ranker:
         return replace(ranking, rows=rows[ranking.rows])
 
     def _rank_roads(self, ids: Texts, roads: Roads, valid: Bools) -> Ranking:
+        if self.notice:
+            log.warning("%s", self.notice)
         scores = self.model.score(roads, identify=self.adaptation.knows_roads)
         warn_of_unusable(ids[~scores.usable].tolist())
         _warn_of_last_places(ids[scores.usable & ~valid].tolist(), "as marked invalid")

@@ -178,7 +178,7 @@ def _calibration(logit: Floats, target: Floats) -> Calibration:
 def _log_plan(dataset: Dataset, fresh: Bools) -> None:
     if dataset.target.kind == MARGIN:
         log.info(
-            "Learning from margins alone, since only %d of %d results fail. The model will score "
+            "Learning from margins alone, since %d of %d results fail. The model will score "
             "nearness to failing, and give no chance of failing",
             dataset.results.failed.sum(),
             len(dataset.results),
