@@ -1,5 +1,6 @@
 """Under a set-up that a user's model did not learn, the shipped model answers and says so."""
 
+import hashlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from roadrank.ranking.card import Head
 from roadrank.ranking.fallback import forgotten_set_ups
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
+from roadrank.results import recorded
 from roadrank.results.conditions import SENSODAT, UNKNOWN, SetUp
 
 SLOW = SetUp(1.0, 30, 0.5)
@@ -86,6 +88,15 @@ def test_prioritize_says_which_model_answers(cli, mine, suite):
 
     learned = cli(*command, *SLOW_OPTIONS)
     assert (learned.json["model"], learned.json["notice"]) == ("mine.onnx", None)
+
+
+def test_execute_says_so_and_records_the_model_that_answered(shipped, mine, suite, caplog):
+    Path("mine.onnx").write_bytes(mine.onnx_bytes)
+    execution = roadrank.create_execution(suite, model="mine.onnx", set_up="sensodat")
+    execution.tell(execution.ask(), failed=False)
+    assert "mine.onnx did not learn" in caplog.text
+    (prediction,) = recorded.predictions("roadrank")
+    assert prediction.model_sha256 == hashlib.sha256(shipped.model.onnx_bytes).hexdigest()
 
 
 @pytest.mark.slow

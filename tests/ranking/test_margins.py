@@ -7,13 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import Client, altered, cases, server, stored
+from helpers import Client, altered, cases, register, server, stored
 from scipy import stats
 
 import roadrank
+from roadrank.monitoring.monitor import monitor
 from roadrank.ranking.card import Head
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
+from roadrank.results import recorded
+from roadrank.results.conditions import Condition
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +131,35 @@ def test_no_output_calls_a_nearness_a_chance(cli, margin_model, by_margins, suit
     ranking = by_margins.rank(suite)
     assert np.isnan(ranking.risk).all()
     assert np.isfinite(ranking.nearness).all()
+
+
+def test_execute_gives_and_records_no_risk(margin_model, suite):
+    Path("margins.onnx").write_bytes(margin_model)
+    execution = roadrank.create_execution(suite, model="margins.onnx")
+    test = execution.ask()
+    execution.tell(test, failed=False)
+    assert np.isnan(test.risk)
+    assert np.isnan(recorded.predictions("roadrank")[0].risk)
+
+
+def test_the_monitor_expects_no_number_of_failures_but_notices_many(by_margins, suite):
+    (calm,) = monitor(by_margins.model, passing(suite, suite.length_m), Condition())
+    assert np.isnan(calm.figures["expected_failures"])
+    assert not [sign for sign in calm.drift if "fail" in sign]
+    (failing,) = monitor(by_margins.model, suite, Condition())
+    assert "hardly ever" in failing.drift[0]
+
+
+@pytest.mark.slow
+def test_the_registry_names_the_nearness_and_the_rank_correlation(cli, margin_model):
+    import mlflow.pyfunc
+    import pandas
+
+    register(altered(margin_model, metrics={"test_rank_correlation": 0.912}))
+    assert "0.912" in cli("models", "list").out
+    (folder,) = {path.parent for path in Path(".roadrank").rglob("MLmodel")}
+    tests = pandas.DataFrame({"test_id": ["a"], "road_points": [[[0, 0], [200, 0]]]})
+    assert list(mlflow.pyfunc.load_model(folder).predict(tests)) == ["test_id", "nearness"]
 
 
 @pytest.mark.slow

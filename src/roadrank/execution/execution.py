@@ -1,6 +1,7 @@
 """One pass over a suite under one condition, in Optuna's ask-and-tell manner."""
 
 import hashlib
+import logging
 import math
 import time
 from dataclasses import dataclass, field
@@ -22,6 +23,8 @@ from roadrank.results.conditions import Condition, SetUp, Software
 from roadrank.results.selection import choose_set_up, select
 from roadrank.results.testset import FAILED, NO_RESULT, PASSED, TestSet
 
+log = logging.getLogger(__name__)
+
 # The latest runs from which the simulator's pace is measured. Set by judgement: enough to average
 # out one slow run, and few enough to follow a machine whose load changes during the night.
 _PACE_RUNS = 30
@@ -35,7 +38,7 @@ class Test:
 
     id: str
     road_points: list[list[float]]  # (x, y) in metres
-    risk: float  # the chance of failing
+    risk: float  # the chance of failing; NaN if the model learned from margins alone
     expected_s: float
     row: int = field(repr=False)  # in the suite
     asked_s: float = field(repr=False)  # on `time.monotonic`
@@ -83,8 +86,11 @@ class Execution:
 
         ranker = Ranker.of(model).under(self.condition.set_up)
         self._forecaster = Forecaster(ranker, self._suite, record, selection)
-        self._model_label = model.label
-        self._model_sha256 = hashlib.sha256(model.onnx_bytes).hexdigest()
+        if ranker.notice:
+            log.warning("%s", ranker.notice)
+        self._model_label = ranker.model.label
+        self._model_sha256 = hashlib.sha256(ranker.model.onnx_bytes).hexdigest()
+        self._gives_risks = not ranker.model.learned_margins
 
         self._attempts: list[Attempt] = []
         self._running: set[int] = set()
@@ -111,7 +117,7 @@ class Execution:
         return Test(
             id=self._tests[row].id,
             road_points=_distinct_points(self._tests[row].road),
-            risk=float(forecast.risk[row]),
+            risk=float(forecast.risk[row]) if self._gives_risks else math.nan,
             expected_s=self._expected_duration_s(row),
             row=row,
             asked_s=now_s,

@@ -5,6 +5,7 @@ import numpy as np
 from roadrank.ranking.ranker import Ranker
 from roadrank.ranking.scores import Scores
 from roadrank.results.selection import Selection
+from roadrank.results.target import margins_of
 from roadrank.results.testset import TestSet
 
 # The model is adapted again whenever the new results have grown by this factor. Set by judgement,
@@ -31,6 +32,7 @@ class Forecaster:
         self._failed = record.failed[counts]
         self._duration_s = np.where(selection.duration_counts, record.duration_s, np.nan)[counts]
         self._weight = selection.weight[counts]
+        self._margin = margins_of(record)[counts]
         self._new_results = 0
         self._refit()
 
@@ -39,13 +41,19 @@ class Forecaster:
         self._failed = np.append(self._failed, failed)
         self._duration_s = np.append(self._duration_s, duration_s)
         self._weight = np.append(self._weight, 1.0)
+        self._margin = np.append(self._margin, np.nan)
         self._new_results += 1
         if self._new_results >= _REFIT_GROWTH * self._new_results_at_last_fit:
             self._refit()
 
     def _refit(self) -> None:
         adapted = self._ranker.adapted_to(
-            self._scores, self._failed, self._duration_s, self._weight, self._road_index
+            self._scores,
+            self._failed,
+            self._duration_s,
+            self._weight,
+            self._road_index,
+            self._margin,
         )
         self.forecast = adapted.predict(self._suite_scores)
         self._new_results_at_last_fit = self._new_results

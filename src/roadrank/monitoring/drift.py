@@ -12,6 +12,7 @@ from roadrank.evaluation.metrics import auc, log_loss
 from roadrank.monitoring.observations import Observed, figures, observe
 from roadrank.ranking.model import Model
 from roadrank.ranking.scores import Scores
+from roadrank.results.target import RARE_FAILURE_SHARE
 
 # The constants below were set by judgement, and are checked together by benchmarks/monitor.py,
 # which measures false alarms over 30 nights and how often a change of driver is detected.
@@ -64,6 +65,8 @@ def _first_and_latest_runs(observed: Observed) -> tuple[Ints, Ints]:
 def _wrong_risks(roads: Observed) -> str | None:
     if len(roads) < _FEWEST_ROADS:
         return None
+    if np.isnan(roads.risk).all():
+        return _failures_no_longer_rare(roads)
     risk = roads.risk.clip(1 - _MOST_CERTAIN_RISK, _MOST_CERTAIN_RISK)
     residual = roads.failed - risk
     variance = risk * (1 - risk)
@@ -85,6 +88,17 @@ def _wrong_risks(roads: Observed) -> str | None:
             f"{loss - excess_loss / len(roads):.2f}; its AUC is {auc(roads.failed, risk):.2f}"
         )
     return None
+
+
+def _failures_no_longer_rare(roads: Observed) -> str | None:
+    """For a model of margins, which gives no risks. It was trained where hardly any road failed."""
+    allowed = RARE_FAILURE_SHARE * len(roads)
+    if roads.failed.sum() <= allowed + _STANDARD_ERRORS * np.sqrt(allowed):
+        return None
+    return (
+        f"{roads.failed.sum()} of {len(roads):,} roads fail, "
+        "where the model learned from the margins of a driver that hardly ever did"
+    )
 
 
 def _changed_outcomes(

@@ -1,5 +1,6 @@
 """Checking a model against results: for each set-up, the figures, signs of drift and trend."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -11,12 +12,15 @@ from roadrank.arrays import Bools, Floats, Ints
 from roadrank.errors import UserError
 from roadrank.monitoring.drift import WINDOW, signs_of_drift
 from roadrank.monitoring.observations import Observed, figures, observe
+from roadrank.ranking.fallback import answering_model, set_up_notice
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import Condition, SetUp
 from roadrank.results.selection import Selection, choose_set_up, select
 from roadrank.results.testset import TestSet
 from roadrank.roads.identity import signatures_of
 from roadrank.text.times import format_time
+
+log = logging.getLogger(__name__)
 
 # Both set by judgement. They shape the page and never decide whether there is drift.
 _MOST_PERIODS = 60  # two months of nights
@@ -54,7 +58,10 @@ def monitor(model: Model, results: TestSet, wanted: Condition) -> list[DriftRepo
     for set_up in set_ups:
         selection = _select(results, Condition(set_up, wanted.software))
         if selection.current.any():
-            reports.append(_check(model.for_set_up(set_up), results, selection))
+            notice = set_up_notice(model, set_up)
+            if notice:
+                log.warning("%s", notice)
+            reports.append(_check(answering_model(model, set_up), results, selection))
     if not reports:
         asked_for = [f"under {set_ups[0]}"] if wanted.set_up.stated else []
         asked_for += [f"of {wanted.software}"] if wanted.software else []

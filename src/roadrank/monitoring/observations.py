@@ -52,6 +52,8 @@ def observe(
         road_index = np.arange(len(failed))
     trained_outcome = model.trained_outcome(signatures)
     logit = np.where(np.isnan(trained_outcome), scores.logit, model.out_of_fold_logit(signatures))
+    if model.learned_margins:
+        logit = np.full(len(logit), np.nan)  # a nearness is no chance of failing
     passing_s = _expected_s(model, scores, failed=False)
     failing_s = _expected_s(model, scores, failed=True)
     return Observed(

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from roadrank.results.target import TARGET_KINDS
 from roadrank.text.escaping import markdown_text
 
 # MLflow's description column holds 5,000 characters. Three decisions of this length leave room
@@ -11,11 +12,7 @@ from roadrank.text.escaping import markdown_text
 _DECISIONS_SHOWN = 3
 _MAX_PARAGRAPH_LENGTH = 1500
 
-_AUC_NAMES = {
-    "cross_validated_auc": "cross-validated",
-    "validation_auc": "validation",
-    "test_auc": "test",
-}
+_SPLIT_NAMES = {"cross_validated": "cross-validated", "validation": "validation", "test": "test"}
 _OUTCOME_PHRASES = {
     "judged": "Evaluated in a dry run",
     "forced": "Promoted by force",
@@ -27,9 +24,12 @@ def describe(tags: Mapping[str, str], decisions: Sequence[Mapping[str, Any]]) ->
     """Markdown, in which users' text, such as a reason or a campaign's name, is escaped."""
     paragraphs = [_describe_training(tags)]
     metrics = json.loads(tags.get("metrics", "{}"))
-    aucs = [f"{metrics[key]:.3f} ({name})" for key, name in _AUC_NAMES.items() if key in metrics]
-    if aucs:
-        paragraphs.append(f"AUC {', '.join(aucs)}.")
+    for kind in TARGET_KINDS.values():
+        names = {f"{split}_{kind.metric_key}": name for split, name in _SPLIT_NAMES.items()}
+        scores = [f"{metrics[key]:.3f} ({name})" for key, name in names.items() if key in metrics]
+        if scores:
+            title = kind.metric_title[0].upper() + kind.metric_title[1:]
+            paragraphs.append(f"{title} {', '.join(scores)}.")
     if decisions:
         paragraphs += [_describe_decision(decision) for decision in decisions[-_DECISIONS_SHOWN:]]
     else:

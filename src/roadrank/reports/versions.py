@@ -7,14 +7,11 @@ from roadrank.registry.ledger import LedgerState
 from roadrank.registry.location import CHAMPION
 from roadrank.registry.versions import Version
 from roadrank.reports.tables import Table
+from roadrank.results.target import MARGIN, OUTCOME, TargetKind
 
 _TAGS_SHOWN = ("experiment", "network", "seed", "origin", "data", "commit")
 _TEXT_COLUMNS = ("aliases", "experiment", "network", "data", "results", "created (UTC)")
-_AUC_COLUMNS = {
-    "validation AUC": "validation_auc",
-    "CV AUC": "cross_validated_auc",
-    "test AUC": "test_auc",
-}
+_SPLIT_HEADINGS = {"validation": "validation", "cross_validated": "CV", "test": "test"}
 _FINGERPRINT_DIGITS = 8  # enough to tell a team's data sets apart, like a short Git hash
 
 
@@ -35,13 +32,17 @@ def version_json(
 
 def versions_table(versions: Sequence[Mapping[str, Any]]) -> Table:
     """From the `version_json` of one or more versions."""
-    rows = [_cells(version) for version in versions]
+    metrics = [metric for version in versions for metric in version["metrics"]]
+    kinds = [OUTCOME]
+    if any(metric.endswith(MARGIN.metric_key) for metric in metrics):
+        kinds.append(MARGIN)
+    rows = [_cells(version, kinds) for version in versions]
     header = list(rows[0])
     left = tuple(header.index(column) for column in _TEXT_COLUMNS)
     return Table("Versions", header, [list(row.values()) for row in rows], left)
 
 
-def _cells(version: Mapping[str, Any]) -> dict[str, str]:
+def _cells(version: Mapping[str, Any], kinds: list[TargetKind]) -> dict[str, str]:
     """The text under each column's heading."""
     aliases = [
         f"{alias} ({version['standing']})" if alias == CHAMPION else alias
@@ -56,8 +57,9 @@ def _cells(version: Mapping[str, Any]) -> dict[str, str]:
         "data": (version["data"] or "")[:_FINGERPRINT_DIGITS],
         "results": version["origin"] or "",
     }
-    for heading, metric in _AUC_COLUMNS.items():
-        auc = version["metrics"].get(metric)
-        cells[heading] = "" if auc is None else f"{auc:.3f}"
+    for kind in kinds:
+        for split, heading in _SPLIT_HEADINGS.items():
+            score = version["metrics"].get(f"{split}_{kind.metric_key}")
+            cells[f"{heading} {kind.metric_title}"] = "" if score is None else f"{score:.3f}"
     cells["created (UTC)"] = version["created"]
     return cells

@@ -17,7 +17,7 @@ from roadrank.results.testset import TestSet
 # The gate needs 15 failing roads outside the validation split, and the first limit leaves it room.
 # The second keeps a small set of a driver that often fails from being taken for a mature one's.
 _FEW_FAILING_ROADS = 25
-_RARE_FAILURE_SHARE = 0.1
+RARE_FAILURE_SHARE = 0.1
 # Margins take the place of outcomes only if this share of the results has one. By judgement.
 _MIN_MEASURED_SHARE = 0.5
 
@@ -68,7 +68,7 @@ def target_of(results: TestSet, counted: Bools | None = None) -> Target:
         counted = np.ones(len(results), bool)
     failed = results.failed
     outcomes = Target(OUTCOME, failed.astype(float))
-    if not counted.any() or failed[counted].mean() >= _RARE_FAILURE_SHARE:
+    if not counted.any() or failed[counted].mean() >= RARE_FAILURE_SHARE:
         return outcomes
     if len(np.unique(results.road_number[failed & counted])) >= _FEW_FAILING_ROADS:
         return outcomes

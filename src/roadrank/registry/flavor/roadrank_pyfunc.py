@@ -26,12 +26,16 @@ class RiskModel:
         self._ranker = Ranker.of(Model(model_file.read_bytes(), model_file.name))
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        """Takes a table of `test_id` and `road_points`, and gives one of `test_id` and `risk`."""
+        """Takes a table of `test_id` and `road_points`, and gives one of `test_id` and `risk`.
+
+        A model that learned from margins alone gives `nearness` in place of `risk`.
+        """
         from roadrank.roads.geometry import Roads
 
         roads = Roads.from_xy([_xy_pairs(points) for points in model_input["road_points"]])
         forecast = self._ranker.predict(self._ranker.model.score(roads))
-        return model_input[["test_id"]].assign(risk=forecast.risk)
+        column = "nearness" if self._ranker.model.learned_margins else "risk"
+        return model_input[["test_id"]].assign(**{column: forecast.risk})
 
 
 def _xy_pairs(points: Any) -> list[Any]:

@@ -23,10 +23,7 @@ from roadrank.system.places import PACKAGE
 
 # The points have no fixed type, because MLflow would refuse whole numbers as doubles, and because
 # users have points both as pairs and as {"x", "y"}.
-_SIGNATURE = ModelSignature(
-    inputs=Schema([ColSpec("string", "test_id"), ColSpec(AnyType(), "road_points")]),
-    outputs=Schema([ColSpec("string", "test_id"), ColSpec("double", "risk")]),
-)
+_INPUTS = Schema([ColSpec("string", "test_id"), ColSpec(AnyType(), "road_points")])
 _INPUT_EXAMPLE = {
     "test_id": ["straight", "bend"],
     "road_points": [[[0, 0], [200, 0]], [[0, 0], [120, 0], [130, 4], [134, 14], [134, 60]]],
@@ -49,10 +46,12 @@ def log_model(run: Run, model: Model) -> None:
 
 
 def _save_onnx_flavor(model: Model, model_file: Path) -> None:
+    score = "nearness" if model.learned_margins else "risk"
+    outputs = Schema([ColSpec("string", "test_id"), ColSpec("double", score)])
     mlflow.onnx.save_model(
         onnx.load_from_string(model.onnx_bytes),
         model_file.parent,
-        signature=_SIGNATURE,
+        signature=ModelSignature(_INPUTS, outputs),
         input_example=pandas.DataFrame(_INPUT_EXAMPLE),
         pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
         save_as_external_data=False,
