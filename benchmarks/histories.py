@@ -1,6 +1,7 @@
 """What each kind of history does to the order and to a budget, on every set of real results.
 
-    python benchmarks/histories.py DATA_FOLDER [--draws N] [--test-split] [--ablations | --margins]
+    python benchmarks/histories.py DATA_FOLDER [--draws 200] [--test-split]
+        [--ablations | --margins | --twins]
 
 A cell is the mean over draws of the history. Its first figure is the change in AUC from no
 history, under the worse of the objectives apfd and balanced. The second, where there are
@@ -11,6 +12,7 @@ The priors of adaptation were chosen without the test split, and --test-split me
 alone. --ablations shows instead what is lost when each mechanism of adaptation is taken out.
 --margins shows the change from no history, with a history's outcomes alone and with its margins.
 For deepatash-logs, where nothing fails, that is the change in rank correlation with the margin.
+--twins gives the results of three rilast campaigns as a history, with and without stretched copies.
 """
 
 import argparse
@@ -25,7 +27,9 @@ from held_out import known_sets, trained_on, trained_without
 import roadrank
 from roadrank.cli.output import print_table
 from roadrank.ranking import adaptation, durations, hypotheses, objectives
+from roadrank.ranking.scores import Scores
 from roadrank.results.target import margins_of, target_of
+from roadrank.roads.geometry import Roads
 from roadrank.roads.splits import split
 
 MAX_AUC_LOSS = 0.02
@@ -285,6 +289,36 @@ def print_margins(all_trials, draws):
     print_table(["history", *MARGIN_FILES], rows)
 
 
+def print_twins(trial, draws):
+    """AUC on the other campaigns. The history has outcomes alone, as Initialize sends them."""
+    results = trial.results
+    rng = np.random.default_rng(0)
+
+    def auc_after(parts, failed, suite):
+        adapted = trial.ranker.adapted_to(Scores.join(parts), np.tile(failed, len(parts)))
+        return trial.target.score(suite, adapted.predict(trial.scores).risk[suite])
+
+    aucs = []
+    for _ in range(draws):
+        campaigns = rng.choice(np.unique(results.campaign), 3, replace=False)
+        in_campaigns = np.isin(results.campaign, campaigns)
+        rows = rng.permutation(np.flatnonzero(in_campaigns))[:400]
+        roads = [Roads.of([results.roads[row] * by for row in rows]) for by in (1, 1.003, 1.006)]
+        parts = [trial.ranker.model.score(each, identify=True) for each in roads]
+        history = (results.failed[rows], ~in_campaigns & trial.measured)
+        with patch.object(adaptation, "shared_among_twins", lambda evidence, _: evidence):
+            one_by_one = [auc_after(parts[:1], *history), auc_after(parts, *history)]
+        aucs.append([one_by_one, [auc_after(parts[:1], *history), auc_after(parts, *history)]])
+
+    rows = []
+    for name, (plain, copied) in zip(
+        ("one by one", "as one"), np.moveaxis(aucs, 0, -1), strict=True
+    ):
+        worst = (copied - plain).min()
+        rows.append([name, f"{plain.mean():.3f}", f"{copied.mean():.3f}", f"{worst:+.3f}"])
+    print_table(["near-twins count", "400 results", "with two copies", "worst change"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -294,8 +328,13 @@ def main():
     parser.add_argument("--test-split", action="store_true")
     parser.add_argument("--ablations", action="store_true")
     parser.add_argument("--margins", action="store_true")
+    parser.add_argument("--twins", action="store_true")
     arguments = parser.parse_args()
 
+    if arguments.twins:
+        trials = trials_for("rilast", arguments.folder, arguments.test_split)
+        print_twins(trials.unseen, arguments.draws)
+        return
     names = MARGIN_FILES if arguments.margins else FILES
     all_trials = [trials_for(name, arguments.folder, arguments.test_split) for name in names]
     if arguments.margins:

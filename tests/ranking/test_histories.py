@@ -15,6 +15,7 @@ import roadrank
 from roadrank.evaluation.metrics import auc
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
+from roadrank.ranking.twins import shared_among_twins
 from roadrank.results.testset import Result, TestSet
 from roadrank.roads.geometry import Roads
 
@@ -65,6 +66,27 @@ def test_the_level_follows_a_driver_who_always_passes_or_mostly_fails(shipped, r
     failing = flipped(replace(results.take(np.arange(1000)), outcome=np.ones(1000, np.int8)), 100)
     assert risks(shipped.with_history(passing), new).mean() < 0.1
     assert risks(shipped.with_history(failing), new).mean() == pytest.approx(0.9, abs=0.03)
+
+
+def with_stretched_copies(tests, scale=1):
+    factors = [scale, 1.003 * scale, 1.006 * scale]
+    copies = [Roads.of([road * factor for road in tests.roads]) for factor in factors]
+    return TestSet.join([tests.with_roads(roads) for roads in copies])
+
+
+@pytest.mark.parametrize("scale", [1, 5])
+def test_a_road_and_its_stretched_copies_count_once_at_any_length(results, scale):
+    tests = with_stretched_copies(results.take(np.arange(40)), scale)
+    assert shared_among_twins(np.ones(120), tests.signatures) == pytest.approx(1 / 3)
+
+
+def test_stretched_copies_in_a_history_hardly_move_the_risks(shipped, results):
+    """They move them a little, since the network scores a stretched road a little differently."""
+    history = results.take(np.arange(40))
+    new = results.take(np.arange(1000, 1200))
+    plain = risks(shipped.with_history(history), new)
+    with_copies = risks(shipped.with_history(with_stretched_copies(history)), new)
+    assert np.abs(with_copies - plain).mean() < 0.01
 
 
 def test_a_road_counts_its_own_runs_flaky_ones_included(shipped):

@@ -15,6 +15,7 @@ from roadrank.ranking.hypotheses import Weights, fit_weights
 from roadrank.ranking.margins import refit_to_margins
 from roadrank.ranking.model import Model
 from roadrank.ranking.scores import Forecast, Scores
+from roadrank.ranking.twins import shared_among_twins
 from roadrank.results.target import nearness, percentiles
 from roadrank.roads.identity import RoadIndex
 
@@ -165,12 +166,16 @@ def _fit_outcomes(model: Model, scores: Scores, runs: Runs) -> tuple[Weights | N
 
     trained_share = model.trained_outcome(roads.signatures)
     disagreement = np.abs(failing_share - trained_share)  # NaN unless it is a training road
-    if _agrees_with_training(disagreement, evidence):
+    same_driver = _agrees_with_training(disagreement, evidence)
+    if same_driver:
         # Where a training road ended otherwise this time, its training run counts as well.
         training_runs = np.where(disagreement > 0.5, evidence, 0)
         run_count = run_count + training_runs
         failure_count = failure_count + training_runs * np.nan_to_num(trained_share)
         past = PastRoads(past.index, np.array([run_count, failure_count]))
+
+    evidence = shared_among_twins(evidence, roads.signatures)
+    if same_driver:
         # The network has learned its training roads, so they say nothing new about the driver.
         evidence = np.where(np.isnan(trained_share), evidence, 0)
 
@@ -186,6 +191,8 @@ def _fit_outcomes(model: Model, scores: Scores, runs: Runs) -> tuple[Weights | N
 def _fit_margins(weights: Weights, scores: Scores, runs: Runs) -> Weights:
     roads, past = _sum_by_road(scores, runs, nearness(runs.margin, runs.failed))
     mean_nearness, evidence = _means_and_evidence(roads, past)
+    assert roads.signatures is not None
+    evidence = shared_among_twins(evidence, roads.signatures)
     return refit_to_margins(weights, roads, mean_nearness, evidence)
 
 
