@@ -23,18 +23,17 @@ def has_learned(model: Model, set_up: SetUp) -> bool:
     Results that state no set-up are taken to be of the one that is asked for, so a model that
     learned only from such results answers for all.
     """
-    learned = _stated_set_ups(model)
-    if not set_up.stated or not learned:
+    if not set_up.stated or not _stated_set_ups(model):
         return True
-    return set_up.completed() in learned or _is_shipped(model)
+    return _has_head_for(model, set_up.completed()) or _is_shipped(model)
 
 
 def forgotten_set_ups(challenger: Model, champion: Model) -> list[SetUp]:
     """The stated set-ups that a user's champion learned, and the challenger did not."""
     if _is_shipped(champion):
         return []
-    kept = _stated_set_ups(challenger)
-    return [set_up for set_up in _stated_set_ups(champion) if set_up not in kept]
+    learned = [set_up.completed() for set_up in _stated_set_ups(champion)]
+    return [set_up for set_up in learned if not _has_head_for(challenger, set_up)]
 
 
 def set_up_notice(model: Model, set_up: SetUp) -> str:
@@ -54,7 +53,15 @@ def set_up_notice(model: Model, set_up: SetUp) -> str:
 
 
 def _stated_set_ups(model: Model) -> list[SetUp]:
-    return [head.set_up.completed() for head in model.card.heads if head.set_up.stated]
+    return [head.set_up for head in model.card.heads if head.set_up.stated]
+
+
+def _has_head_for(model: Model, set_up: SetUp) -> bool:
+    """A head of model format 3 can leave a number unstated, and then fits any value of it."""
+    return any(
+        learned.params == set_up.params and learned.numbers.items() <= set_up.numbers.items()
+        for learned in _stated_set_ups(model)
+    )
 
 
 def _is_shipped(model: Model) -> bool:
