@@ -29,12 +29,15 @@ def fitted(results, *overrides):
 
 
 def test_margins_order_the_passing_roads(results):
-    """The longer a road, the nearer its run comes to failing, though hardly any does."""
+    """The longer a road, the nearer its run comes to failing, though few do.
+
+    With under 25 failures, training would learn from margins alone.
+    """
     tests = results.take(np.arange(500))
     length_m = lengths_m(tests.roads)
     tests = replace(
         tests,
-        outcome=(length_m > np.quantile(length_m, 0.98)).astype(np.int8),
+        outcome=(length_m > np.quantile(length_m, 0.94)).astype(np.int8),
         min_oob_distance_m=-length_m,
     )
     longer = length_m[UNSEEN] > np.median(length_m)
