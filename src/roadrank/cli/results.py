@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import roadrank
-from roadrank.cli import options
+from roadrank.cli import options, results_show
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.cli.train import name_flag
 from roadrank.registry.location import DEFAULT_NAME
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-app = typer.Typer(help="Add to and list the recorded results.")
+app = typer.Typer(help="Add to, list and inspect the recorded results.")
+app.command()(results_show.show)
+app.command()(results_show.report)
 
 # The keys of `results list --json`, and the title of each one's column in the table.
 _LIST_TITLES = {

@@ -44,6 +44,10 @@ class RecordedRuns:
     predicted_s: Floats
     model_sha256: Texts
 
+    def take(self, rows: Ints | Bools) -> "RecordedRuns":
+        columns = {name: getattr(self, name)[rows] for name in ("number", *_PREDICTION_COLUMNS)}
+        return RecordedRuns(self.runs.take(rows), **columns)
+
 
 def add(
     name: str,

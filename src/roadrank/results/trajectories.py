@@ -24,6 +24,18 @@ def packed(road: Points, positions: Points, speed_m_s: Floats) -> bytes:
     return states[np.isfinite(from_start)].astype("<f4").tobytes()
 
 
+def positions_of(road: Points, trajectory: bytes) -> Points:
+    """Where the car was, on the road's own map."""
+    x_m, y_m, _ = np.frombuffer(trajectory, "<f4").reshape(-1, 3).T
+    return road[0] + x_m + 1j * y_m
+
+
+def end_m(road: Points, trajectory: bytes) -> float:
+    """How far along the road the car got."""
+    from_start = positions_of(road, trajectory) - road[0]
+    return float(_nearest_points(_centre_line(road), from_start)[-1] * _SPACING_M)
+
+
 def along(road: Points, trajectory: bytes, at_m: Floats) -> Floats:
     """[places, 2]: the car's offset and its speed, at these distances along the road.
 
