@@ -54,9 +54,11 @@ def cross_validated(dataset, overrides, seed_count):
         runs.append((logit, folds(dataset.results, FOLDS, seed, dataset.split_by)))
 
     def mean_score(kept):
-        return np.mean(
-            [dataset.target.score(kept, logit[kept], fold[kept]) for logit, fold in runs]
-        )
+        scores = []
+        for logit, fold in runs:
+            rows = kept & np.isfinite(logit)  # a near-twin of another fold's road has no score
+            scores.append(dataset.target.score(rows, logit[rows], fold[rows]))
+        return np.mean(scores)
 
     return estimate(mean_score, groups(dataset.results, dataset.split_by))
 

@@ -7,24 +7,21 @@ would make a fit sure of what a few roads have shown.
 import numpy as np
 
 from roadrank.arrays import Floats
-from roadrank.roads.identity import TOLERANCE_M, RoadIndex
+from roadrank.roads.identity import TOLERANCE_M, RoadIndex, relative_signatures
 
 # Roads are near-twins if their signatures agree within this share of their length, which is 3 m
 # of a usual road. In `benchmarks/histories.py --twins`, half of it does as well.
 _TWIN_SHARE = 0.015
-_LENGTH_COLUMN = 3  # of a signature
 
 
 def shared_among_twins(evidence: Floats, signatures: Floats) -> Floats:
     """Each road's evidence, divided by that of all its near-twins where that is more than 1.
 
-    Unlike a division into families, this leaves a long chain of mutants the weight of its length.
+    A history has only signatures, from which roads/families.py cannot tell families. Counting
+    neighbours needs no cut in a long chain of mutants, and a wrong match costs only some weight.
     """
-    length_m = signatures[:, [_LENGTH_COLUMN]]
-    shapes = signatures / length_m
-    shapes[:, [_LENGTH_COLUMN]] = np.log(length_m)
     # Scaled so that the index takes near-twins for one road.
-    scaled = shapes * (TOLERANCE_M / _TWIN_SHARE)
+    scaled = relative_signatures(signatures) * (TOLERANCE_M / _TWIN_SHARE)
     index = RoadIndex(scaled)
     (of_all_twins,) = index.totals(scaled, np.bincount(index.entry_of, evidence)[None])
     return np.asarray(evidence / np.maximum(of_all_twins, 1))
