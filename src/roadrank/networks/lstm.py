@@ -35,26 +35,7 @@ class Lstm(Network):
 
 def _states(lstm: nn.Module, values: Tensor) -> Tensor:
     """From [steps, roads, channels] to [steps, roads, cells]."""
-    if torch.onnx.is_in_onnx_export():
-        return _states_in_onnx(lstm, values)
     # cuDNN would cast to float16, whose gradients vanish unless the loss is scaled.
     with torch.autocast("cuda", enabled=False) if values.is_cuda else nullcontext():
         states, _ = lstm(values)
     return states
-
-
-def _states_in_onnx(lstm: nn.Module, values: Tensor) -> Tensor:
-    """Uses ONNX's operator. torch's own freezes the length after a process's first export."""
-
-    def in_onnx_order(name: str) -> Tensor:
-        input_gate, forget_gate, cell_gate, output_gate = lstm.get_parameter(f"{name}_l0").chunk(4)
-        return torch.cat([input_gate, output_gate, forget_gate, cell_gate])[None]
-
-    cells = lstm.get_parameter("weight_hh_l0").shape[1]
-    biases = torch.cat([in_onnx_order("bias_ih"), in_onnx_order("bias_hh")], 1)
-    inputs = [values, in_onnx_order("weight_ih"), in_onnx_order("weight_hh"), biases]
-    shape = (values.shape[0], 1, values.shape[1], cells)  # [steps, directions, roads, cells]
-    states = torch.onnx.ops.symbolic(
-        "LSTM", inputs, {"hidden_size": cells}, dtype=values.dtype, shape=shape
-    )
-    return states[:, 0]

@@ -4,6 +4,8 @@ import contextlib
 import copy
 import logging
 import sys
+import textwrap
+import warnings
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,11 @@ from roadrank.networks.base import Network, head_count, run
 from roadrank.ranking.card import Card
 from roadrank.ranking.model import session_for
 from roadrank.roads.geometry import Roads, trace
+from roadrank.training.recurrent import RecurrentLayersAsOnnx
 
 logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+# torch's recurrent layers keep a list of their own weights, which the exporter takes for a fault.
+warnings.filterwarnings("ignore", r"The tensor attributes .*\._flat_weights")
 
 # These names are part of the model format. The input `driver` is the number of a head, and the
 # output `driver_logits` has a logit for each head.
@@ -31,10 +36,12 @@ _EXAMPLE_LENGTHS_M = [90, 150, 210]
 _CHECKED_LENGTHS_M = [[130], [6, 45], [1500, 300, 20, 75, 110], list(range(60, 260, 5))]
 # Absolute and relative. Set by judgement: above float32's rounding, and too small to matter.
 _PARITY_TOLERANCE = 2e-3
+# By judgement: room for the reason, but not for the whole graph that some of torch's errors print.
+_MAX_MESSAGE_LENGTH = 1000
 
 
 class _ServedNetwork(nn.Module):
-    """Gives the outputs that serving uses, as the tuple that ONNX needs."""
+    """What the exporter traces. It gives the outputs that serving uses, as a tuple."""
 
     def __init__(self, network: Network, output_names: list[str]) -> None:
         super().__init__()
@@ -44,7 +51,8 @@ class _ServedNetwork(nn.Module):
     def forward(
         self, steps: Tensor, places: Tensor, head: Tensor | None = None
     ) -> tuple[Tensor, ...]:
-        outputs = run(self.network, steps, places, head)
+        with RecurrentLayersAsOnnx():
+            outputs = run(self.network, steps, places, head)
         return tuple(outputs[name] for name in self.output_names)
 
 
@@ -94,7 +102,7 @@ def _to_onnx(
             )
     except torch.onnx.OnnxExporterError as error:
         name = type(served.network).__name__
-        cause = _first_line(error.__cause__ or error)
+        cause = _whole_message(error.__cause__ or error)
         raise UserError(f"{name} cannot be exported to ONNX: {cause}") from error
     assert program is not None
     return program.model_proto
@@ -119,9 +127,10 @@ def _check_parity(served: _ServedNetwork, features: FeatureSet, model: bytes) ->
         try:
             from_onnx = session.run(None, {name: values.numpy() for name, values in inputs.items()})
         except Exception as error:  # onnxruntime's errors have no common base
-            raise UserError(f"{refusal}, ONNX fails: {_first_line(error)}") from error
-        from_torch = served(*inputs.values())
-        for name, actual, expected in zip(served.output_names, from_onnx, from_torch, strict=True):
+            raise UserError(f"{refusal}, ONNX fails: {_whole_message(error)}") from error
+        from_torch = run(served.network, *inputs.values())
+        for name, actual in zip(served.output_names, from_onnx, strict=True):
+            expected = from_torch[name]
             agree = actual.shape == expected.shape and np.allclose(
                 actual, expected.numpy(), rtol=_PARITY_TOLERANCE, atol=_PARITY_TOLERANCE
             )
@@ -144,5 +153,6 @@ def _inputs(features: FeatureSet, network: Network, lengths_m: list[int]) -> dic
     return inputs
 
 
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().splitlines()[0]
+def _whole_message(error: BaseException) -> str:
+    """As one line. torch often gives the reason only on the lines after its first."""
+    return textwrap.shorten(str(error), _MAX_MESSAGE_LENGTH) or type(error).__name__
