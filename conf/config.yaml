@@ -25,6 +25,10 @@ sweep:
   name: null
   trials: 20  # the study's total; a budget, and not a tuned value
   minutes: null  # also a total; no trial starts after it
+  untuned_first: true  # the first trial changes no setting, and wins unless another beats it
+  # Cross-validates each trial over the train and validation splits. With 0 it is scored on the
+  # validation split. By default 3, or 0 where that split has gate.ample_roads_of_each_outcome.
+  folds: null
   prune: true
   # Speed as a second objective. The fastest trial within auc_tolerance of the best AUC then wins.
   inference_time: false

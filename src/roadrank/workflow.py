@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from roadrank.config.schema import Config
+from roadrank.errors import UserError
 from roadrank.evaluation import evaluator
 from roadrank.evaluation.evaluator import Evaluation
 from roadrank.evaluation.procedure import Procedure
@@ -23,6 +24,7 @@ from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.flavor.saving import log_model
 from roadrank.registry.location import DEFAULT_NAME
+from roadrank.registry.refs import resolve
 from roadrank.registry.runs import Run
 from roadrank.registry.versions import Registry, Version
 from roadrank.reports import records
@@ -30,9 +32,10 @@ from roadrank.results import store
 from roadrank.results.files import read_tests
 from roadrank.simulation.results import simulate
 from roadrank.system.places import home
-from roadrank.training import pipeline
+from roadrank.training import incumbent, pipeline
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking
+from roadrank.training.incumbent import IncumbentComparison
 from roadrank.training.recipe import Recipe
 from roadrank.training.selecting import drop_outdated_results
 from roadrank.training.tracking import log_setup
@@ -81,6 +84,24 @@ def train(recipe: Recipe, dataset: Dataset, sweep_run: str | None = None) -> Ver
         run.log_final_metrics(model.card.metrics)
         log_model(run, model)
         return registry.register(run.id, model.onnx_bytes, model.card.lineage, model.card.metrics)
+
+
+def compare_with_incumbent(
+    version: Version, dataset: Dataset, thresholds: Thresholds
+) -> IncumbentComparison | None:
+    """How the version fares against the incumbent with the same results as a history.
+
+    Returns None, and says why, if they cannot be compared. The version stays registered.
+    """
+    try:
+        champion = Model.load(resolve(None, version.name))
+        if champion.label == version.ref:
+            return None
+        model = Model.load(resolve(version.ref))
+        return incumbent.compare_with_incumbent(model, champion, dataset.results, thresholds)
+    except UserError as error:
+        log.warning("%s is not compared with the incumbent: %s", version.ref, error)
+        return None
 
 
 def evaluate(models: Sequence[Model], dataset: Dataset, out: Path | None = None) -> Evaluation:

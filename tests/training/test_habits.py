@@ -160,6 +160,11 @@ def test_a_path_that_exists_is_never_a_list_or_null(path, results_file):
     assert recipe_for([f"data.path={path}"]).config.data.paths == [path]
 
 
+@pytest.mark.parametrize("typed, value", [("2.10", "2.10"), ("[2.10,010]", ["2.10", "010"])])
+def test_a_filter_is_taken_as_typed(typed, value):
+    assert recipe_for([f"+data.where.software={typed}"]).config.data.where == {"software": value}
+
+
 @pytest.mark.parametrize(
     ("override", "key", "entry"),
     [

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 import optuna
 import pytest
 import yaml
-from helpers import COMMAND, is_running, process, wait_until, write_files
+from helpers import COMMAND, is_running, process, risks, stored, wait_until, write_files
 from services import dask_cluster
 
 import roadrank
@@ -18,8 +19,11 @@ from roadrank import workflow
 from roadrank.registry.connection import connect, experiment_id
 from roadrank.roads.splits import split
 from roadrank.training.data import Dataset
+from roadrank.training.recipe import recipe_for
 
 pytestmark = pytest.mark.slow
+
+STORAGE = "sqlite:///.roadrank/studies/study/study.db"
 
 # A network that misbehaves on request, and that tells which process is training it.
 PLUGIN = """
@@ -43,8 +47,8 @@ class Moody(Network):
                 (hold / str(os.getpid())).touch()
             while (hold / "wait").exists():
                 time.sleep(0.05)
-        scale = torch.nan if self.mood == "diverging" else 1
-        return {"logit": steps[3][places].abs().amax(1) * self.weight * scale}
+        scale = {"diverging": torch.nan, "backwards": -1}.get(self.mood, 1)
+        return {"logit": steps[0][places].sum(1) / 50 * self.weight * scale}
 """
 
 
@@ -54,6 +58,7 @@ def quick(results_file):
         f"data.path={results_file}",
         "trainer.max_epochs=1",
         "trainer.folds=0",
+        "sweep.folds=0",
         "sweep.name=study",
     ]
 
@@ -73,7 +78,7 @@ def moody(quick, tmp_path):
     return [*quick, "model=moody"]
 
 
-def trials(storage="sqlite:///.roadrank/studies/study/study.db"):
+def trials(storage=STORAGE):
     return optuna.load_study(study_name="study", storage=storage).trials
 
 
@@ -90,6 +95,7 @@ def held():
 
 def test_a_sweep_prunes_logs_registers_and_goes_on_only_as_it_began(cli, quick):
     sweep = ["sweep", *quick, "trainer.max_epochs=4", "sweep.workers=1", "--json"]
+    sweep.append("sweep.untuned_first=false")
     first = cli(*sweep, "sweep.trials=10").json
     assert sum(first["trials"].values()) == 10 and first["trials"]["pruned"] > 0
     runs, status = trial_runs(), {"COMPLETE": "FINISHED", "PRUNED": "KILLED"}
@@ -114,6 +120,7 @@ def test_a_sweep_prunes_logs_registers_and_goes_on_only_as_it_began(cli, quick):
     )
 
     assert cli(*sweep, "sweep.trials=10").json == first
+    assert "other settings (sweep.folds)" in cli(*sweep, "sweep.folds=2", code=2).err
     assert "began with other settings (seed)" in cli(*sweep, "seed=1", code=2).err
     assert cli(*sweep, "sweep.trials=50", "sweep.minutes=0.001").json["trials"] == first["trials"]
     assert (
@@ -121,6 +128,78 @@ def test_a_sweep_prunes_logs_registers_and_goes_on_only_as_it_began(cli, quick):
         in cli(*sweep, "+data.where.campaign=simulated-frenetic", code=2).err
     )
     assert "began with other search space" in cli(*sweep, "trainer.weight_decay=0.01", code=2).err
+
+
+def search_moods(results, untuned, others):
+    """On these results the longer roads fail, which the plug-in predicts unless it is backwards."""
+    some = results.take(np.arange(200))
+    is_long = some.length_m > np.median(some.length_m)
+    path = stored(replace(some, outcome=is_long.astype(some.outcome.dtype)))
+    write_files("plugins", {"model/moody.yaml": f"_target_: moody.Moody\nmood: {untuned}"})
+    space = f"sweep.space.model.mood.choices=[{others}]"
+    return [f"data.path={path}", space, "sweep.folds=null", "sweep.workers=1"]
+
+
+def test_a_redirected_sweep_tells_of_each_trial_and_of_a_winner_beyond_noise(cli, moody, results):
+    printed = cli("sweep", *moody, *search_moods(results, "backwards", "calm"), "sweep.trials=3")
+    lines = [line for line in printed.err.splitlines() if line.startswith("[")]
+    assert [line[:25] for line in lines] == [f"[{n + 1}/3] Trial {n} scored AUC " for n in range(3)]
+    assert lines[0].endswith("with the untuned recipe") and "model.mood=calm" in lines[1]
+    untuned, winner, _ = trials()
+    assert printed.out.startswith("The best trials, scored by 3-fold cross-validation on ")
+    assert (
+        f"Trial 1 wins with AUC {winner.value:.3f}, where the untuned recipe has "
+        f"{untuned.value:.3f}. That lead is beyond noise"
+    ) in printed.out
+    assert "Importance" not in printed.out
+    assert roadrank.load("challenger").model.card.network["mood"] == "calm"
+
+
+def test_the_untuned_recipe_is_kept_if_no_trial_beats_it_and_poor_ones_end_after_a_fold(
+    cli, moody, results
+):
+    sweep = ["sweep", *moody, *search_moods(results, "calm", "quiet,backwards"), "--json"]
+    cli(*sweep, "sweep.trials=1")
+    study = optuna.load_study(study_name="study", storage=STORAGE)
+    for mood in ["quiet", "quiet", "quiet", "backwards"]:
+        study.enqueue_trial({"model.mood": mood})
+    swept = cli(*sweep, "sweep.trials=5").json
+    assert swept["best"] == [""] and swept["sweep"]["kept_untuned"]
+    assert swept["version"] == 1  # the untuned recipe was trained by the first command
+    assert swept["trials"] == {"complete": 4, "pruned": 1}
+    assert list(trials()[-1].intermediate_values) == [1]
+
+
+def test_results_with_margins_and_no_failure_are_swept_by_rank_correlation(cli, quick, results):
+    passes = results.take(np.flatnonzero(~results.failed)[:200])
+    margin_m = 1 - risks(roadrank.load("shipped"), passes)
+    path = stored(replace(passes, min_oob_distance_m=margin_m))
+    sweep = ["sweep", *quick, f"data.path={path}", "sweep.folds=2", "sweep.trials=2"]
+    printed = cli(*sweep, "sweep.workers=1")
+    assert "Trial 1 scored rank correlation 0." in printed.err
+    assert "the model has rank correlation 0." in printed.out
+    assert "AUC" not in printed.out + printed.err
+
+
+@pytest.mark.parametrize("layout", [1, 2])
+def test_a_study_of_an_earlier_release_keeps_its_space_and_scoring(cli, layout):
+    shutil.unpack_archive(
+        Path(__file__).parents[1] / f"formats/home-{layout}.tar.xz", filter="data"
+    )
+    (data,) = Path(".roadrank/data").glob("*.parquet")
+    network = ["init=null", "model.width=4", "model.dilations=[1,2]", "trainer.max_epochs=30"]
+    overrides = [f"data.path={data}", *network, "sweep.name=nightly", "sweep.trials=3"]
+    study = optuna.load_study(study_name="nightly", storage=STORAGE.replace("/study/", "/nightly/"))
+    first = study.trials[0]
+    study.enqueue_trial(first.params)
+
+    swept = workflow.sweep(overrides, workflow.prepare(recipe_for(overrides).config))
+    again = study.trials[2]
+    assert again.distributions == first.distributions
+    assert swept.summary.basis.startswith("the validation split") and swept.summary.untuned is None
+    assert swept.summary.winner.score == max(trial.value for trial in study.trials)
+    if layout == 2:  # training itself has changed since layout 1
+        assert again.value == pytest.approx(first.value, abs=0.01)
 
 
 def test_two_objectives_and_an_ensemble_of_the_best_trials(cli, quick):
@@ -171,9 +250,7 @@ def test_a_sweep_never_sees_the_test_split(results):
     for name, outcome in (("plain", few.outcome), ("flipped", few.outcome ^ split(few).test)):
         overrides = ["sweep.trials=1", "trainer.max_epochs=1", f"sweep.name={name}"]
         values.append(
-            workflow.sweep(
-                overrides, Dataset(replace(few, outcome=outcome), "geometry")
-            ).validation_auc
+            workflow.sweep(overrides, Dataset(replace(few, outcome=outcome), "geometry")).scores
         )
     assert values[0] == values[1]
 
@@ -185,10 +262,8 @@ def test_a_trial_that_diverges_runs_out_of_memory_or_cannot_be_built_fails_alone
     )
     moods = ["diverging", "hungry", "killed", "not=valid", "calm"]
     sweep = ["sweep", *moody, "sweep.workers=1", "--json"]
-    cli(*sweep, "sweep.trials=1", code=(0, 2))  # starts the study, in whichever mood
-    study = optuna.load_study(
-        study_name="study", storage="sqlite:///.roadrank/studies/study/study.db"
-    )
+    cli(*sweep, "sweep.trials=1")  # starts the study
+    study = optuna.load_study(study_name="study", storage=STORAGE)
     for mood in moods:
         study.enqueue_trial({"model.mood": mood})
     cli(*sweep, "sweep.trials=6")

@@ -9,15 +9,14 @@ import typer
 import roadrank
 from roadrank.cli import options
 from roadrank.cli.models import print_verdict
-from roadrank.cli.output import print_fields, print_findings, print_json
+from roadrank.cli.output import print_findings, print_json
 from roadrank.cli.train import (
     ConfigDirs,
     Fields,
     ModelName,
     all_overrides,
     name_flag,
-    sweep_fields,
-    version_fields,
+    report_training,
 )
 from roadrank.errors import UserError
 
@@ -63,9 +62,8 @@ def run(
     log.info("1/3 Tuning and training on %d %s results", len(results), results.origin)
     swept = workflow.sweep(overrides, dataset)
     version = workflow.train(swept.recipe, dataset, swept.run)
-    report = sweep_fields(swept) | version_fields(version)
-    if not as_json:
-        print_fields(report)
+    comparison = workflow.compare_with_incumbent(version, dataset, config.gate)
+    report = report_training(version, comparison, swept, as_json)
 
     log.info("2/3 Judging %s", version.ref)
     report |= _promote(version, config.gate, as_json)

@@ -61,7 +61,7 @@ def sweep() -> None:
 
     swept = workflow.sweep(params.overrides(), _prepared_dataset())
     _write_json("best.json", {"run": swept.run, "overrides": swept.best})
-    _write_json("sweep.json", {"validation_auc": swept.validation_auc, "trials": swept.trials})
+    _write_json("sweep.json", swept.scores | {"trials": swept.trials})
 
 
 @app.command()

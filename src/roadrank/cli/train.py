@@ -11,13 +11,15 @@ import typer
 
 import roadrank
 from roadrank.cli import options
-from roadrank.cli.output import print_fields, print_json
+from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.registry import location
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.system.places import atomic_write
+from roadrank.text.escaping import printable
 
 if TYPE_CHECKING:
     from roadrank.registry.versions import Version
+    from roadrank.training.incumbent import IncumbentComparison
     from roadrank.training.recipe import Recipe
     from roadrank.tuning.sweep import SweepResult
 
@@ -93,11 +95,12 @@ def train(
         if recipe.is_dry_run:
             pipeline.train(recipe, dataset, Tracking("fast_dev_run"))
             fields = {"fast_dev_run": "trained and exported; nothing is registered"}
-            reports.append(_report(job, fields, as_json))
+            reports.append(_report(job.name, fields, as_json))
         else:
             version = workflow.train(recipe, dataset)
-            reports.append(_report(job, version_fields(version), as_json))
-            _suggest_promotion(version)
+            comparison = workflow.compare_with_incumbent(version, dataset, recipe.config.gate)
+            reports.append(report_training(version, comparison, None, as_json, job.name))
+            _suggest_promotion(version, comparison)
     if as_json:
         print_json(reports if multirun else reports[0])
 
@@ -127,8 +130,9 @@ def sweep(
         dataset = workflow.prepare(recipe.config)
         swept = workflow.sweep(job.overrides, dataset)
         version = workflow.train(swept.recipe, dataset, swept.run)
-        reports.append(_report(job, sweep_fields(swept) | version_fields(version), as_json))
-        _suggest_promotion(version)
+        comparison = workflow.compare_with_incumbent(version, dataset, recipe.config.gate)
+        reports.append(report_training(version, comparison, swept, as_json, job.name))
+        _suggest_promotion(version, comparison)
     if as_json:
         print_json(reports if multirun else reports[0])
 
@@ -176,7 +180,47 @@ def name_flag(model_name: str) -> str:
     return "" if model_name == DEFAULT_NAME else f" --model-name {model_name}"
 
 
-def version_fields(version: "Version") -> Fields:
+def report_training(
+    version: "Version",
+    comparison: "IncumbentComparison | None",
+    swept: "SweepResult | None",
+    as_json: bool,
+    job_name: str | None = None,
+) -> Fields:
+    """What training and any sweep before it came to. Unless it is for JSON, it is printed too."""
+    fields = _version_fields(version)
+    if swept:
+        fields = _sweep_fields(swept) | fields
+    if swept and not as_json:
+        del fields["best"]  # the table shows it
+        print_sweep(swept)
+        print()
+    report = _report(job_name, fields, as_json)
+    if comparison and not as_json:
+        print()
+        print_comparison(comparison)
+
+    report["incumbent"] = comparison.to_json() if comparison else None
+    if swept:
+        report["sweep"] = swept.summary.to_json()
+    return report
+
+
+def print_sweep(swept: "SweepResult") -> None:
+    table = swept.summary.table()
+    print(f"{table.title}:")
+    print_table(table.header, table.rows, table.left)
+    print()
+    for sentence in swept.summary.sentences():
+        print(printable(sentence))
+
+
+def print_comparison(comparison: "IncumbentComparison") -> None:
+    for sentence in comparison.sentences():
+        print(printable(sentence))
+
+
+def _version_fields(version: "Version") -> Fields:
     return {
         "model": version.ref,
         "version": version.number,
@@ -185,7 +229,7 @@ def version_fields(version: "Version") -> Fields:
     }
 
 
-def sweep_fields(swept: "SweepResult") -> Fields:
+def _sweep_fields(swept: "SweepResult") -> Fields:
     return {
         "study": swept.study,
         "trials": swept.trials,
@@ -221,14 +265,15 @@ def _warn_of_notes(recipe: "Recipe") -> None:
         log.warning("%s", note)
 
 
-def _report(job: HydraJob, fields: Fields, as_json: bool) -> Fields:
+def _report(job_name: str | None, fields: Fields, as_json: bool) -> Fields:
     """A finished job's fields. They are printed at once, unless they go into the final JSON."""
-    if job.name is not None:
-        fields = {"job": job.name} | fields
+    if job_name is not None:
+        fields = {"job": job_name} | fields
     if not as_json:
         print_fields(fields)
     return fields
 
 
-def _suggest_promotion(version: "Version") -> None:
-    log.info("Next: roadrank promote %d%s", version.number, name_flag(version.name))
+def _suggest_promotion(version: "Version", comparison: "IncumbentComparison | None") -> None:
+    if comparison and comparison.is_worth_promoting:
+        log.info("Next: roadrank promote %d%s", version.number, name_flag(version.name))

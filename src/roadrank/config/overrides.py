@@ -81,14 +81,15 @@ def _with_quotes(override: str) -> str:
     key, equals, value = override.partition("=")
     setting = key.lstrip("+")
     if equals and setting in PATH_KEYS:
-        return f"{key}={_quote_paths(value)}"
-    if setting.startswith("data.where.") and value.startswith(("!", "<", ">")):
-        return f"{key}={literal(value)}"
+        return f"{key}={_quote_as_typed(value)}"
+    if equals and setting.startswith("data.where."):  # or else the version 2.10 would be 2.1
+        is_condition = value.startswith(("!", "<", ">"))
+        return f"{key}={literal(value) if is_condition else _quote_as_typed(value)}"
     return override
 
 
-def _quote_paths(value: str) -> str:
-    """Quotes a path, or each path of [a,b] or a,b, unless the user has written Hydra's syntax."""
+def _quote_as_typed(value: str) -> str:
+    """Quotes a value, or each one of [a,b] or a,b, unless the user has written Hydra's syntax."""
     if Path(value).exists():
         return literal(value)
     if value == "null" or value.startswith(("'", '"')) or "${" in value:
@@ -98,8 +99,8 @@ def _quote_paths(value: str) -> str:
     if "'" in value or '"' in value:
         return value
     is_list = value.startswith("[") and value.endswith("]")
-    paths = value[1:-1] if is_list else value
-    quoted = ",".join(literal(path.strip()) for path in paths.split(","))
+    items = value[1:-1] if is_list else value
+    quoted = ",".join(literal(item.strip()) for item in items.split(","))
     return f"[{quoted}]" if is_list else quoted
 
 

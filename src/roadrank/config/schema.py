@@ -95,6 +95,8 @@ class SweepConfig:
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None
     trials: PositiveInt
     minutes: PositiveFloat | None
+    untuned_first: bool
+    folds: NonNegativeInt | None
     prune: bool
     inference_time: bool
     auc_tolerance: NonNegativeFloat
@@ -104,6 +106,12 @@ class SweepConfig:
     storage: str | None
     scheduler: str | None
     space: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _check_folds(self) -> Self:
+        if self.folds == 1:
+            raise UserError("sweep.folds is 0, or 2 or more")
+        return self
 
     @model_validator(mode="after")
     def _check_storage(self) -> Self:

@@ -1,13 +1,19 @@
-"""What a study began with. It resumes under other code, but not other data, settings or space."""
+"""What a study began with, to which it keeps whenever it resumes.
+
+Under the same code, a command must give the same data, settings and space. Another release can have
+other defaults, so there the study's own take the place of any that the command does not name.
+"""
 
 import hashlib
 import json
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import optuna
 
 from roadrank.config.composing import Values, flattened
+from roadrank.config.overrides import key_of, literal
 from roadrank.errors import UserError
 from roadrank.registry.runs import Run
 from roadrank.system import plugins
@@ -16,10 +22,17 @@ from roadrank.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-# The data is compared by its fingerprint, and neither of the others changes what a trial scores.
+# Layout 1 holds only a digest of its settings, and layout 2 lists them. Layout 3 adds the settings
+# of scoring, and a jackknife with each trial.
+LAYOUT = 3
+_SCORING_BEFORE_LAYOUT_3 = {"sweep.folds": "0", "sweep.untuned_first": "false"}
+
+# The data is compared by its fingerprint. Of the sweep's settings, only those of scoring count.
 _IGNORED_GROUPS = ("data", "sweep", "gate")
 # A study may move to another machine.
 _HARDWARE_SETTINGS = ("trainer.threads", "trainer.accelerator")
+# A change to one of these is always the user's, and never a new default.
+_USERS_SETTINGS = ("_target_", "init", "starting weights", "model_name")
 # So that the message stays one line.
 _MAX_SETTINGS_NAMED = 5
 
@@ -31,10 +44,13 @@ class StudyIdentity:
     inference_time: bool  # whether speed is a second objective
     settings: dict[str, str]  # by dotted key
     code: str | None  # a digest, which a study of layout 1 lacks
+    layout: int = LAYOUT
 
     @classmethod
     def of(cls, base: Recipe, dataset: Dataset, space: Values) -> "StudyIdentity":
+        options = base.config.sweep
         groups = {key: value for key, value in base.values.items() if key not in _IGNORED_GROUPS}
+        groups["sweep"] = {"folds": options.folds, "untuned_first": options.untuned_first}
         settings = {
             key: value for key, value in flattened(groups).items() if key not in _HARDWARE_SETTINGS
         }
@@ -43,90 +59,116 @@ class StudyIdentity:
         return cls(
             data=f"{dataset.results.fingerprint} by {dataset.split_by}",
             space=space,
-            inference_time=base.config.sweep.inference_time,
+            inference_time=options.inference_time,
             settings=settings,
             code=plugins.code_digest(base.settings),
         )
 
     @classmethod
-    def from_stored(cls, stored: Values) -> "StudyIdentity":
+    def stored_in(cls, study: optuna.Study, run: Run | None) -> "StudyIdentity":
+        """`run` is the study's MLflow run, if it has one."""
+        stored = study.user_attrs["identity"]
         space, inference_time = json.loads(stored["search space"])
-        return cls(stored["data"], space, inference_time, stored["settings"], stored.get("code"))
+        # Release 0.2.0 kept a study's own space here, and overwrote the one in its identity.
+        space = study.user_attrs.get("space", space)
+        layout = stored.get("layout", 2 if "code" in stored else 1)
+        settings = stored["settings"]
+        if layout == 1:
+            settings = run.params() if run else {}
+        if layout < 3:
+            settings = settings | _SCORING_BEFORE_LAYOUT_3
+        return cls(stored["data"], space, inference_time, settings, stored.get("code"), layout)
 
     def to_stored(self) -> Values:
-        """As a study of layout 2 holds it, in its user attribute `identity`."""
+        """As a study holds it, in its user attribute `identity`."""
         return {
+            "layout": self.layout,
             "data": self.data,
-            "search space": self.search_text(),
+            "search space": json.dumps([self.space, self.inference_time], sort_keys=True),
             "settings": self.settings,
             "code": self.code,
         }
-
-    def search_text(self) -> str:
-        """Compared as text, since the range 1 to 4 is not the range 1.0 to 4.0."""
-        return json.dumps([self.space, self.inference_time], sort_keys=True)
 
     def default_name(self) -> str:
         text = json.dumps(self.to_stored(), sort_keys=True)
         return f"sweep-{hashlib.sha256(text.encode()).hexdigest()[:10]}"
 
 
-def start_or_resume(study: optuna.Study, identity: StudyIdentity, run: Run | None) -> Values:
-    """Checks that the study may go on under this identity, and returns the space that it searches.
+def start_or_resume(
+    study: optuna.Study, current: StudyIdentity, overrides: Sequence[str], run: Run | None
+) -> tuple[StudyIdentity, list[str]]:
+    """What the study began with, and the overrides that restore its settings.
 
-    `run` is the study's MLflow run, if it has one.
+    Raises a UserError if the command asks for anything else.
     """
-    original = StudyIdentity.from_stored(study.user_attrs.get("identity", identity.to_stored()))
-    space = study.user_attrs.get("space") or original.space
-    if original.code is None:
-        original = _upgrade_layout_1(original, identity, run)
-    changes = _changes(original, identity)
+    if "identity" not in study.user_attrs:
+        study.set_user_attr("identity", current.to_stored())
+    original = StudyIdentity.stored_in(study, run)
+    changes = _users_changes(original, current, overrides)
     if changes:
         raise UserError(
             f"the study {study.study_name} began with other {' and '.join(changes)}; "
             "choose another sweep.name"
         )
-    if original.code != identity.code:
+    restoring = [
+        f"{key}={_as_override_value(original.settings[key])}"
+        for key in _changed_settings(original, current)
+    ]
+    if original.code != current.code:
         log.warning(
-            "The code has changed since %s last ran; it resumes with its %d trials",
+            "The code has changed since %s began; it resumes with its %d trials, and its own "
+            "search space and settings%s",
             study.study_name,
             len(study.trials),
+            f" ({' '.join(restoring)})" if restoring else "",
         )
-    study.set_user_attr("identity", identity.to_stored())
-    study.set_user_attr("space", space)
-    return dict(space)
+    return original, restoring
 
 
-def _upgrade_layout_1(
-    original: StudyIdentity, current: StudyIdentity, run: Run | None
-) -> StudyIdentity:
-    # Layout 1 holds only a digest of the settings, but its MLflow run lists them.
-    upgraded = replace(original, settings=run.params() if run else {})
-    # The default ranges have changed since. Such a study keeps its own, so only keys must match.
-    if original.space.keys() == current.space.keys():
-        return replace(upgraded, space=current.space)
-    return upgraded
+def _users_changes(
+    original: StudyIdentity, current: StudyIdentity, overrides: Sequence[str]
+) -> list[str]:
+    settings = _changed_settings(original, current)
+    # Compared as text, since the range 1 to 4 is not the range 1.0 to 4.0.
+    space_fields = _differing_keys(flattened(original.space), flattened(current.space))
+    if original.code != current.code:
+        named = {key_of(override) for override in overrides}
+        settings = [
+            key for key in settings if key in named or key.rpartition(".")[2] in _USERS_SETTINGS
+        ]
+        space_fields = [field for field in space_fields if _names_space_field(named, field)]
 
-
-def _changes(original: StudyIdentity, current: StudyIdentity) -> list[str]:
     changes = []
     if original.data != current.data:
         changes.append("data")
-    if original.search_text() != current.search_text():
+    if space_fields or original.inference_time != current.inference_time:
         changes.append("search space")
-    settings = _changed_settings(original, current)
     if settings:
         changes.append(f"settings ({', '.join(settings[:_MAX_SETTINGS_NAMED])})")
     return changes
 
 
 def _changed_settings(original: StudyIdentity, current: StudyIdentity) -> list[str]:
+    keys = _differing_keys(original.settings, current.settings)
     if original.code == current.code:
-        keys = original.settings.keys() | current.settings.keys()
-    else:
-        # The user cannot have changed a setting that only one of the two releases has.
-        keys = original.settings.keys() & current.settings.keys()
-        # Release 0.1.0 recorded its default batch size as a number. The default is now null.
-        if current.settings.get("trainer.batch_size") == "null":
-            keys.discard("trainer.batch_size")
-    return sorted(key for key in keys if original.settings.get(key) != current.settings.get(key))
+        return keys
+    # The user cannot have changed a setting that only one of the two releases has.
+    return [key for key in keys if key in original.settings and key in current.settings]
+
+
+def _differing_keys(first: dict[str, str], second: dict[str, str]) -> list[str]:
+    return sorted(key for key in first.keys() | second.keys() if first.get(key) != second.get(key))
+
+
+def _names_space_field(named: set[str], field: str) -> bool:
+    """Whether an override sets a field such as `trainer.max_epochs.low`, or its whole setting."""
+    setting, _, _ = field.rpartition(".")
+    return bool(named & {setting, f"sweep.space.{setting}", f"sweep.space.{field}"})
+
+
+def _as_override_value(stored: str) -> str:
+    """A stored setting is JSON, unless it is a string."""
+    try:
+        return literal(json.loads(stored))
+    except json.JSONDecodeError:
+        return literal(stored)

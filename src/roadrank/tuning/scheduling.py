@@ -4,10 +4,12 @@ Only this process asks and tells. That keeps the number of trials exact as worke
 """
 
 import logging
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 
 import optuna
@@ -20,7 +22,10 @@ from roadrank.results.testset import TestSet
 from roadrank.system import progress
 from roadrank.training.recipe import Recipe, recipe_for
 from roadrank.tuning import study as studies
+from roadrank.tuning.ranked_trials import UNTUNED, WITHOUT_BLOCK
+from roadrank.tuning.scoring import Scoring
 from roadrank.tuning.space import as_overrides, suggest
+from roadrank.tuning.summary import settings_text
 from roadrank.tuning.tasks import Task, run_tasks
 from roadrank.tuning.trial import TrialJob, TrialResult, run_trial
 from roadrank.tuning.workers import start_workers
@@ -36,25 +41,28 @@ _MLFLOW_STATUS = {
 _MAX_ERROR_LENGTH = 2000
 
 
+@dataclass(frozen=True)
+class Search:
+    """What a study's trials have in common."""
+
+    overrides: list[str]  # to which each trial adds its own
+    base: Recipe  # what they compose: the untuned recipe
+    space: Values
+    scoring: Scoring
+
+
 class TrialScheduler:
     """Runs the trials that a study still lacks, each with an MLflow run under `parent_run`."""
 
     def __init__(
-        self,
-        study: optuna.Study,
-        base: Recipe,
-        space: Values,
-        overrides: Sequence[str],
-        results: TestSet,
-        parent_run: Run,
+        self, study: optuna.Study, search: Search, results: TestSet, parent_run: Run
     ) -> None:
         self._study = study
-        self._base = base
-        self._space = space
-        self._overrides = overrides
+        self._search = search
         self._results = results
+        self._kind = search.scoring.target.kind
         self._parent_run = parent_run
-        self._options = base.config.sweep
+        self._options = search.base.config.sweep
         self._storage_url = studies.storage_url(study.study_name, self._options.storage)
         # The clock goes on from where an earlier command left it.
         self._start_s = time.monotonic() - study.user_attrs.get("elapsed_s", 0)
@@ -70,8 +78,9 @@ class TrialScheduler:
         if not self._interrupted and not self._may_start_trial():
             return
         options = self._options
+        log.info("Scoring each trial by %s", self._search.scoring.description)
         workers = start_workers(
-            self._base, self._results, options.trials, options.workers, options.scheduler
+            self._search.base, self._results, options.trials, options.workers, options.scheduler
         )
         with closing(workers), progress.task("trials", options.trials) as advance:
 
@@ -110,16 +119,31 @@ class TrialScheduler:
     def _tasks(self) -> Iterator[Task[TrialResult]]:
         # Optuna can prune only a study that has one objective.
         prune = self._options.prune and not self._options.inference_time
+        search = self._search
         for trial in self._trials():
-            params = suggest(trial, self._space)
+            params = self._params(trial)
             self._open_runs[trial.number] = self._open_run(trial, params)
             try:
-                recipe = recipe_for([*self._overrides, *as_overrides(self._space, params)])
+                recipe = recipe_for([*search.overrides, *as_overrides(search.space, params)])
             except UserError as error:  # these parameters do not go together
                 self._finish(trial, TrialResult(TrialState.FAIL, error=str(error)))
                 continue
-            job = TrialJob(recipe, self._storage_url, self._study.study_name, trial.number, prune)
+            job = TrialJob(
+                recipe,
+                search.scoring,
+                self._storage_url,
+                self._study.study_name,
+                trial.number,
+                prune,
+            )
             yield Task(partial(run_trial, job), partial(self._collect, trial))
+
+    def _params(self, trial: optuna.Trial) -> Values:
+        """The untuned recipe has none, since its values need not lie in the search space."""
+        if trial.number == 0 and self._options.untuned_first:
+            trial.set_user_attr(UNTUNED, True)
+            return {}
+        return suggest(trial, self._search.space)
 
     def _open_run(self, trial: optuna.Trial, params: Values) -> Run:
         """A new MLflow run, or the one that an interrupted trial has already."""
@@ -145,23 +169,39 @@ class TrialScheduler:
 
     def _finish(self, trial: optuna.Trial, result: TrialResult) -> None:
         # The study is told last. If this process dies before that, the trial runs again.
-        _close_run(self._open_runs.pop(trial.number), result)
+        _close_run(self._open_runs.pop(trial.number), result, self._kind.metric_key)
         trial.set_user_attr("training_s", result.training_s)
         if result.error:
             trial.set_user_attr("error", result.error[:_MAX_ERROR_LENGTH])
-            log.warning("Trial %d failed: %.300s", trial.number, result.error)
-        if result.state != TrialState.COMPLETE:
+        if result.score is None:
             self._study.tell(trial, state=result.state)
-        elif self._options.inference_time:
-            self._study.tell(trial, [result.auc, result.inference_us], TrialState.COMPLETE)
         else:
-            self._study.tell(trial, result.auc, TrialState.COMPLETE)
+            trial.set_user_attr(WITHOUT_BLOCK, result.score.without_block)
+            objectives = [result.score.value]
+            if self._options.inference_time:
+                objectives.append(result.inference_us)
+            self._study.tell(trial, objectives, TrialState.COMPLETE)
         self._finished_count += 1
+        self._log_ending(trial, result)
+
+    def _log_ending(self, trial: optuna.Trial, result: TrialResult) -> None:
+        if result.score is not None:
+            ending = f"scored {self._kind.metric_title} {result.score.value:.3f}"
+        else:
+            ending = "was pruned" if result.state == TrialState.PRUNED else "failed"
+        line = (
+            f"[{self._finished_count}/{self._options.trials}] Trial {trial.number} {ending} "
+            f"after {result.training_s:.1f} s, with {settings_text(trial.params)}"
+        )
+        if result.error:
+            log.warning("%s: %.300s", line, result.error)
+        else:
+            log.info("%s", line)
 
 
-def _close_run(run: Run, result: TrialResult) -> None:
+def _close_run(run: Run, result: TrialResult, score_key: str) -> None:
     final_metrics = {
-        "auc": result.auc,
+        score_key: result.score.value if result.score else math.nan,
         "inference_us": result.inference_us,
         "training_s": result.training_s,
     }

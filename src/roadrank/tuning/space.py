@@ -46,8 +46,11 @@ def suggest(trial: optuna.Trial, space: Values) -> Values:
 
 
 def as_overrides(space: Values, params: Values) -> list[str]:
+    """In the order of the space. The untuned recipe has no parameters, and so no overrides."""
     overrides = []
     for key, entry in space.items():
+        if key not in params:
+            continue
         value = params[key]
         text = value if isinstance(value, str) else json.dumps(value)
         if "overrides" in entry:

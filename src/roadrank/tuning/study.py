@@ -64,7 +64,7 @@ def open_study(
     So a trial that is RUNNING when the study opens was left behind by a command that died.
     """
     url = storage_url(name, storage)
-    directions = [StudyDirection.MAXIMIZE]  # the validation AUC
+    directions = [StudyDirection.MAXIMIZE]  # the score
     if inference_time:
         directions.append(StudyDirection.MINIMIZE)
     folder(name).mkdir(parents=True, exist_ok=True)
@@ -84,10 +84,11 @@ def open_study(
         raise UserError(without_passwords(f"the study storage at {url} failed: {cause}")) from error
 
 
-def load_for_worker(name: str, url: str) -> optuna.Study:
-    """The study with its pruner. A worker only reports epochs, so it takes no lock."""
+def load_for_worker(name: str, url: str, cross_validates: bool) -> optuna.Study:
+    """The study with its pruner. A worker only reports its epochs or folds, so it takes no lock."""
     pruner = optuna.pruners.MedianPruner(
-        n_startup_trials=_TRIALS_BEFORE_PRUNING, n_warmup_steps=_FIRST_EPOCH_TO_PRUNE
+        n_startup_trials=_TRIALS_BEFORE_PRUNING,
+        n_warmup_steps=0 if cross_validates else _FIRST_EPOCH_TO_PRUNE,
     )
     return optuna.load_study(study_name=name, storage=_storage(url), pruner=pruner)
 
@@ -111,8 +112,14 @@ def _sampler(seed: int, trials_so_far: int) -> optuna.samplers.BaseSampler:
     # With its first seed again, a resumed study would repeat its random trials.
     resumed_seed = (seed + _SEED_STEP_PER_TRIAL * trials_so_far) % 2**31
     # The constant liar keeps trials that run at the same time from trying the same parameters.
+    # Without `group`, only parameters that all trials have are modelled together, and the untuned
+    # trial has none.
     return optuna.samplers.TPESampler(
-        seed=resumed_seed, n_startup_trials=_RANDOM_TRIALS, constant_liar=True
+        seed=resumed_seed,
+        n_startup_trials=_RANDOM_TRIALS,
+        constant_liar=True,
+        multivariate=True,
+        group=True,
     )
 
 

@@ -10,7 +10,6 @@ import optuna
 
 from roadrank.config.composing import Values
 from roadrank.config.overrides import with_ranges_as_space
-from roadrank.errors import UserError
 from roadrank.registry.connection import connect
 from roadrank.registry.runs import Run
 from roadrank.training import tracking
@@ -18,10 +17,11 @@ from roadrank.training.data import Dataset
 from roadrank.training.recipe import Recipe, ensemble_of, recipe_for
 from roadrank.tuning import study as studies
 from roadrank.tuning.identity import StudyIdentity, start_or_resume
-from roadrank.tuning.scheduling import TrialScheduler
+from roadrank.tuning.ranked_trials import best_first, completed_trials
+from roadrank.tuning.scheduling import Search, TrialScheduler
+from roadrank.tuning.scoring import Scoring
 from roadrank.tuning.space import as_overrides, space_to_search, suggest
-from roadrank.tuning.summary import auc_of, best_first, write_summary
-from roadrank.tuning.trial import validation_rows
+from roadrank.tuning.summary import SweepSummary, summarise, write_files
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,8 @@ class SweepResult:
     folder: Path  # holds best.yaml and the charts
     trials: dict[str, int]  # how many ended in each state
     best: list[list[str]]  # the overrides of each trial that is part of the recipe, the best first
-    validation_auc: float  # of the best trial
+    scores: dict[str, float]  # the winner's `validation_auc`, say, and the `untuned_auc`
+    summary: SweepSummary
     recipe: Recipe
 
 
@@ -51,7 +52,7 @@ def sweep(overrides: Sequence[str], dataset: Dataset) -> SweepResult:
     options = base.config.sweep
     space = space_to_search(options.space, overrides)
     _check_space(space, overrides)
-    _check_validation_split(base, dataset)
+    scoring = Scoring.of(base, dataset)  # before the study exists, since it can refuse the data
 
     identity = StudyIdentity.of(base, dataset, space)
     name = options.name or identity.default_name()
@@ -59,14 +60,19 @@ def sweep(overrides: Sequence[str], dataset: Dataset) -> SweepResult:
     seed = base.config.seed
     with studies.open_study(name, options.storage, options.inference_time, seed) as study:
         run = Run.find(client, study.user_attrs.get("run"))
-        space = start_or_resume(study, identity, run)
+        original, restoring = start_or_resume(study, identity, overrides, run)
+        if original.code != identity.code:
+            base = recipe_for([*overrides, *restoring])
+            scoring_of = Scoring.before_layout_3 if original.layout < 3 else Scoring.of
+            scoring = scoring_of(base, dataset)
+        search = Search([*overrides, *restoring], base, original.space, scoring)
         if run is None:
             run = Run.start(client, options.name or f"{name}: {base.title}")
             tracking.log_setup(run, base.values, dataset)
             study.set_user_attr("run", run.id)
         with run.running():
-            TrialScheduler(study, base, space, overrides, dataset.results, run).run()
-            return _conclude(study, base, space, overrides, run)
+            TrialScheduler(study, search, dataset.results, run).run()
+            return _conclude(study, search, restoring, run)
 
 
 def final_recipe(
@@ -99,35 +105,34 @@ def _check_space(space: Values, overrides: Sequence[str]) -> None:
         log.warning("%s", recipe.note)
 
 
-def _check_validation_split(base: Recipe, dataset: Dataset) -> None:
-    failed = dataset.results.failed[validation_rows(base, dataset)]
-    if failed.all() or not failed.any():
-        raise UserError(
-            "no trial can be scored: the validation split needs a failing and a passing road "
-            "that the starting weights were not trained on"
-        )
-
-
-def _conclude(
-    study: optuna.Study, base: Recipe, space: Values, overrides: Sequence[str], run: Run
-) -> SweepResult:
+def _conclude(study: optuna.Study, search: Search, restoring: list[str], run: Run) -> SweepResult:
     """Chooses the recipe, and records the choice."""
-    options = base.config.sweep
-    trials = best_first(study, options)
-    ranked = [as_overrides(space, trial.params) for trial in trials]
-    recipe, best_overrides = final_recipe(overrides, ranked, options.ensemble)
-    write_summary(study, recipe, best_overrides, run)
+    options = search.base.config.sweep
+    metric_key = search.scoring.target.kind.metric_key
+    ranked = best_first(completed_trials(study, search.space), options)
+    summary = summarise(study, ranked, search.scoring)
 
-    winner = trials[0]
-    run.log_final_metrics({"validation_auc": auc_of(winner), "best_trial": winner.number})
+    # With the study's own settings, the winner's overrides make its recipe in any later command.
+    own_settings = [override for override in restoring if not override.startswith("sweep.")]
+    ranked_overrides = [[*own_settings, *trial.overrides] for trial in ranked]
+    recipe, best_overrides = final_recipe(search.overrides, ranked_overrides, options.ensemble)
+    folder = studies.folder(study.study_name)
+    write_files(summary, recipe, best_overrides, folder, run)
+
+    winner = summary.winner
+    scores = {f"validation_{metric_key}": winner.score}
+    if summary.untuned is not None:
+        scores[f"untuned_{metric_key}"] = summary.untuned.score
+    run.log_final_metrics(scores | {"best_trial": winner.number})
     run.set_tags({f"best.{key}": str(value) for key, value in winner.params.items()})
     states = Counter(trial.state.name.lower() for trial in study.trials)
     return SweepResult(
         study=study.study_name,
         run=run.id,
-        folder=studies.folder(study.study_name),
+        folder=folder,
         trials=dict(sorted(states.items())),
         best=best_overrides,
-        validation_auc=auc_of(winner),
+        scores=scores,
+        summary=summary,
         recipe=recipe,
     )
