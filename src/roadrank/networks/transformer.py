@@ -109,11 +109,21 @@ class _EncoderBlock(nn.Module):
         projected = self.project(hidden).unflatten(2, (3, self.heads, -1))
         # Each is [roads, heads, steps, width / heads].
         query, key, value = projected.permute(2, 0, 3, 1, 4).unbind()
-        # On a GPU, the backward pass of the fused kernels is not deterministic.
-        with sdpa_kernel(SDPBackend.MATH) if self.training and hidden.is_cuda else nullcontext():
-            attended = functional.scaled_dot_product_attention(query, key, value, mask)
+        attended = _attend(query, key, value, mask, self.training)
         hidden = hidden + self.dropout(self.merge(attended.transpose(1, 2).flatten(2)))
         return hidden + self.dropout(self.feed_forward(hidden))
+
+
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, training: bool
+) -> Tensor:
+    if query.is_cpu and query.dtype == torch.bfloat16:
+        # Measured on a CPU with AVX-512 BF16: on heads this narrow, float32 takes half the time.
+        with torch.autocast("cpu", enabled=False):
+            return _attend(query.float(), key.float(), value.float(), mask, training)
+    # On a GPU, the backward pass of the fused kernels is not deterministic.
+    with sdpa_kernel(SDPBackend.MATH) if training and query.is_cuda else nullcontext():
+        return functional.scaled_dot_product_attention(query, key, value, mask)
 
 
 def _embedding(*shape: int) -> nn.Parameter:
