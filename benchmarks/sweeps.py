@@ -59,6 +59,7 @@ def measure(recipe, data):
     sweep_overrides = [
         "sweep=hazard",  # this space changes neither the network nor the batches
         "sweep.prune=false",
+        "sweep.folds=0",  # one fit for each trial, as in the plain script
         "trainer.folds=0",
         "sweep.name=ours",
         f"sweep.trials={budget.trials}",
