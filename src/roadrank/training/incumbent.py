@@ -17,7 +17,7 @@ from roadrank.gate.held_out import choose_held_out
 from roadrank.gate.rankings import rank_with_both
 from roadrank.gate.thresholds import Thresholds
 from roadrank.ranking.model import Model
-from roadrank.results.target import TargetKind, target_of
+from roadrank.results.target import TargetKind
 from roadrank.results.testset import TestSet
 from roadrank.text.escaping import counted
 
@@ -84,7 +84,7 @@ def compare_with_incumbent(
 ) -> IncumbentComparison:
     """Raises a UserError if too few results are held out from both."""
     held_out = choose_held_out(results, model, incumbent, thresholds.min_roads_of_each_outcome)
-    target = target_of(held_out.results)
+    target = held_out.target
     rows = np.flatnonzero(held_out.compared)
     too_few = UserError(f"too few results are new to both it and {incumbent.label}")
     if not len(rows):
