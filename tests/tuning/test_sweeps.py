@@ -174,8 +174,8 @@ def test_results_with_margins_and_no_failure_are_swept_by_rank_correlation(cli, 
     passes = results.take(np.flatnonzero(~results.failed)[:200])
     margin_m = 1 - risks(roadrank.load("shipped"), passes)
     path = stored(replace(passes, min_oob_distance_m=margin_m))
-    sweep = ["sweep", *quick, f"data.path={path}", "sweep.folds=2", "sweep.trials=2"]
-    printed = cli(*sweep, "sweep.workers=1")
+    overrides = [*quick, f"data.path={path}", "sweep.folds=2", "sweep.workers=1"]
+    printed = cli("run", *overrides, "--trials", 2)
     assert "Trial 1 scored rank correlation 0." in printed.err
     assert "the model has rank correlation 0." in printed.out
     assert "AUC" not in printed.out + printed.err

@@ -118,7 +118,7 @@ def _evaluate(champion: "Model", version: "Version", dataset: "Dataset", as_json
         log.warning("The test split cannot be evaluated: %s", error)
         return {}
     if not as_json:
-        main_table, *_ = tables.of_findings(evaluation.findings)
+        main_table = tables.of_findings(evaluation.findings)[:1]  # none if no test fails
         print()
-        print_findings(evaluation.findings, [main_table])
+        print_findings(evaluation.findings, main_table)
     return {"evaluation": evaluation.summary}
