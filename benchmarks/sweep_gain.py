@@ -135,7 +135,7 @@ def row_of(name, sweeps, lead):
     margin = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)
     return [
         name,
-        " or ".join(sorted({each["metric"] for each in sweeps})),
+        "/".join(sorted({each["metric"] for each in sweeps})),
         f"{np.mean([each['untuned'] for each in sweeps]):.3f}",
         f"{np.mean(gains):+.4f} ± {margin:.4f}",
         f"{np.mean([winner['promised'] for winner in winners]):+.4f}",

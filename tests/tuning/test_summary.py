@@ -25,8 +25,8 @@ def summary_of(*trials, tuned_count=None):
     return SweepSummary(OUTCOME, "folds", ranked, tuned_count or len(trials), {})
 
 
-def test_the_untuned_recipe_is_kept_against_a_lead_within_its_own_error():
-    summary = summary_of(tuned(1, 0.02, 0.05), tuned(2, -0.01, 0.001))
+def test_the_untuned_recipe_is_kept_against_a_lead_within_two_standard_errors():
+    summary = summary_of(tuned(1, 0.02, 0.011), tuned(2, -0.01, 0.001))
     assert [trial.number for trial in summary.ranked] == [0, 1, 2]
     assert summary.sentences() == [
         "The untuned recipe is kept, with AUC 0.800. No trial is clearly better."
