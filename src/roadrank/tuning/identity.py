@@ -47,10 +47,11 @@ class StudyIdentity:
     layout: int = LAYOUT
 
     @classmethod
-    def of(cls, base: Recipe, dataset: Dataset, space: Values) -> "StudyIdentity":
+    def of(cls, base: Recipe, dataset: Dataset, space: Values, folds: int) -> "StudyIdentity":
+        """`folds` is what `sweep.folds` came to, since its default depends on other settings."""
         options = base.config.sweep
         groups = {key: value for key, value in base.values.items() if key not in _IGNORED_GROUPS}
-        groups["sweep"] = {"folds": options.folds, "untuned_first": options.untuned_first}
+        groups["sweep"] = {"folds": folds, "untuned_first": options.untuned_first}
         settings = {
             key: value for key, value in flattened(groups).items() if key not in _HARDWARE_SETTINGS
         }

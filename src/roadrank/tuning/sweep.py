@@ -54,7 +54,8 @@ def sweep(overrides: Sequence[str], dataset: Dataset) -> SweepResult:
     _check_space(space, overrides)
     scoring = Scoring.of(base, dataset)  # before the study exists, since it can refuse the data
 
-    identity = StudyIdentity.of(base, dataset, space)
+    folds = scoring.count if scoring.cross_validates else 0
+    identity = StudyIdentity.of(base, dataset, space, folds)
     name = options.name or identity.default_name()
     client = connect(create=True)
     seed = base.config.seed
