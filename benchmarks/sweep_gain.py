@@ -22,6 +22,8 @@ from scipy import stats
 import roadrank
 from roadrank.cli.output import print_table
 from roadrank.evaluation.jackknife import SIGNIFICANCE, estimate
+from roadrank.execution.highway_car import Car, result_of
+from roadrank.results.testset import TestSet
 from roadrank.roads.splits import folds, groups
 from roadrank.training import hardware
 from roadrank.training.data import Dataset
@@ -41,6 +43,7 @@ SETS = {
     "frenetic": ("frenetic.json.gz", "geometry"),
     "frenetic-logs": ("frenetic-logs.json.gz", "geometry"),
     "deepatash-logs": ("deepatash-logs.json.gz", "geometry"),
+    "highway-env": ("sensodat-*.json", "geometry"),  # only its roads, which are driven again
 }
 REPORTED_SEEDS = range(5)
 DESIGN_SEEDS = range(100, 103)
@@ -73,7 +76,11 @@ class ThisProcess:
 @cache
 def results_of(name, data_folder):
     file_name, _ = SETS[name]
-    return roadrank.read(data_folder / file_name).results()
+    results = roadrank.read(data_folder / file_name).results()
+    if name != "highway-env":
+        return results
+    runs = [result_of(run.id, run.road, Car()) for run in results.records()]
+    return TestSet.of(runs)
 
 
 def given_and_kept_aside(results, split_by, seed):
