@@ -1,6 +1,6 @@
 """Is a sweep worth running? Its winner against the untuned recipe, on results that neither saw.
 
-    python benchmarks/sweep_gain.py DATA_FOLDER [--design] [--sets NAME...]
+    python benchmarks/sweep_gain.py DATA_FOLDER [--design] [--seeds 5] [--sets NAME...]
 
 For each set and seed, a third of the results is kept aside, and the real sweep gets at most 500 of
 the others. The winner and the untuned recipe are then trained as `train` would, and scored on what
@@ -45,8 +45,7 @@ SETS = {
     "deepatash-logs": ("deepatash-logs.json.gz", "geometry"),
     "highway-env": ("sensodat-*.json", "geometry"),  # only its roads, which are driven again
 }
-REPORTED_SEEDS = range(5)
-DESIGN_SEEDS = range(100, 103)
+FIRST_DESIGN_SEED = 100
 DESIGN_LEADS = (0.0, 0.5, 1.0, 2.0)  # in standard errors
 # These keep the whole within 20 minutes of one core.
 TRIALS = 8
@@ -86,7 +85,8 @@ def results_of(name, data_folder):
 def given_and_kept_aside(results, split_by, seed):
     is_aside = folds(results, 3, seed, split_by) == 0
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(~is_aside))
-    return np.sort(shuffled[:MAX_GIVEN_RESULTS]), np.flatnonzero(is_aside)
+    has_twin_given = results.families.near(~is_aside)
+    return np.sort(shuffled[:MAX_GIVEN_RESULTS]), np.flatnonzero(is_aside & ~has_twin_given)
 
 
 def measure(results, split_by, seed, leads):
@@ -104,7 +104,7 @@ def measure(results, split_by, seed, leads):
     @cache
     def score_aside(*trial_overrides):
         recipe = recipe_for([*overrides, *trial_overrides])
-        network = fit_fold(recipe, given, ~given.splits.test, Tracking("benchmark"))
+        network = fit_fold(recipe, given, given.splits.development, Tracking("benchmark"))
         examples = aside.examples(recipe.config.features, hardware.device(recipe.trainer))
         examples = examples.with_targets({"head": aside_heads})
         logit = predict(network, examples, np.arange(len(aside_rows)))
@@ -157,18 +157,19 @@ def main():
     )
     parser.add_argument("data_folder", type=Path)
     parser.add_argument("--design", action="store_true")
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     arguments = parser.parse_args()
-    seeds = DESIGN_SEEDS if arguments.design else REPORTED_SEEDS
+    first_seed = FIRST_DESIGN_SEED if arguments.design else 0
     leads = DESIGN_LEADS if arguments.design else [MIN_LEAD]
 
     FOLDER.mkdir(parents=True, exist_ok=True)
     os.environ["ROADRANK_HOME"] = str(FOLDER / "home")
     os.environ.pop("MLFLOW_TRACKING_URI", None)
-    sweeps = {
-        name: [measured(name, arguments.data_folder, seed, leads) for seed in seeds]
-        for name in arguments.sets
-    }
+    sweeps = {name: [] for name in arguments.sets}
+    for seed in range(first_seed, first_seed + arguments.seeds):
+        for name in arguments.sets:
+            sweeps[name].append(measured(name, arguments.data_folder, seed, leads))
     sweeps["all"] = [each for of_set in sweeps.values() for each in of_set]
     header = ["set", "metric", "untuned", "gain, 95% interval", "promised", "kept", "clearly worse"]
     for lead in leads:

@@ -18,8 +18,8 @@ def dataset(results):
 def test_few_results_are_cross_validated_outside_the_test_split_and_no_family_is_divided(dataset):
     scoring = Scoring.of(recipe_for([]), dataset)
     assert scoring.count == 3
-    assert ((scoring.fold >= 0) == ~dataset.splits.test).all()
-    assert (scoring.usable == ~dataset.splits.test).all()
+    assert ((scoring.fold >= 0) == dataset.splits.development).all()
+    assert (scoring.usable == dataset.splits.development).all()
     family = groups(dataset.results, "geometry")
     assert len(set(zip(family, scoring.fold, strict=True))) == len(set(family))
 

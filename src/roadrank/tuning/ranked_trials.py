@@ -16,8 +16,8 @@ UNTUNED = "untuned"
 WITHOUT_BLOCK = "without_block"
 
 # How many standard errors a trial must be ahead by to beat the untuned recipe. Chosen by
-# `benchmarks/sweep_gain.py --design`: from 0 to 2 the mean gain was the same (0.003 to 0.005), but
-# below 2 the noisiest set lost 0.017 to trials that had only been lucky.
+# `benchmarks/sweep_gain.py --design --seeds 3`: from 0 to 2 the mean gain was the same (0.003 to
+# 0.005), but below 2 the noisiest set lost 0.017 to trials that had only been lucky.
 MIN_LEAD = 2.0
 
 

@@ -8,14 +8,20 @@ from roadrank.arrays import Bools, Floats, Ints
 from roadrank.errors import UserError
 from roadrank.evaluation.jackknife import Estimate, estimate
 from roadrank.results.target import OUTCOME, Target
-from roadrank.roads.splits import Splits, folds, groups
+from roadrank.roads.splits import (
+    Splits,
+    clear_of_other_folds,
+    folds,
+    groups,
+    split_without_families,
+)
 from roadrank.text.escaping import counted
 from roadrank.training.data import Dataset
 from roadrank.training.pipeline import fresh_rows
 from roadrank.training.recipe import Recipe
 
-# The fold of a result that no trial is scored on.
-_NOT_SCORED = -1
+# The fold of a result that is never held out.
+_NO_FOLD = -1
 # Every result is scored once however many folds there are, so more folds cost time and hardly
 # lessen the noise. Three are the fewest of which each learns from most of the results.
 _DEFAULT_FOLDS = 3
@@ -31,6 +37,7 @@ class Scoring:
     target: Target
     usable: Bools  # the train and validation splits
     fold: Ints
+    scored: Bools  # those of the folds, except any with a near-twin in another fold
     cluster: Ints  # shared by the results that no fold divides
 
     @classmethod
@@ -39,28 +46,29 @@ class Scoring:
 
     @classmethod
     def before_layout_3(cls, base: Recipe, dataset: Dataset) -> "Scoring":
-        """Such a study went by outcomes, however few roads failed."""
+        """Such a study goes by outcomes however few roads fail, and its splits know no family."""
         outcomes = Target(OUTCOME, dataset.results.failed.astype(float))
-        return cls._checked(base, dataset, outcomes, dataset.splits)
+        splits = split_without_families(dataset.results, dataset.split_by)
+        return cls._checked(base, dataset, outcomes, splits)
 
     @classmethod
     def _checked(cls, base: Recipe, dataset: Dataset, target: Target, splits: Splits) -> "Scoring":
-        usable = ~splits.test
+        usable = splits.development
         cluster = groups(dataset.results, dataset.split_by)
         count = base.config.sweep.folds
         if count is None:
             validation = splits.validation & fresh_rows(base, dataset)
             ample = base.config.gate.ample_roads_of_each_outcome
-            are_few = target.count_of_rarer_side(validation, dataset.results.road_number) < ample
+            are_few = target.count_of_rarer_side(validation, dataset.results.family) < ample
             count = min(_DEFAULT_FOLDS, len(np.unique(cluster[usable]))) if are_few else 0
 
-        fold = np.full(len(usable), _NOT_SCORED)
+        fold = np.where(splits.validation, 0, _NO_FOLD)
+        scored = splits.validation.copy()
         if count:
             usable_results = dataset.results.take(usable)
             fold[usable] = folds(usable_results, count, base.config.seed, dataset.split_by)
-        else:
-            fold[splits.validation] = 0
-        scoring = cls(target, usable, fold, cluster)
+            scored[usable] = clear_of_other_folds(usable_results, fold[usable])
+        scoring = cls(target, usable, fold, scored, cluster)
         scoring._check_scorable(base, dataset)
         return scoring
 
@@ -74,21 +82,21 @@ class Scoring:
 
     @property
     def description(self) -> str:
-        results = counted(int((self.fold != _NOT_SCORED).sum()), "result")
+        results = counted(int(self.scored.sum()), "result")
         if self.cross_validates:
             return f"{self.count}-fold cross-validation on {results}"
         return f"the validation split of {results}"
 
     def scored_rows(self, recipe: Recipe, dataset: Dataset) -> Bools:
         """Without the roads that the recipe's starting weights were trained on."""
-        return (self.fold != _NOT_SCORED) & fresh_rows(recipe, dataset)
+        return self.scored & fresh_rows(recipe, dataset)
 
     def score(self, dataset: Dataset, logit: Floats) -> Estimate:
         """The mean over folds and heads. `logit` is NaN for a result that was not scored.
 
         The logits of two folds come from two networks, so they are not ranked against each other.
         """
-        rows = np.flatnonzero(self.fold != _NOT_SCORED)
+        rows = np.flatnonzero(self.scored)
         has_logit = np.isfinite(logit[rows])
         group = self.fold * len(dataset.set_ups) + dataset.head
 
