@@ -107,7 +107,7 @@ def test_import_simulate_and_describe(cli, results):
         ("prioritize a --model champion", "there is no registry"),
         ("prioritize a --model-name rodrank", "no model is named 'rodrank'"),
         ("promote shipped", "is a file and not a registered version"),
-        ("data import a --at 01/02/2027", "write it year first"),
+        ("data import a --at 01/02/2027", "either way round"),
         ("prioritize a --model models:/roadrank", "neither models:/NAME@ALIAS"),
         ("promote 1", "there is no registry"),
         ("rollback --model-name a'b", "cannot name a model"),

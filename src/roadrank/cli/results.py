@@ -82,9 +82,10 @@ def add(
 
 @app.command()
 def upload(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = False) -> None:
-    """Copy the local record into the database that ROADRANK_RESULTS_URI names.
+    """Copy the local record into a shared database.
 
-    The local file stays as it is. Uploading it again adds only what is new.
+    ROADRANK_RESULTS_URI names the database. The local file stays as it is, and uploading it again
+    adds only what is new.
     """
     from roadrank.results import adding
 
@@ -101,7 +102,7 @@ def list_(
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Count the recorded runs under each set-up, software version and branch, oldest first."""
+    """Count the runs under each set-up, version and branch."""
     from roadrank.results import recorded
     from roadrank.results.counts import count_by_condition
 
@@ -160,7 +161,10 @@ def monitor(
     where: options.Where = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check, for each set-up, that the champion still predicts what happens. Exits 1 on drift."""
+    """Check that the champion still predicts what happens.
+
+    Each set-up is checked apart. The exit code is 1 on drift.
+    """
     from roadrank.monitoring import monitor as monitoring
     from roadrank.monitoring.tracking import log_to_mlflow
     from roadrank.reports.monitor_page import monitor_page

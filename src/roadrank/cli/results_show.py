@@ -46,7 +46,7 @@ def show(
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Show one test's runs, the version in which it began to fail, and the runner's output."""
+    """Show one test's runs, and where and since when it fails."""
     from roadrank.execution.timeline import place_of_failure
     from roadrank.results import recorded
     from roadrank.results.testset import PASSED
@@ -109,7 +109,10 @@ def report(
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Write a page of tests by nights, with new failures first, and print its path."""
+    """Write a page of tests by nights, with new failures first.
+
+    It prints the path of the page.
+    """
     from roadrank.reports.results_page import results_page
     from roadrank.results import recorded
 
