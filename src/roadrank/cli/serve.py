@@ -1,6 +1,7 @@
 """The command `serve`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 import roadrank
 from roadrank.cli import options
 from roadrank.errors import UserError
+from roadrank.registry import refs
 from roadrank.registry.location import DEFAULT_NAME
 
 Pem = Annotated[
@@ -26,6 +28,14 @@ def serve(
     ] = "127.0.0.1",
     model: options.ServedRef = None,
     model_name: options.ModelName = DEFAULT_NAME,
+    shadow: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REF",
+            help="Also score each call with this model, such as challenger, and compare the two "
+            "in the metrics. It never changes an answer.",
+        ),
+    ] = None,
     history: options.History = None,
     set_up_name: options.SetUpName = None,
     risk_factor: options.RiskFactor = None,
@@ -58,13 +68,29 @@ def serve(
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
     if (software or branch) and not history:
         raise UserError("--software and --branch choose among earlier results, so give --history")
+    if shadow is not None:
+        refs.parse(shadow, model_name)  # a mistyped file is a mistake, but an alias may come later
     results = None
     if history:
         results = roadrank.read(*history, trajectories=False).where(options.wanted_values(where))
-    follower = Follower(model, model_name, objective, results, set_up, software, branch)
+    follower_of = partial(
+        Follower,
+        model_name=model_name,
+        objective=objective,
+        history=results,
+        set_up=set_up,
+        software=software,
+        branch=branch,
+    )
+    follower = follower_of(model)
     settings = app.Settings(host, port, name, metrics_port, tls_certificate, tls_key)
     if metrics_port is not None:
         from roadrank.monitoring.drift import history_figures
 
         settings = replace(settings, history_figures=history_figures)
+    if shadow is not None:
+        from roadrank.evaluation.metrics import auc
+        from roadrank.server.shadow.worker import ShadowSettings
+
+        settings = replace(settings, shadow=ShadowSettings(partial(follower_of, shadow), auc))
     app.serve(follower, settings, ready=lambda address: print(address, flush=True))

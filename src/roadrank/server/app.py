@@ -7,7 +7,6 @@ import logging
 import signal
 import socket
 import sys
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +22,7 @@ from roadrank.ranking.ranker import Ranker
 from roadrank.server.follower import Follower
 from roadrank.server.limits import Limits
 from roadrank.server.service import HistoryFigures, Service
+from roadrank.server.shadow.worker import ShadowSettings
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class Settings:
     tls_certificate: Path | None = None
     tls_key: Path | None = None
     history_figures: HistoryFigures | None = None  # for the metrics
+    shadow: ShadowSettings | None = None
     limits: Limits = field(default_factory=Limits)
 
 
@@ -76,11 +77,19 @@ async def run(
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     _add_reflection(server)
     address = _listen(server, settings)
+    shadow = None
+    if settings.shadow is not None:
+        from roadrank.server.shadow.supervisor import Supervisor
+
+        shadow = Supervisor(settings.shadow, settings.limits)
+        service.shadow_backlog = shadow.backlog
     if settings.metrics_port is not None:
         from roadrank.server import metrics
 
         service.history_figures = settings.history_figures
-        metrics_address = metrics.publish(service, follower, settings.host, settings.metrics_port)
+        metrics_address = metrics.publish(
+            service, follower, shadow, settings.host, settings.metrics_port
+        )
         log.info("Metrics at http://%s/metrics", metrics_address)
 
     await health_service.set(messages.SERVICE, health_pb2.HealthCheckResponse.SERVING)
@@ -88,26 +97,18 @@ async def run(
     log.info("Serving %s on %s", follower.ranker.title, address)
     ready(address)
 
-    stop_following = _start_following(follower, service)
+    def switch_to(ranker: Ranker) -> None:
+        service.ranker = ranker
+
+    stop_following = follower.start(switch_to)
+    shadowing = asyncio.create_task(shadow.run()) if shadow else None
     await _clean_up_until(stop, service)
+    if shadowing:
+        shadowing.cancel()
     stop_following.set()
     log.info("Stopping; calls in flight have %g s to finish", _GRACE_S)
     await health_service.enter_graceful_shutdown()
     await server.stop(_GRACE_S)
-
-
-def _start_following(follower: Follower, service: Service) -> threading.Event:
-    """Starts the thread that gives the service each new champion. The event ends that thread."""
-
-    def switch_to(ranker: Ranker) -> None:
-        service.ranker = ranker
-
-    stop = threading.Event()
-    thread = threading.Thread(
-        target=follower.follow, args=(switch_to, stop), name="follower", daemon=True
-    )
-    thread.start()
-    return stop
 
 
 async def _clean_up_until(stop: asyncio.Event, service: Service) -> None:

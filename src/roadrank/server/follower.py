@@ -29,6 +29,11 @@ log = logging.getLogger(__name__)
 POLL_S = 1.0
 
 
+def reason_of(error: Exception) -> str:
+    """Without the address of any object, which would make each repeat of an error look new."""
+    return re.sub(r" at 0x\w+", "", str(error)) or type(error).__name__
+
+
 class Follower:
     """`ranker` is the model to serve, under the set-up and with the starting history."""
 
@@ -62,12 +67,18 @@ class Follower:
         self.ranker = self._prepare(self._source)
         self.last_error: str | None = None  # why the last poll failed, if it did
 
-    def follow(self, switch_to: Callable[[Ranker], None], stop: threading.Event) -> None:
-        if not self._is_in_registry:
-            return
-        while not stop.wait(POLL_S):
-            if self.poll():
-                switch_to(self.ranker)
+    def start(self, switch_to: Callable[[Ranker], None]) -> threading.Event:
+        """Starts the thread that passes on each new ranker. The event ends that thread."""
+        stop = threading.Event()
+
+        def follow() -> None:
+            while not stop.wait(POLL_S):
+                if self.poll():
+                    switch_to(self.ranker)
+
+        if self._is_in_registry:
+            threading.Thread(target=follow, name="follower", daemon=True).start()
+        return stop
 
     def poll(self) -> bool:
         """Reads the registry once. True if `ranker` is now a new one, checked and warmed up."""
@@ -90,8 +101,7 @@ class Follower:
         return has_changed
 
     def _warn_once(self, error: Exception) -> None:
-        # An object's address in the message would make each poll's error look new.
-        message = re.sub(r" at 0x\w+", "", str(error))
+        message = reason_of(error)
         if message != self.last_error:
             log.warning("Still serving %s, because %s", self._source.label, message)
         self.last_error = message

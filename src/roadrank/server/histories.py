@@ -1,6 +1,7 @@
 """Each client's history, within a budget of memory. It is used from the event loop only."""
 
 import asyncio
+import itertools
 import logging
 from collections import OrderedDict
 from concurrent.futures import Executor
@@ -31,6 +32,7 @@ class ClientId(NamedTuple):
 
 @dataclass
 class _ClientHistory:
+    number: int  # no other history has it, so the shadow can tell which one a call used
     chunks: list[Roads]  # kept so that the next champion can be adapted to them too
     failed: Bools
     connection: Connection | None  # None for a client with a key
@@ -46,9 +48,9 @@ class _ClientHistory:
         return base.adapted_to(Scores.join(scores), self.failed)
 
 
-def size_bytes(roads: Roads) -> int:
+def size_bytes(chunks: list[Roads]) -> int:
     """The memory that a history needs for the results on these roads."""
-    return roads.points.nbytes + _OVERHEAD_BYTES_PER_RESULT * len(roads)
+    return sum(roads.points.nbytes + _OVERHEAD_BYTES_PER_RESULT * len(roads) for roads in chunks)
 
 
 class Histories:
@@ -58,6 +60,7 @@ class Histories:
         self.size_bytes = 0
         self._limits = limits
         self._threads = threads
+        self._numbers = itertools.count()
         self._by_client: OrderedDict[ClientId, _ClientHistory] = OrderedDict()  # last used is last
 
     def __len__(self) -> int:
@@ -74,9 +77,9 @@ class Histories:
         connection = None if client.is_key else connection_of(client.name)
         if not client.is_key and connection is None:
             return ranker  # the connection has closed meanwhile, so nobody can use the history
-        size = sum(map(size_bytes, chunks))
+        size = size_bytes(chunks)
         self._by_client[client] = _ClientHistory(
-            chunks, failed, connection, base.model, adapting, size
+            next(self._numbers), chunks, failed, connection, base.model, adapting, size
         )
         self.size_bytes += size
         self._make_room()
@@ -99,6 +102,11 @@ class Histories:
             return history.ranker.result()
         # If this call is cancelled, the client's other calls may still wait for the same ranker.
         return await asyncio.shield(history.ranker)
+
+    def number_of(self, client: ClientId) -> int | None:
+        """The number of the client's history, or None if it has none."""
+        history = self._by_client.get(client)
+        return None if history is None else history.number
 
     def forget_closed(self) -> None:
         for client, history in list(self._by_client.items()):

@@ -22,6 +22,9 @@ class Limits:
     # For the histories that are kept, all together; and as much again for those being sent.
     history_bytes: int = 2**30
     clients_with_history: int = 4096
+    # For the calls that wait for the shadow; and as much again for the histories that it keeps.
+    shadow_bytes: int = 128 * 2**20
+    shadow_s: float = 300.0  # for one batch of calls, after which its process is replaced
 
 
 class Refusal(Exception):

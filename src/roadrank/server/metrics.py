@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from roadrank.errors import UserError
 from roadrank.server.follower import Follower
 from roadrank.server.service import Service
+from roadrank.server.shadow.supervisor import Supervisor
 
 
 class _ServerGauges(Collector):
@@ -49,11 +50,15 @@ class _ServerGauges(Collector):
             )
 
 
-def publish(service: Service, follower: Follower, host: str, port: int) -> str:
+def publish(
+    service: Service, follower: Follower, shadow: Supervisor | None, host: str, port: int
+) -> str:
     """Starts the HTTP endpoint, and returns its address."""
     registry = CollectorRegistry()
     registry.register(_ServerGauges(service, follower))
     ProcessCollector(registry=registry)
+    if shadow is not None:
+        registry.register(shadow.metrics.registry)
     calls = Counter(
         "roadrank_calls", "Streaming calls that have ended", ["call", "status"], registry=registry
     )

@@ -4,21 +4,23 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import grpc
 import numpy as np
 
 from roadrank.arrays import Bools
 from roadrank.protocol import messages
-from roadrank.protocol.decoding import decode_case, decode_oracle
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker, Ranking, warn_of_unusable
 from roadrank.ranking.scores import Forecast, Scores
-from roadrank.roads.geometry import UNUSABLE, Roads, Trace, trace
+from roadrank.roads.geometry import UNUSABLE, Roads
+from roadrank.server import scoring
 from roadrank.server.guard import CallGuard
 from roadrank.server.histories import ClientId, Histories, size_bytes
 from roadrank.server.limits import Limits, Refusal
+from roadrank.server.scoring import ScoredResults
+from roadrank.server.shadow.backlog import ArrivingCall, Backlog, InitializeAnswer, OrderAnswer
 from roadrank.server.streams import CHUNK_BYTES, Chunk, StreamingCall
 
 log = logging.getLogger(__name__)
@@ -36,12 +38,6 @@ _QUICK_ORDERING_TESTS = 5000
 _THREADS = 4
 
 
-class _ScoredResults(NamedTuple):
-    roads: Roads
-    scores: Scores
-    failed: Bools
-
-
 class Service:
     def __init__(self, ranker: Ranker, name: str, limits: Limits) -> None:
         self.ranker = ranker  # another thread may replace it at any time, so a call reads it once
@@ -50,6 +46,7 @@ class Service:
         self.histories = Histories(limits, ThreadPoolExecutor(_THREADS, "adapt"))
         self.history_figures: HistoryFigures | None = None  # set only if there are metrics
         self.last_history_figures: dict[str, float] = {}
+        self.shadow_backlog = Backlog(limit_bytes=0)  # replaced only if there is a shadow
         self._name = name
         self._limits = limits
         self._scoring_threads = ThreadPoolExecutor(_THREADS, "score")
@@ -73,30 +70,41 @@ class Service:
         return bytes(messages.NameReply(name=self._name).SerializeToString())
 
     async def _prioritize(self, call: StreamingCall) -> None:
-        ranking = await self._rank(call)
+        with self.shadow_backlog.copying("Prioritize") as copy:
+            ranking = await self._rank(call, copy)
         await _send_ids(call, ranking.ids)
 
     async def _select(self, call: StreamingCall) -> None:
-        ranking = await self._rank(call)
+        with self.shadow_backlog.copying("Select") as copy:
+            ranking = await self._rank(call, copy)
         await _send_ids(call, ranking.selected())
 
     async def _initialize(self, call: StreamingCall) -> bytes:
+        with self.shadow_backlog.copying("Initialize") as copy:
+            await self._replace_history(call, copy)
+        return bytes(messages.InitializationReply(ok=True).SerializeToString())
+
+    async def _replace_history(self, call: StreamingCall, copy: ArrivingCall) -> None:
         base = self.ranker
-        parts: list[_ScoredResults] = []
+        client = _client_of(call.context)
+        parts: list[ScoredResults] = []
         try:
             async for chunk in call.chunks():
-                part = await call.run_on(self._scoring_threads, _score_results, base.model, chunk)
+                copy.add(chunk)
+                part = await call.run_on(
+                    self._scoring_threads, scoring.score_results, base.model, chunk
+                )
                 parts.append(part)
                 self._count_arriving(part.roads)
             await call.confirm_complete()
-            chunks = [part.roads for part in parts]
-            scores = Scores.join([part.scores for part in parts])
-            failed = np.concatenate([part.failed for part in parts])
-            client = _client_of(call.context)
-            ranker = await self.histories.replace(client, base, chunks, scores, failed)
+            roads, scores, failed = ScoredResults.join(parts)
+            ranker = await self.histories.replace(client, base, roads, scores, failed)
         finally:
             self._arriving_history_bytes -= sum(size_bytes(part.roads) for part in parts)
 
+        if copy.fits:
+            logit = scoring.held_out_logit(base.model, scores)
+            copy.submit(InitializeAnswer(self.histories.number_of(client), logit))
         if self.history_figures and scores.usable.any():
             self.last_history_figures = await asyncio.to_thread(
                 self.history_figures, base.model, scores, failed[scores.usable]
@@ -105,23 +113,25 @@ class Service:
         if unusable_count:
             log.warning("Left %d results out of a history, because %s", unusable_count, UNUSABLE)
         _set_trailing_metadata(call.context, ranker)
-        return bytes(messages.InitializationReply(ok=True).SerializeToString())
 
-    def _count_arriving(self, roads: Roads) -> None:
+    def _count_arriving(self, roads: list[Roads]) -> None:
         self._arriving_history_bytes += size_bytes(roads)
         limit = self._limits.history_bytes
         if self._arriving_history_bytes > limit:
             raise Refusal(f"the histories now being sent pass the limit of {limit:,} bytes")
 
-    async def _rank(self, call: StreamingCall) -> Ranking:
+    async def _rank(self, call: StreamingCall, copy: ArrivingCall) -> Ranking:
+        client = _client_of(call.context)
         call.pause_idle_timer()  # a new champion may first have to adapt to the client's history
-        ranker = await self.histories.ranker_for(_client_of(call.context), self.ranker)
+        ranker = await self.histories.ranker_for(client, self.ranker)
+        history_number = self.histories.number_of(client)
         call.restart_idle_timer()
         _set_trailing_metadata(call.context, ranker)
 
         ids: dict[str, None] = {}  # an ordered set
         forecasts = []
         async for chunk in call.chunks():
+            copy.add(chunk)
             chunk_ids, forecast = await self._forecast_chunk(call, ranker, chunk)
             self._add_ids(ids, chunk_ids)
             forecasts.append(forecast)
@@ -131,21 +141,23 @@ class Service:
             ranking = ranker.order(list(ids), forecast)
         else:
             ranking = await asyncio.to_thread(ranker.order, list(ids), forecast)
-        unusable_count = np.count_nonzero(np.isnan(ranking.score))
+        unusable_count = int(np.count_nonzero(np.isnan(ranking.score)))
         if unusable_count:
             warn_of_unusable(ranking.ids[-unusable_count:])
+        if copy.fits:
+            copy.submit(OrderAnswer(history_number, ranking.rows, unusable_count))
         return ranking
 
     async def _forecast_chunk(
         self, call: StreamingCall, ranker: Ranker, chunk: Chunk
     ) -> tuple[list[str], Forecast]:
         if chunk.size_bytes <= _QUICK_DECODING_BYTES:
-            ids, traced = _decode_tests(chunk)
+            ids, traced = scoring.decode_tests(chunk)
         else:
-            ids, traced = await call.run_on(self._scoring_threads, _decode_tests, chunk)
+            ids, traced = await call.run_on(self._scoring_threads, scoring.decode_tests, chunk)
         if ranker.model.expected_s(traced) < _QUICK_SCORING_S:
-            return ids, _forecast(ranker, traced)
-        return ids, await call.run_on(self._scoring_threads, _forecast, ranker, traced)
+            return ids, scoring.forecast_of(ranker, traced)
+        return ids, await call.run_on(self._scoring_threads, scoring.forecast_of, ranker, traced)
 
     def _add_ids(self, ids: dict[str, None], new_ids: list[str]) -> None:
         limit = self._limits.id_bytes
@@ -157,25 +169,6 @@ class Service:
                 message = f"the id {test_id[:40]!r}... is longer than {limit:,} bytes"
                 raise Refusal(message, grpc.StatusCode.INVALID_ARGUMENT)
             ids[test_id] = None
-
-
-def _decode_tests(chunk: Chunk) -> tuple[list[str], Trace]:
-    cases = [decode_case(message) for message in chunk.messages]
-    ids = [test_id for test_id, _ in cases]
-    roads = Roads.of([road for _, road in cases])
-    return ids, trace(roads)
-
-
-def _forecast(ranker: Ranker, traced: Trace) -> Forecast:
-    scores = ranker.model.score_trace(traced, identify=ranker.adaptation.knows_roads)
-    return ranker.predict(scores)
-
-
-def _score_results(model: Model, chunk: Chunk) -> _ScoredResults:
-    oracles = [decode_oracle(message) for message in chunk.messages]
-    roads = Roads.of([road for road, _ in oracles])
-    failed = np.array([has_failed for _, has_failed in oracles], bool)
-    return _ScoredResults(roads, model.score(roads, identify=True), failed)
 
 
 async def _send_ids(call: StreamingCall, ids: list[str]) -> None:
