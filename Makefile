@@ -15,7 +15,7 @@ TUNED_roadfury := model.dropout=0.16464405117819741 model.layers=3 model.width=3
 	trainer.learning_rate=0.0008996299860535253 trainer.weight_decay=0.0033231029278824576 \
 	trainer.max_epochs=36 trainer.average_from_epoch=24
 
-.PHONY: run test test-quick lint install lock recipes test-windows
+.PHONY: run test test-quick lint install lock recipes test-windows test-image
 
 run: $(INSTALLED)  ## The whole loop, on simulated results or on DATA=...
 	@$(BIN)/roadrank run $(DATA)
@@ -30,6 +30,9 @@ test-quick: $(INSTALLED)  ## All but the tests that are marked as slow
 test-windows: $(INSTALLED)  ## The base install's tests with Windows' Python, under Wine
 	.ci/windows tests/roads tests/results tests/features tests/ranking tests/cli tests/server/test_service.py \
 		tests/execution -k "not bad_requests and not same_port and not outside_probe"
+
+test-image: $(INSTALLED)  ## Builds and runs the checkout's image and an exported one, with buildah
+	.ci/image $(or $(PROBE),../shared/check/probe.py) $(or $(DATA),../shared/data/sensodat-*.json)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check src tests benchmarks examples models

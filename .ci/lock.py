@@ -1,4 +1,4 @@
-"""Writes requirements.lock (everything) and serving/requirements.txt (the base install)."""
+"""Writes the three locks: of everything, of the base install, and of an exported submission."""
 
 import json
 import subprocess
@@ -7,20 +7,48 @@ import tempfile
 from importlib.metadata import distributions
 from pathlib import Path
 
+# What `serve` imports when its model is a file. tests/server/test_submission.py runs it on these.
+SUBMISSION_PACKAGES = [
+    "grpcio",
+    "grpcio-channelz",
+    "grpcio-health-checking",
+    "grpcio-reflection",
+    "numpy",
+    "onnxruntime",
+    "prometheus-client",
+    "protobuf",
+    "python-dateutil",
+    "scipy",
+    "typer",
+    "uvloop",
+]
+NOT_ON_WINDOWS = {"gunicorn", "uvloop"}
 
-def lock(target: str, path: str) -> None:
+
+def pin(name: str, version: str) -> str:
     # A local suffix, as in 2.13.0+cpu, names a build that other machines may not have.
-    held = {f"{d.name}=={d.version.partition('+')[0]}" for d in distributions() if d.name != "roadrank"}
+    public_version, _, _ = version.partition("+")
+    return f"{name.lower()}=={public_version}"
+
+
+def lock(targets: list[str], path: str) -> None:
+    held = {pin(each.name, each.version) for each in distributions() if each.name != "roadrank"}
     with tempfile.NamedTemporaryFile("w") as constraints:
         print(*held, sep="\n", file=constraints, flush=True)
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--dry-run", "--ignore-installed", "--report", "-"]
-        report = json.loads(subprocess.check_output([*pip, "--constraint", constraints.name, target]))
-    found = {item["metadata"]["name"].lower(): item["metadata"]["version"] for item in report["install"]}
-    del found["roadrank"]
-    marker = dict.fromkeys(("gunicorn", "uvloop"), "; sys_platform != 'win32'")
-    pins = sorted(f"{name}=={version.partition('+')[0]}{marker.get(name, '')}\n" for name, version in found.items())
-    Path(path).write_text("# Made by `make lock`.\n" + "".join(pins))
+        command = [sys.executable, "-m", "pip", "install", "--quiet", "--dry-run"]
+        command += ["--ignore-installed", "--report", "-", "--constraint", constraints.name]
+        report = json.loads(subprocess.check_output([*command, *targets]))
+
+    lines = []
+    for item in report["install"]:
+        name = item["metadata"]["name"].lower()
+        if name != "roadrank":
+            marker = "; sys_platform != 'win32'" if name in NOT_ON_WINDOWS else ""
+            lines.append(f"{pin(name, item['metadata']['version'])}{marker}\n")
+    Path(path).write_text("# Made by `make lock`.\n" + "".join(sorted(lines)))
 
 
-lock(".[dev]", "requirements.lock")
-lock(".", "serving/requirements.txt")
+if __name__ == "__main__":
+    lock([".[dev]"], "requirements.lock")
+    lock(["."], "serving/requirements.txt")
+    lock(SUBMISSION_PACKAGES, "serving/submission-requirements.txt")

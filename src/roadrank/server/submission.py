@@ -1,4 +1,4 @@
-"""A Docker build folder that needs nothing else: the code, one model, and locked requirements."""
+"""A Docker build folder that needs nothing else: the code, the model, and locked requirements."""
 
 import ast
 import re
@@ -8,21 +8,32 @@ from pathlib import Path
 
 from roadrank.errors import UserError
 from roadrank.ranking.model import Model
+from roadrank.server.readme import readme
 from roadrank.system import plugins
-from roadrank.system.places import BUNDLE, PACKAGE
+from roadrank.system.places import BUNDLE, PACKAGE, SHIPPED_MODEL
 
 # The parts of the package that only training needs.
-_LEFT_OUT = ("comparing.py", "flavor", "networks", "project", "training", "tuning", "workflow.py")
-_INSTALLED_PACKAGES = {*sys.stdlib_module_names, "numpy", "scipy", "roadrank"}
+LEFT_OUT = (
+    "comparing.py",
+    "config",
+    "networks",
+    "project",
+    "registry/flavor",
+    "training",
+    "tuning",
+    "workflow.py",
+)
+# What a user's features may import. The rest of roadrank needs libraries that the tool lacks.
+_PARTS_FOR_FEATURES = ("arrays", "errors", "features", "ranking", "results", "roads", "simulation")
+_IMPORTS_FOR_FEATURES = (
+    *sys.stdlib_module_names,
+    "numpy",
+    "scipy",
+    *(f"roadrank.{part}" for part in _PARTS_FOR_FEATURES),
+    "roadrank.UserError",
+)
 # The name is written into the Dockerfile, so it holds no quote, $ or line break.
 _TOOL_NAME = re.compile(r"\w[\w .+-]{0,63}")
-_README = """# {name}
-
-A test prioritizer for the SDC testing competition, made with roadrank. Its model is {title}.
-
-    docker build -t tool .
-    docker run -p 4545:4545 tool -p 4545
-"""
 
 
 def write_submission(model: Model, name: str, folder: Path) -> None:
@@ -36,54 +47,66 @@ def write_submission(model: Model, name: str, folder: Path) -> None:
     if features_plugin:
         _check_imports(features_plugin)
 
-    unwanted = shutil.ignore_patterns("__pycache__", "bundled", *_LEFT_OUT)
-    shutil.copytree(PACKAGE, folder / "src" / "roadrank", ignore=unwanted)
+    shutil.copytree(PACKAGE, folder / "src" / "roadrank", ignore=_unwanted)
     shutil.copy(BUNDLE / "LICENSE", folder / "LICENSE.md")
     (folder / "serving").mkdir()
-    shutil.copy(BUNDLE / "serving" / "requirements.txt", folder / "serving")
+    requirements = BUNDLE / "serving" / "submission-requirements.txt"
+    shutil.copy(requirements, folder / "serving" / "requirements.txt")
 
     model_file = f"models/{_file_name_for(model.label)}"
     (folder / "models").mkdir()
     (folder / model_file).write_bytes(model.onnx_bytes)
+    shutil.copy(SHIPPED_MODEL, folder / "models")  # for a set-up that the model did not learn
     if features_plugin:
         shutil.copy(features_plugin, folder / "models")
 
     (folder / "Dockerfile").write_text(_dockerfile(model_file, name), encoding="utf-8")
-    title = model.title.replace(model.label, f"`{model_file}`")
-    (folder / "README.md").write_text(_README.format(name=name, title=title), encoding="utf-8")
+    (folder / "README.md").write_text(readme(model, model_file, name), encoding="utf-8")
+
+
+def _unwanted(folder: str, names: list[str]) -> list[str]:
+    place = Path(folder).relative_to(PACKAGE)
+    return [
+        name
+        for name in names
+        if name == "__pycache__" or (place / name).as_posix() in (*LEFT_OUT, "bundled")
+    ]
 
 
 def _file_name_for(label: str) -> str:
     """`models:/roadrank/3` gives `roadrank-3.onnx`, and a path keeps its file's name."""
     is_registered = label.startswith("models:/")
     stem = label.removeprefix("models:/") if is_registered else Path(label).stem
+    if stem.lower() == SHIPPED_MODEL.stem:  # which lies beside it
+        stem = f"our-{stem}"
     return re.sub(r"[^A-Za-z0-9.-]", "-", stem) + ".onnx"
 
 
 def _dockerfile(model_file: str, name: str) -> str:
-    """Our own Dockerfile, with this model and this name as its defaults."""
+    """Our own Dockerfile, with other defaults."""
     text = (BUNDLE / "serving" / "Dockerfile").read_text(encoding="utf-8")
+    text = text.replace('ARG BYTECODE="--compile"', 'ARG BYTECODE="--no-compile"')
     text = text.replace('ARG MODEL=""', f'ARG MODEL="{model_file}"')
     return text.replace('ARG NAME="roadrank"', f'ARG NAME="{name}"')
 
 
 def _check_imports(plugin: Path) -> None:
     """With an import that the image lacks, it would build and then fail when it is started."""
-    left_out = tuple(f"roadrank.{part}" for part in _LEFT_OUT)
-    for module in _imported_modules(plugin):
-        package, _, _ = module.partition(".")
-        if package not in _INSTALLED_PACKAGES or module.startswith(left_out):
+    allowed = tuple(f"{module}." for module in _IMPORTS_FOR_FEATURES)
+    for name in _imported_names(plugin):
+        if not f"{name}.".startswith(allowed):
             raise UserError(
-                f"{plugin} imports {module}, which the tool will not have; "
+                f"{plugin} imports {name}, which the tool will not have; "
                 "features may use NumPy and SciPy"
             )
 
 
-def _imported_modules(path: Path) -> list[str]:
-    modules = []
+def _imported_names(path: Path) -> list[str]:
+    """`import a.b` and `from a import b` both give `a.b`."""
+    names = []
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            modules.append(node.module or ".")
-    return modules
+            names += [f"{node.module or ''}.{alias.name}" for alias in node.names]
+    return names
