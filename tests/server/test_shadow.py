@@ -39,7 +39,7 @@ from roadrank.server.shadow.worker import ShadowSettings, agreement
 
 # The shipped features, which misbehave on any suite of seven roads.
 FAULTY_FEATURES = """
-import os, pathlib, time
+import os, pathlib, signal
 from roadrank.features.curvature import Curvature
 
 class Faulty(Curvature):
@@ -49,7 +49,7 @@ class Faulty(Curvature):
             {fault}
         return steps
 """
-HANG = "pathlib.Path('pid').write_text(str(os.getpid())); time.sleep(600)"
+HANG = "pathlib.Path('pid').write_text(str(os.getpid())); os.kill(os.getpid(), signal.SIGSTOP)"
 
 
 @pytest.fixture(autouse=True)
@@ -117,7 +117,7 @@ def test_the_shadow_follows_an_alias_that_starts_out_missing(suite, results, cap
         client.initialize(history)
         order = client.ask(cases(suite))
         metrics.wait_for("errors_total", 2)
-        assert metrics("stale") == 1 and caplog.text.count("The shadow failed") == 1
+        assert metrics("stale") == 1 and caplog.text.count("The shadow is stale") == 1
 
         # The same weights agree fully, which they would not without the client's history.
         register(altered())

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import math
+import multiprocessing
+import os
 from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import TypeVar
@@ -34,7 +36,8 @@ class Supervisor:
         self.metrics.backlog_bytes.set_function(lambda: self.backlog.size_bytes)
         self._settings = settings
         self._limits = limits
-        self._last_problem: str | None = None
+        self._problem: str | None = None  # why the shadow cannot be read, loaded or run now
+        self._last_error: str | None = None  # of a call
 
     async def run(self) -> None:
         """Until it is cancelled."""
@@ -43,13 +46,17 @@ class Supervisor:
     async def _keep_worker_running(self) -> None:
         while True:
             pools = Pools()
+            pid = None
             try:
-                await self._feed(pools.new(1))
+                process = pools.new(1)
+                pid = await self._run_in(process, os.getpid)
+                await self._feed(process)
             except TimeoutError:
                 self._set_problem(f"it gave no answer in {self._limits.shadow_s:g} s")
             except Exception as error:  # however the process fails, the server goes on
                 self._set_problem(f"its process failed: {reason_of(error)}")
             finally:
+                _kill_child(pid)
                 await asyncio.to_thread(pools.close)
             await asyncio.sleep(RESTART_AFTER_S)
 
@@ -90,19 +97,23 @@ class Supervisor:
                 _log_aucs(comparison.aucs)
             self.metrics.observe(comparison)
 
-        if report.problem is None and report.errors:
-            self._warn_once(report.errors[-1])
         self._set_problem(report.problem)
+        if report.problem is None and report.errors and report.errors[-1] != self._last_error:
+            self._last_error = report.errors[-1]
+            log.warning("The shadow failed on a call, because %s", self._last_error)
 
     def _set_problem(self, problem: str | None) -> None:
+        if problem is not None and problem != self._problem:
+            log.warning("The shadow is stale, which changes no answer, because %s", problem)
+        self._problem = problem
         self.metrics.stale.set(problem is not None)
-        if problem is not None:
-            self._warn_once(problem)
 
-    def _warn_once(self, problem: str) -> None:
-        if problem != self._last_problem:
-            log.warning("The shadow failed, which changes no answer: %s", problem)
-        self._last_problem = problem
+
+def _kill_child(pid: int | None) -> None:
+    """Closing its pool only asks it to exit, which a process that hangs may never do."""
+    for child in multiprocessing.active_children():
+        if child.pid == pid:
+            child.kill()
 
 
 def _log_aucs(aucs: Aucs) -> None:
