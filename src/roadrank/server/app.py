@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ctypes
 import logging
 import signal
 import socket
@@ -19,6 +18,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from roadrank.errors import UserError
 from roadrank.protocol import messages
 from roadrank.ranking.ranker import Ranker
+from roadrank.server import memory
 from roadrank.server.follower import Follower
 from roadrank.server.limits import Limits
 from roadrank.server.service import HistoryFigures, Service
@@ -55,6 +55,7 @@ def serve(follower: Follower, settings: Settings, ready: Callable[[str], None]) 
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         await run(follower, settings, ready, stop)
 
+    memory.reuse_freed()
     if sys.platform == "win32":  # uvloop does not run there
         asyncio.run(run_until_signalled())
     else:
@@ -115,17 +116,9 @@ async def _clean_up_until(stop: asyncio.Event, service: Service) -> None:
     while not stop.is_set():
         service.histories.forget_closed()
         if service.guard.open_streams == 0:
-            _return_free_memory()
+            memory.return_freed()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), _CLEAN_UP_EVERY_S)
-
-
-def _return_free_memory() -> None:
-    """Otherwise glibc keeps for good the memory that one huge request once needed."""
-    if sys.platform == "linux":
-        libc = ctypes.CDLL(None)
-        if hasattr(libc, "malloc_trim"):  # musl has none
-            libc.malloc_trim(0)
 
 
 def _add_reflection(server: grpc.aio.Server) -> None:
