@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -35,6 +36,10 @@ pytestmark = pytest.mark.slow  # each test needs a registry or a process of its 
 @pytest.fixture(autouse=True)
 def _quick_polls(monkeypatch):
     monkeypatch.setattr(follower, "POLL_S", 0.05)
+    yield
+    for thread in threading.enumerate():
+        if thread.name == "follower":  # its last poll would read the next test's registry
+            thread.join(60)
 
 
 def test_the_server_follows_promotions_and_rollbacks(name, results):

@@ -44,6 +44,7 @@ def readme(model: Model, model_file: str, name: str) -> str:
         "Network": _class_and_settings(card.network),
         "Features": _class_and_settings(card.features),
         "Trained on": _training_results(card.lineage),
+        "Predicts": "Nearness to failing" if model.learned_margins else "The chance of failing",
         "Set-ups": "; ".join(set_ups) or "None is stated",
     }
     for key, value in card.metrics.items():
