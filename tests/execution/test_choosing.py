@@ -1,17 +1,9 @@
 """What `execute` chooses, through the Python interface."""
 
-import runpy
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
-from helpers import ROOT, competition_tests, write_json
 
 import roadrank
-from roadrank import UserError
-from roadrank.results import recorded
-from roadrank.results.testset import TestSet
 
 
 def night(suite, failing, software="v1", **limits):
@@ -59,42 +51,3 @@ def test_a_failure_of_a_test_that_has_changed_before_is_confirmed_at_once(result
     ran = night(suite, np.arange(10) == 3, "v3").tolist()
     assert ran[ran.index(3) + 1] == 3
     assert ran[-1] != 3
-
-
-def test_tell_refuses_what_would_be_a_wrong_record(results):
-    execution = roadrank.create_execution(results.take(np.arange(3)))
-    test = execution.ask()
-    with pytest.raises(UserError, match="True, False or None"):
-        execution.tell(test, "PASS")
-    execution.tell(test, False)
-    with pytest.raises(UserError, match="told already"):
-        execution.tell(test, True)
-    assert len(recorded.read("roadrank")) == 1
-
-
-def test_the_cps_generator_example(results, monkeypatch):
-    """Beside a stand-in for the competition's pipeline, with its limits and its answers."""
-    outcomes = iter(["FAIL", "ERROR", "PASS", "INVALID"])
-
-    def create_road_test(points):
-        assert (
-            type(points) is list
-            and 1 < len(points) <= 500
-            and all(len(point) == 2 for point in points)
-        )
-
-    dense = results.take(np.arange(4)).records()
-    dense = [
-        run._replace(road=np.interp(np.linspace(0, 196, 999), np.arange(197), run.road))
-        for run in dense
-    ]
-    monkeypatch.setenv("SUITE", write_json("suite.json", competition_tests(TestSet.of(dense))))
-    factory = SimpleNamespace(RoadTestFactory=SimpleNamespace(create_road_test=create_road_test))
-    monkeypatch.setitem(sys.modules, "code_pipeline.tests_generation", factory)
-    executor = SimpleNamespace(
-        is_over=lambda: False, execute_test=lambda _: (next(outcomes), "why", [])
-    )
-    runpy.run_path(str(ROOT / "examples" / "cps_generator.py"))["SuiteGenerator"](
-        executor, 200
-    ).start()
-    assert recorded.read("roadrank", errors=True).outcome.tolist() == [1, -1, 0, -1]

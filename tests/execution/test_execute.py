@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -151,7 +150,8 @@ def test_a_hung_runner_is_stopped_on_any_system(cli, suite):
     command = python(
         "import time; time.sleep(600) if os.path.exists('ran') else open('ran', 'w'); print('PASS')"
     )
-    report = cli("execute", suite, *command, "--timeout", "3s", "--max-tests", 2, "--json").json
+    options = ["--timeout", "3s", "--max-tests", 2, "--json"]
+    report = cli("execute", suite, *command, *options, code=1).json
     assert [test["outcomes"] for test in report["tests"][:2]] == [["PASS"], ["ERROR"]]
 
 
@@ -177,20 +177,26 @@ def test_the_budget_is_the_real_clock_and_jobs_run_side_by_side(cli, suite):
         "execute", suite, *runner(script, "{job}"), "--jobs", 3, "--budget", "4s", "--json"
     ).json
     assert (len(report["passed"]), len(report["not_run"]), report["errors"]) == (3, 9, [])
+    assert sum("still running at the end" in test["detail"] for test in report["tests"]) == 3
     assert not any(is_running(int(pid)) for pid in Path("hung").read_text().split())
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_stop_loses_only_the_run_in_flight(suite, stop):
+    Path("junit.xml").write_text("the last night's")
     script = "echo >> ran; if [ $(wc -l < ran) -gt 4 ]; "
     script += "then sleep 600 & echo $! > simulator; wait; fi; echo PASS"
-    # A background job inherits SIGINT as ignored.
-    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+
+    # A background job may inherit these as ignored.
+    def hear_signals():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
     with process(
-        [*COMMAND, "execute", suite, *runner(script)],
+        [*COMMAND, "execute", suite, *runner(script), "--junit", "junit.xml"],
         stdout=subprocess.PIPE,
-        preexec_fn=hear_ctrl_c,
+        preexec_fn=hear_signals,
     ) as child:
         simulator = int(
             wait_until(lambda: Path("simulator").exists() and Path("simulator").read_text())
@@ -200,18 +206,10 @@ def test_a_stop_loses_only_the_run_in_flight(suite, stop):
     assert len(recorded.read("roadrank")) == 4
     if stop == signal.SIGKILL:
         os.kill(simulator, stop)
+        assert not Path("junit.xml").exists()
     else:
         assert child.returncode == 130 and out.startswith("4 runs") and not is_running(simulator)
-
-
-@pytest.mark.slow
-def test_two_processes_record_at_once(suite):
-    racers = [
-        subprocess.Popen([*COMMAND, "execute", suite, *python("print('PASS')")]) for _ in range(3)
-    ]
-    assert [racer.wait(120) for racer in racers] == [0, 0, 0] and len(
-        recorded.read("roadrank")
-    ) == 36
+        assert 'tests="12"' in Path("junit.xml").read_text()
 
 
 def test_a_flaky_test_is_not_called_a_regression_night_after_night(cli, suite):

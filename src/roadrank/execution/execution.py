@@ -4,30 +4,31 @@ import hashlib
 import logging
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from roadrank.arrays import Floats, Points
+from roadrank.arrays import Bools, Floats, Points
 from roadrank.errors import UserError, require
 from roadrank.execution import choosing
+from roadrank.execution.answers import Answer, told_number, told_trajectory
 from roadrank.execution.forecasting import Forecaster
-from roadrank.execution.matching import suite_rows
-from roadrank.execution.report import Report, TestReport, report_tests, time_saved_s
+from roadrank.execution.matching import NOT_IN_SUITE, suite_rows
+from roadrank.execution.pace import Pace
+from roadrank.execution.report import Before, Report, TestReport, report_tests, time_saved_s
+from roadrank.execution.sharing import SuiteShare
 from roadrank.execution.states import TestStates
-from roadrank.execution.statuses import Attempt
+from roadrank.execution.statuses import RUN_ELSEWHERE, Attempt
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import COST_EXPONENTS, Ranker, first_row_of_each_test
 from roadrank.results import recorded
 from roadrank.results.conditions import Condition, SetUp, Software
 from roadrank.results.selection import choose_set_up, select
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, TestSet
+from roadrank.results.testset import FAILED, NO_RESULT, PASSED, Result, TestSet
+from roadrank.text.times import format_duration
 
 log = logging.getLogger(__name__)
-
-# The latest runs from which the simulator's pace is measured. Set by judgement: enough to average
-# out one slow run, and few enough to follow a machine whose load changes during the night.
-_PACE_RUNS = 30
 
 
 @dataclass(frozen=True)
@@ -75,14 +76,19 @@ class Execution:
         record = recorded.read(model_name, errors=True, trajectories=False)
         self.condition = Condition(choose_set_up(set_up, suite, record), software)
         selection = select(record, self.condition)
+        suite_row = suite_rows(record, self._suite)[selection.rows]
         self._states = TestStates.from_runs(
             test_count=len(self._suite),
-            test=suite_rows(record, self._suite)[selection.rows],
+            test=suite_row,
             outcome=record.outcome[selection.rows],
             software_age=selection.age[selection.rows],
             versions_named=bool(software.version),
         )
         self._outcome_before = self._states.last_outcome.copy()
+        self._was_broken = np.zeros(len(self._suite), bool)
+        in_suite = suite_row != NOT_IN_SUITE
+        is_error = record.outcome[selection.rows] == NO_RESULT
+        self._was_broken[suite_row[in_suite]] = is_error[in_suite]  # the last run's value stays
 
         ranker = Ranker.of(model).under(self.condition.set_up)
         self._forecaster = Forecaster(ranker, self._suite, record, selection)
@@ -92,68 +98,69 @@ class Execution:
         self._model_sha256 = hashlib.sha256(ranker.model.onnx_bytes).hexdigest()
         self._gives_risks = not ranker.model.learned_margins
 
+        self._share = SuiteShare(model_name, self.condition, self._suite.ids.tolist())
+        self._pace = Pace(self.deadline_s - self._started_s)
+        self._random = np.random.default_rng(len(record))
         self._attempts: list[Attempt] = []
         self._running: set[int] = set()
+        self._abandoned_after_s: dict[int, float] = {}
         self._times_asked = np.zeros(len(self._suite), np.int64)
         self._unconfirmed = np.zeros(len(self._suite), bool)  # regressions that await a rerun
 
     def ask(self) -> Test | None:
-        """None if no test that fits the limits is left. A later result may call for a rerun."""
-        now_s = time.monotonic()
-        available = (self._times_asked == 0) | self._unconfirmed
-        available &= now_s + np.nan_to_num(self._expected_clock_s()) < self.deadline_s
-        if self._runs_left < 1 or not available.any():
-            return None
+        """None if no test that fits the limits is left. A later result may call for a rerun.
 
-        forecast = self._forecaster.forecast
-        values = choosing.run_values(self._states, forecast.risk, self._unconfirmed)
-        priority = values / forecast.cost**self._cost_exponent
-        row = int(np.where(available, priority, -np.inf).argmax())
-
-        self._runs_left -= 1
-        self._times_asked[row] += 1
-        self._unconfirmed[row] = False
-        self._running.add(row)
-        return Test(
-            id=self._tests[row].id,
-            road_points=_distinct_points(self._tests[row].road),
-            risk=float(forecast.risk[row]) if self._gives_risks else math.nan,
-            expected_s=self._expected_duration_s(row),
-            row=row,
-            asked_s=now_s,
-        )
+        It never waits for a test that another worker holds.
+        """
+        test = self.next_test()
+        if test is None and not self._running:
+            self._share.close()
+        return test
 
     def tell(
-        self, test: Test, failed: bool | None, duration_s: float | None = None, error: str = ""
+        self,
+        test: Test,
+        failed: bool | None,
+        duration_s: float | None = None,
+        error: str = "",
+        *,
+        min_oob_distance_m: float | None = None,
+        max_oob_share: float | None = None,
+        trajectory: ArrayLike | None = None,
+        output: str = "",
     ) -> None:
-        """`failed` is None for an error. By default, `duration_s` is the time since `ask`."""
+        """`failed` is None for an error. By default, `duration_s` is the time since `ask`.
+
+        `trajectory` has a row for each of the car's states: x and y, and perhaps its speed in m/s.
+        The end of `output` is kept for a failure or an error.
+        """
         if not (failed is None or isinstance(failed, bool | np.bool_)):
             raise UserError(f"failed must be True, False or None, not {failed!r}")
         require(test.row in self._running, f"the result of {test.id!r} has been told already")
-        now_s = time.monotonic()
-        clock_s = now_s - test.asked_s
-        attempt = Attempt(
-            row=test.row,
+        answer = Answer(
             outcome={True: FAILED, False: PASSED, None: NO_RESULT}[failed],
-            duration_s=clock_s if duration_s is None else float(duration_s),
-            clock_s=clock_s,
-            ended_s=now_s - self._started_s,
-            error=error,
+            duration_s=told_number(duration_s, "duration_s", lowest=0),
+            error=str(error),
+            min_oob_distance_m=told_number(min_oob_distance_m, "min_oob_distance_m"),
+            max_oob_share=told_number(max_oob_share, "max_oob_share", lowest=0, highest=1),
+            trajectory=told_trajectory(trajectory, self._tests[test.row].road),
+            output=str(output),
         )
-        self._store(test, attempt)
-        self._running.remove(test.row)
-        self._attempts.append(attempt)
-
-        # Which tests are rerun depends on how they ended, so only first results are a fair sample.
-        if failed is not None and self._states.never_run[test.row]:
-            self._forecaster.add_result(test.row, bool(failed), attempt.duration_s)
-        if failed and self._states.last_passed[test.row] and self._times_asked[test.row] == 1:
-            self._unconfirmed[test.row] = True
-        self._states.add_run(test.row, attempt.outcome)
+        self.record(test, answer)
+        if self._runs_left < 1 and not self._running:
+            self._share.close()
 
     def report(self) -> Report:
-        ids = self._suite.ids.tolist()
-        tests = report_tests(ids, self._outcome_before, self._attempts, self._states.flaky)
+        """It also gives back any test that was asked for and not told, for other workers to run."""
+        self._share.close()
+        before = Before(self._outcome_before, self._was_broken)
+        tests = report_tests(self._suite.ids.tolist(), before, self._attempts, self._states.flaky)
+        for row in np.flatnonzero(self._share.taken_by_others & ~self._share.claimed):
+            tests[row] = replace(tests[row], status=RUN_ELSEWHERE, detail="")
+        for row, clock_s in self._abandoned_after_s.items():
+            if not tests[row].outcomes:
+                detail = f"it was still running at the end, after {format_duration(clock_s)}"
+                tests[row] = replace(tests[row], detail=detail)
         new_failures = [row for row, test in tests.items() if test.status == "new_failures"]
         undrivable = [
             TestReport(test_id, "not_run", [], 0, "it is invalid or unusable")
@@ -172,34 +179,146 @@ class Execution:
             ),
         )
 
-    def _store(self, test: Test, attempt: Attempt) -> None:
+    # The methods from here on serve jobs.py, and are no part of the stable interface.
+
+    def next_test(self) -> Test | None:
+        """As `ask`, but it stays among the workers, so that it can take over a dead one's tests."""
+        if self._runs_left < 1:
+            return None
+        test = self._claim_best_test()
+        if test is None:
+            self._share.refresh()
+            test = self._claim_best_test()
+        return test
+
+    def next_sound_test(self, may_rerun: bool) -> Test | None:
+        """A test that should finish, to tell broken tests from a broken simulator.
+
+        The surest is one that has finished in this execution, then one that did when it last ran.
+        Among equals it is drawn at random, since a broken test's neighbours may be broken too.
+        """
+        waiting = self._allowed() & ~self._share.claimed
+        if self._runs_left < 1 or not (waiting & ~self._was_broken).any():
+            return self.next_test()
+        finished_now = np.zeros(len(self._suite), bool)
+        if may_rerun:
+            for attempt in self._attempts:
+                finished_now[attempt.row] = attempt.outcome != NO_RESULT
+            finished_now[list(self._running)] = False
+        unbroken = waiting & ~self._was_broken
+        finished_before = unbroken & (self._outcome_before != NO_RESULT)
+        candidates = next(rows for rows in (finished_now, finished_before, unbroken) if rows.any())
+        row = int(self._random.choice(np.flatnonzero(candidates)))
+        return self._hand_out(row) if self._share.claim(row) else self.next_sound_test(may_rerun)
+
+    def record(self, test: Test, answer: Answer) -> None:
+        now_s = time.monotonic()
+        clock_s = now_s - test.asked_s
+        is_timed = not math.isnan(answer.duration_s)
+        attempt = Attempt(
+            row=test.row,
+            outcome=answer.outcome,
+            duration_s=answer.duration_s if is_timed else clock_s,
+            clock_s=clock_s,
+            ended_s=now_s - self._started_s,
+            error=answer.error,
+            output=answer.kept_output,
+        )
         run = self._tests[test.row].without_result().under(self.condition)
         run = run._replace(
-            outcome=attempt.outcome, duration_s=attempt.duration_s, run_at=round(time.time(), 3)
+            outcome=answer.outcome,
+            duration_s=attempt.duration_s if is_timed or answer.shows_pace else math.nan,
+            run_at=round(time.time(), 3),
+            min_oob_distance_m=answer.min_oob_distance_m,
+            max_oob_share=answer.max_oob_share,
+            trajectory=answer.trajectory,
         )
         prediction = recorded.Prediction(test.risk, test.expected_s, self._model_sha256)
-        recorded.add(self._model_name, [run], prediction)
+        self._share.record(run, prediction, attempt.output)
+
+        self._running.remove(test.row)
+        self._attempts.append(attempt)
+        self._pace.add(attempt, answer)
+        self._finish(test.row, run)
+
+    def abandon(self, test: Test) -> None:
+        """For a run that was stopped through no fault of its own. Nothing is recorded."""
+        self._running.remove(test.row)
+        self._abandoned_after_s[test.row] = time.monotonic() - test.asked_s
+
+    def was_broken(self, test: Test) -> bool:
+        """Whether its last run before this execution ended in an error."""
+        return bool(self._was_broken[test.row])
+
+    def limit_s(self, test: Test, includes_start: bool) -> float:
+        return self._pace.limit_s(self._forecaster.forecast.cost, test.row, includes_start)
+
+    @property
+    def could_take_over(self) -> bool:
+        """Whether another worker holds a test that there would still be room for here."""
+        return self._runs_left >= 1 and bool((self._share.running_elsewhere & self._fits()).any())
+
+    def _claim_best_test(self) -> Test | None:
+        while True:
+            allowed = self._allowed()
+            row = None
+            if not self._pace.is_known and self._runs_left > 1:  # a hang would be slow to detect
+                row = self._choose(allowed & ~self._was_broken)
+            if row is None:
+                row = self._choose(allowed)
+            if row is None:
+                return None
+            if self._share.claim(row):
+                return self._hand_out(row)
+
+    def _choose(self, allowed: Bools) -> int | None:
+        available = allowed & ((self._times_asked == 0) | self._unconfirmed)
+        if not available.any():
+            return None
+        forecast = self._forecaster.forecast
+        values = choosing.run_values(self._states, forecast.risk, self._unconfirmed)
+        priority = values / forecast.cost**self._cost_exponent
+        return int(np.where(available, priority, -np.inf).argmax())
+
+    def _start(self, row: int) -> None:
+        self._times_asked[row] += 1
+        self._unconfirmed[row] = False
+
+    def _finish(self, row: int, run: Result) -> None:
+        failed = run.outcome == FAILED
+        # Which tests are rerun depends on how they ended, so only first results are a fair sample.
+        if run.outcome != NO_RESULT and self._states.never_run[row]:
+            self._forecaster.add_result(row, failed, run.duration_s)
+        if failed and self._states.last_passed[row] and self._times_asked[row] == 1:
+            self._unconfirmed[row] = True
+        self._states.add_run(row, run.outcome)
+
+    def _hand_out(self, row: int) -> Test:
+        self._start(row)
+        self._runs_left -= 1
+        self._running.add(row)
+        forecast = self._forecaster.forecast
+        expected_s = forecast.cost[row] * self._pace.duration_s_per_cost(forecast.cost)
+        return Test(
+            id=self._tests[row].id,
+            road_points=_distinct_points(self._tests[row].road),
+            risk=float(forecast.risk[row]) if self._gives_risks else math.nan,
+            expected_s=float(forecast.duration_s[row] if math.isnan(expected_s) else expected_s),
+            row=row,
+            asked_s=time.monotonic(),
+        )
+
+    def _allowed(self) -> Bools:
+        return self._fits() & ~self._share.taken_by_others
+
+    def _fits(self) -> Bools:
+        """Every test does until a run has shown the simulator's pace."""
+        left_s = self.deadline_s - time.monotonic()
+        return np.logical_and(left_s > 0, ~(self._expected_clock_s() >= left_s))
 
     def _expected_clock_s(self) -> Floats:
-        """For each test, from `ask` to `tell`. NaN until a run has shown this simulator's pace."""
         cost = self._forecaster.forecast.cost
-        runs = self._latest_finished_runs()
-        if not runs:
-            return np.full(len(cost), np.nan)
-        seconds_per_cost = sum(run.clock_s for run in runs) / sum(cost[run.row] for run in runs)
-        return cost * float(seconds_per_cost)
-
-    def _expected_duration_s(self, row: int) -> float:
-        """As the runner will report it, which may leave out the simulator's start."""
-        forecast = self._forecaster.forecast
-        runs = self._latest_finished_runs()
-        if not runs:
-            return float(forecast.duration_s[row])
-        total_cost = sum(forecast.cost[run.row] for run in runs)
-        return float(forecast.cost[row] * sum(run.duration_s for run in runs) / total_cost)
-
-    def _latest_finished_runs(self) -> list[Attempt]:
-        return [run for run in self._attempts[-_PACE_RUNS:] if run.outcome != NO_RESULT]
+        return cost * self._pace.clock_s_per_cost(cost)
 
 
 def _cost_exponent(budget_s: float | None, max_tests: int | None) -> float:

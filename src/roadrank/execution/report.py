@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,13 @@ from roadrank.execution.statuses import STATUSES, Attempt, status_of
 from roadrank.results.testset import FAILED, NO_RESULT, PASSED
 
 _OUTCOME_WORDS = {PASSED: "PASS", FAILED: "FAIL", NO_RESULT: "ERROR"}
+
+
+class Before(NamedTuple):
+    """What was on record for each test when the execution began."""
+
+    outcome: Ints  # of its last run that passed or failed
+    was_broken: Bools  # its last run ended in an error
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,8 @@ class TestReport:
     outcomes: list[str]  # of its runs in this execution: PASS, FAIL or ERROR
     duration_s: float
     detail: str = ""
+    is_new_error: bool = False  # its status is `errors`, and its run before was no error
+    output: str = ""  # the end of the runner's, from its last failure or else its last error
 
 
 @dataclass(frozen=True)
@@ -50,13 +59,21 @@ class Report:
     def any_failed(self) -> bool:
         return any("FAIL" in test.outcomes for test in self.tests)
 
+    @property
+    def any_error(self) -> bool:
+        return any("ERROR" in test.outcomes for test in self.tests)
+
+    @property
+    def new_errors(self) -> list[str]:
+        return [test.id for test in self.tests if test.is_new_error]
+
     def to_json(self) -> dict[str, Any]:
         ids_by_status = {status: self.ids(status) for status in STATUSES}
-        return {"runs": self.runs} | ids_by_status | asdict(self)
+        return {"runs": self.runs} | ids_by_status | {"new_errors": self.new_errors} | asdict(self)
 
 
 def report_tests(
-    ids: Sequence[str], outcome_before: Ints, attempts: Sequence[Attempt], flaky: Bools
+    ids: Sequence[str], before: Before, attempts: Sequence[Attempt], flaky: Bools
 ) -> dict[int, TestReport]:
     """A report for each row of the suite, in the order of `Report.tests`."""
     attempts_of_row: dict[int, list[Attempt]] = {}
@@ -67,15 +84,24 @@ def report_tests(
 
     reports = {}
     for row, runs in attempts_of_row.items():
-        status = status_of(outcome_before[row], runs, flaky[row])
+        status = status_of(before.outcome[row], runs, flaky[row])
         reports[row] = TestReport(
             id=ids[row],
             status=status.name,
             outcomes=[_OUTCOME_WORDS[run.outcome] for run in runs],
             duration_s=sum(run.duration_s for run in runs),
             detail=status.detail,
+            is_new_error=status.name == "errors" and not before.was_broken[row],
+            output=_telling_output(runs),
         )
     return reports
+
+
+def _telling_output(runs: Sequence[Attempt]) -> str:
+    failures = [run for run in runs if run.outcome == FAILED]
+    errors = [run for run in runs if run.outcome == NO_RESULT]
+    telling_runs = failures or errors
+    return telling_runs[-1].output if telling_runs else ""
 
 
 def time_saved_s(
@@ -85,7 +111,7 @@ def time_saved_s(
 
     Both orders are taken as run on one simulator, so that parallel jobs do not count as a saving.
     """
-    if not new_failures:
+    if not new_failures or np.isnan(expected_clock_s).any():
         return None
     clock_s = expected_clock_s.copy()
     first_ended_s: dict[int, float] = {}

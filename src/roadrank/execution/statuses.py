@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 from roadrank.results.testset import FAILED, NO_RESULT, PASSED
 
-STATUSES = ("new_failures", "fixed", "still_failing", "flaky", "passed", "errors", "not_run")
+RUN_ELSEWHERE = "run_by_other_workers"
+STATUSES = (
+    "new_failures",
+    "fixed",
+    "still_failing",
+    "flaky",
+    "passed",
+    "errors",
+    "not_run",
+    RUN_ELSEWHERE,
+)
 
 _NOT_RUN_DETAILS = {
     FAILED: "it failed when it last ran",
@@ -23,6 +33,7 @@ class Attempt(NamedTuple):
     clock_s: float  # from `ask` to `tell`
     ended_s: float  # since the execution began
     error: str
+    output: str = ""  # the end of the runner's, for a failure or an error
 
 
 class Status(NamedTuple):

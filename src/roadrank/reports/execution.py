@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from roadrank.execution.report import Report, TestReport
-from roadrank.execution.statuses import STATUSES
+from roadrank.execution.statuses import RUN_ELSEWHERE, STATUSES
 from roadrank.results.conditions import SetUp
 from roadrank.text.escaping import markdown_text, printable
 from roadrank.text.times import format_duration
@@ -14,7 +14,7 @@ _MOST_IDS_ON_A_TERMINAL = 20  # for each status: about a screenful
 
 def as_text(report: Report) -> str:
     lines = [printable(_headline(report))]
-    for status in STATUSES:
+    for status in _counted_statuses(report):
         tests = report.with_status(status)
         lines.append(f"{_title(status):<15}{len(tests):>6,}")
         if status in _LISTED_STATUSES:
@@ -29,7 +29,8 @@ def as_text(report: Report) -> str:
 def as_markdown(report: Report) -> str:
     lines = ["# Road tests", "", markdown_text(_headline(report)), ""]
     lines += ["| Tests | Count |", "|---|---:|"]
-    lines += [f"| {_title(status)} | {len(report.ids(status)):,} |" for status in STATUSES]
+    for status in _counted_statuses(report):
+        lines.append(f"| {_title(status)} | {len(report.ids(status)):,} |")
     lines += ["", *_estimate_lines(report)]
     for status in _LISTED_STATUSES:
         tests = report.with_status(status)
@@ -39,12 +40,19 @@ def as_markdown(report: Report) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_junit(report: Report) -> bytes:
+def as_junit(report: Report, fault: str = "") -> bytes:
+    """`fault` is what cut the execution short, such as a full disk. It shows as an error.
+
+    Tests that other workers ran are left to their reports, so that a CI page counts each once.
+    """
     root = ElementTree.Element("testsuites")
     name = "roadrank (simulated)" if report.simulated else "roadrank"
     suite = ElementTree.SubElement(root, "testsuite", name=name)
-    suite.extend([_junit_case(test) for test in report.tests])
-    suite.set("tests", str(len(report.tests)))
+    suite.extend([_junit_case(test) for test in report.tests if test.status != RUN_ELSEWHERE])
+    if fault:
+        case = ElementTree.SubElement(suite, "testcase", name="execute", classname="roadrank")
+        ElementTree.SubElement(case, "error", message=printable(fault)).text = printable(fault)
+    suite.set("tests", str(len(suite)))
     suite.set("failures", str(len(suite.findall("*/failure"))))
     suite.set("errors", str(len(suite.findall("*/error"))))
     suite.set("skipped", str(len(suite.findall("*/skipped"))))
@@ -59,16 +67,26 @@ def _junit_case(test: TestReport) -> ElementTree.Element:
         "testcase", name=printable(test.id), classname="roadrank", time=f"{test.duration_s:.3f}"
     )
     message = printable(f"{_title(test.status)}: {test.detail}".removesuffix(": "))
+    # GitLab shows an element's text, and not its message.
+    text = "\n".join([message, *map(_printable_line, test.output.splitlines())])
     results = [outcome for outcome in test.outcomes if outcome != "ERROR"]
     if test.status == "not_run":
         ElementTree.SubElement(case, "skipped", message=message)
     elif test.status == "errors":
-        ElementTree.SubElement(case, "error", message=message)
+        ElementTree.SubElement(case, "error", message=message).text = text
     elif results[-1] == "FAIL":
-        ElementTree.SubElement(case, "failure", message=message)
+        ElementTree.SubElement(case, "failure", message=message).text = text
     elif test.status != "passed":
-        ElementTree.SubElement(case, "system-out").text = message
+        ElementTree.SubElement(case, "system-out").text = text
     return case
+
+
+def _printable_line(line: str) -> str:
+    return printable(line.expandtabs())
+
+
+def _counted_statuses(report: Report) -> list[str]:
+    return [status for status in STATUSES if status != RUN_ELSEWHERE or report.ids(status)]
 
 
 def _headline(report: Report) -> str:
@@ -95,8 +113,11 @@ def _estimate_lines(report: Report) -> list[str]:
 
 
 def _title(status: str) -> str:
+    if status == RUN_ELSEWHERE:
+        return "Other workers"
     return status.replace("_", " ").capitalize()
 
 
 def _id_and_detail(test: TestReport) -> str:
-    return f"{test.id} ({test.detail})" if test.detail else test.id
+    detail = f"new: {test.detail}" if test.is_new_error else test.detail
+    return f"{test.id} ({detail})" if detail else test.id

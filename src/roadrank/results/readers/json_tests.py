@@ -83,14 +83,6 @@ def written_run(data: bytes) -> tuple[Result, bool]:
     return run, run.outcome != NO_RESULT or not run.valid or reports_error
 
 
-def result_in(data: bytes) -> tuple[int | None, float | None]:
-    """The outcome and duration that a runner wrote into a test's file; None where it wrote none."""
-    run, has_verdict = written_run(data)
-    outcome = run.outcome if has_verdict else None
-    duration_s = None if np.isnan(run.duration_s) else run.duration_s
-    return outcome, duration_s
-
-
 def _read_text(path: PurePath, text: str) -> Iterator[tuple[Result, Facts]]:
     for number, entry in enumerate(_entries(text), 1):
         if number == 1 and _is_a_point(entry.value):

@@ -1,0 +1,142 @@
+"""How a run ended, from what its runner wrote and printed, or from what `tell` was given."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roadrank.arrays import Points
+from roadrank.errors import UserError, require
+from roadrank.results import trajectories
+from roadrank.results.readers import json_tests
+from roadrank.results.recorded import OUTPUT_CHARACTERS
+from roadrank.results.testset import FAILED, NO_RESULT, PASSED
+
+VERDICTS = {"PASS": PASSED, "FAIL": FAILED, "ERROR": NO_RESULT}
+
+# Of the output, in an error message. Set by judgement: the message should stay a few lines long.
+_QUOTED_STDOUT_CHARACTERS = 80
+_QUOTED_CAUSE_CHARACTERS = 280
+
+# ECMA-48's control sequences, such as colours, and the choice of character set in `tput sgr0`
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-~])")
+
+
+class Answer(NamedTuple):
+    """What is unknown is NaN or empty."""
+
+    outcome: int  # NO_RESULT for an error
+    duration_s: float = math.nan
+    error: str = ""
+    min_oob_distance_m: float = math.nan
+    max_oob_share: float = math.nan
+    trajectory: bytes = b""  # see results/trajectories.py
+    output: str = ""
+    was_stopped: bool = False  # the runner did not end the test by itself
+    included_start: bool = False  # it was the first test of a runner that is kept alive
+
+    @property
+    def shows_pace(self) -> bool:
+        """Whether the elapsed time is that of the test alone."""
+        return not (self.was_stopped or self.included_start)
+
+    @property
+    def kept_output(self) -> str:
+        """For the record and the report: nothing of a pass, and an error's cause at the end."""
+        if self.outcome == PASSED:
+            return ""
+        return f"{self.output}\n{self.error}".strip("\n")[-OUTPUT_CHARACTERS:]
+
+
+class Output(NamedTuple):
+    """The end of what a runner printed during one test, as plain text."""
+
+    stdout: str
+    stderr: str
+
+    def joined(self) -> str:
+        """Within the record's limit. A long stream leaves at least half of it to the other."""
+        stdout_room = max(OUTPUT_CHARACTERS // 2, OUTPUT_CHARACTERS - len(self.stderr) - 1)
+        stdout = self.stdout[-stdout_room:]
+        stderr_room = OUTPUT_CHARACTERS - len(stdout) - 1
+        stderr = self.stderr[max(len(self.stderr) - stderr_room, 0) :]
+        return f"{stdout}\n{stderr}".strip("\n")
+
+
+def plain_text(printed: bytes) -> str:
+    """Without colours, and with \\n for each kind of line end."""
+    text = _TERMINAL_CODE.sub("", printed.decode("utf-8-sig", "replace"))
+    return "\n".join(text.splitlines()).rstrip()
+
+
+def last_line(text: str) -> str:
+    return text.rpartition("\n")[2].strip()
+
+
+def read_answer(written: bytes | None, output: Output, exit_code: int | None) -> Answer:
+    """The outcome that the runner wrote into the test's file, or else the one that it printed.
+
+    `written` is None if it left the file as it was, and `exit_code` if it is still running.
+    """
+    log, _, printed = output.stdout.rpartition("\n")
+    printed = printed.strip()
+    verdict = VERDICTS.get(printed.upper())
+    answer = Answer(NO_RESULT, output=output.joined())
+
+    if written is not None:
+        try:
+            run, has_verdict = json_tests.written_run(written)
+        except ValueError as error:
+            return answer._replace(error=str(error))
+        if has_verdict:
+            verdict = run.outcome
+        answer = answer._replace(
+            duration_s=run.duration_s,
+            min_oob_distance_m=run.min_oob_distance_m,
+            max_oob_share=run.max_oob_share,
+            trajectory=run.trajectory,
+        )
+    if verdict in (PASSED, FAILED):
+        return answer._replace(outcome=verdict)
+
+    if verdict == NO_RESULT:
+        problem = "the runner says that the test has no result"
+        cause = last_line(log) or last_line(output.stderr)
+    else:
+        quoted = printed[:_QUOTED_STDOUT_CHARACTERS]
+        problem = f"no outcome in its file, and the last line printed is {quoted!r}"
+        cause = last_line(output.stderr)
+    details = [] if exit_code is None else [f"exit code {exit_code}"]
+    if cause:
+        details.append(cause[:_QUOTED_CAUSE_CHARACTERS])
+    error_text = f"{problem} ({'; '.join(details)})" if details else problem
+    return Answer(NO_RESULT, error=error_text, output=answer.output)
+
+
+def told_number(
+    value: float | None, name: str, lowest: float = -math.inf, highest: float = math.inf
+) -> float:
+    """NaN for None."""
+    try:
+        number = math.nan if value is None else float(value)
+    except (TypeError, ValueError):
+        raise UserError(f"{name} must be a number, not {value!r}") from None
+    if number < lowest or number > highest or math.isinf(number):
+        raise UserError(f"{name} must be finite and from {lowest:g} to {highest:g}, not {value!r}")
+    return number
+
+
+def told_trajectory(trajectory: ArrayLike | None, road: Points) -> bytes:
+    problem = "trajectory must have a row for each state: x and y, and perhaps the speed in m/s"
+    try:
+        states = np.asarray([] if trajectory is None else trajectory, float)
+    except (TypeError, ValueError):
+        raise UserError(problem) from None
+    if not states.size:
+        return b""
+    require(states.ndim == 2 and states.shape[1] in (2, 3), problem)
+    x_m, y_m, *speeds = states.T
+    speed_m_s = speeds[0] if speeds else np.full(len(states), np.nan)
+    return trajectories.packed(road, x_m + 1j * y_m, speed_m_s)
