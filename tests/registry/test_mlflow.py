@@ -37,7 +37,9 @@ import mlflow, pandas
 sys.path[:] = [place for place in sys.path if not place.endswith("src")]
 model = mlflow.pyfunc.load_model("models:/roadrank@champion")
 assert "roadrank.zip" in sys.modules["roadrank"].__file__
-print(model.predict(pandas.DataFrame(json.load(sys.stdin))).to_json(orient="records"))
+table = pandas.DataFrame(json.load(sys.stdin))
+assert model.predict(table, params={"set_up": "cps"})["risk"].notna().any()
+print(model.predict(table).to_json(orient="records"))
 """
 
 
@@ -77,6 +79,37 @@ def test_the_model_has_a_signature_and_an_example_that_it_takes(suite):
     assert model.predict(as_arrays)["risk"].tolist() == pytest.approx(suite[1])
 
 
+def test_pyfunc_gives_nan_for_each_odd_road_and_takes_integer_ids(suite):
+    table, expected = suite
+    model = mlflow.pyfunc.load_model(
+        Registry().client.get_model_version_download_uri("roadrank", "1")
+    )
+    ragged = [[0, 0], [50], [100, 0]]
+    odd = [None, np.nan, [], ragged, [[0, 0], None], [{"x": 1}], [["a", "b"]], "[[0,", 7]
+    for road in odd:
+        for roads in ([road, table[0]["road_points"]], [table[0]["road_points"], road]):
+            answer = model.predict(pandas.DataFrame({"test_id": [1, 2], "road_points": roads}))
+            assert answer["test_id"].tolist() == [1, 2]
+            wanted = [np.nan if each is road else expected[0] for each in roads]
+            assert answer["risk"].tolist() == pytest.approx(wanted, nan_ok=True)
+
+
+def test_pyfunc_takes_the_set_up_as_params(suite, results):
+    table = pandas.DataFrame(suite[0])
+    model = mlflow.pyfunc.load_model(
+        Registry().client.get_model_version_download_uri("roadrank", "1")
+    )
+    expected = risks(roadrank.load().with_set_up(name="cps"), results.take(np.arange(5)))
+    assert expected != pytest.approx(suite[1])
+    by_numbers = {"risk_factor": 0.7, "max_speed_kmh": 70, "oob_tolerance": 0.95}
+    for params in ({"set_up": "cps"}, by_numbers):
+        assert model.predict(table, params=params)["risk"].tolist() == pytest.approx(expected)
+    assert model.predict(table, params={"param": ["weather=fog"]})["risk"].notna().all()
+    for params in ({"set_up": "moon"}, {"param": ["fog"]}, {"risk_factor": -1.0}):
+        with pytest.raises(mlflow.MlflowException):
+            model.predict(table, params=params)
+
+
 def test_the_calls_of_a_loader_that_was_stored_by_an_earlier_release_still_work(suite):
     """Such a loader imports the installed roadrank, and cannot be changed."""
     from roadrank.ranking.model import Model
@@ -109,10 +142,10 @@ def test_mlflow_models_serve(suite):
         **QUIET,
     ):
         wait_until(lambda: services.answers(f"http://127.0.0.1:{port}/version"), 120)
-        reply = requests.post(
-            f"http://127.0.0.1:{port}/invocations", json={"dataframe_records": table}
-        ).json()
-    assert [row["risk"] for row in reply["predictions"]] == pytest.approx(expected)
+        request = {"dataframe_records": [*table, {"test_id": 7}], "params": {"max_speed_kmh": 120}}
+        reply = requests.post(f"http://127.0.0.1:{port}/invocations", json=request).json()
+    answered = [row["risk"] for row in reply["predictions"]]
+    assert answered == pytest.approx([*expected, np.nan], nan_ok=True)
 
 
 def test_the_ui_opens_on_the_runs_and_describes_a_version(cli, results_file):

@@ -6,14 +6,19 @@ that this file imports from roadrank must keep working.
 """
 
 import json
+import logging
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+log = logging.getLogger(__name__)
+
 
 class RiskModel:
-    """Predicts each test's risk under the model's default set-up, without a history."""
+    """Predicts each test's risk under the set-up that `params` states, without a history."""
 
     def __init__(self, model_file: Path) -> None:
         code_folder = model_file.parent / "code"
@@ -32,17 +37,53 @@ class RiskModel:
         """
         from roadrank.roads.geometry import Roads
 
+        ranker = self._ranker_for(params or {})
         roads = Roads.from_xy([_xy_pairs(points) for points in model_input["road_points"]])
-        forecast = self._ranker.predict(self._ranker.model.score(roads))
+        forecast = ranker.predict(ranker.model.score(roads))
         column = "nearness" if self._ranker.model.learned_margins else "risk"
         return model_input[["test_id"]].assign(**{column: forecast.risk})
 
+    def _ranker_for(self, params: dict[str, Any]) -> Any:
+        from mlflow.exceptions import MlflowException
 
-def _xy_pairs(points: Any) -> list[Any]:
-    """A point is a dict of x and y, or a sequence that starts with them. A road may be JSON."""
-    if isinstance(points, str):
-        points = json.loads(points)
-    return [(point["x"], point["y"]) if isinstance(point, dict) else point[:2] for point in points]
+        from roadrank.errors import UserError, require
+
+        try:
+            entries = [entry.partition("=") for entry in params.get("param") or []]
+            require(all(key and value for key, _, value in entries), "param takes KEY=VALUE")
+            ranker = self._ranker.with_set_up(
+                risk_factor=params.get("risk_factor"),
+                max_speed_kmh=params.get("max_speed_kmh"),
+                oob_tolerance=params.get("oob_tolerance"),
+                name=params.get("set_up") or None,
+                params={key: value for key, _, value in entries},
+            )
+        except UserError as error:  # MLflow's server then answers 400, with the message
+            raise MlflowException.invalid_parameter_value(str(error)) from error
+        if ranker.notice:
+            log.warning("%s", ranker.notice)
+        return ranker
+
+
+def _xy_pairs(points: Any) -> Any:
+    """A point is a dict of x and y, or a sequence that starts with them. A road may be JSON.
+
+    Anything else gives a road without points, whose risk is NaN.
+    """
+    try:
+        if isinstance(points, str):
+            points = json.loads(points)
+        return np.array([_xy(point) for point in points], float)
+    except (TypeError, ValueError, LookupError, OverflowError):
+        return []
+
+
+def _xy(point: Any) -> tuple[float, float]:
+    if isinstance(point, dict):
+        return float(point["x"]), float(point["y"])
+    if isinstance(point, str):  # or else "12" would be the point (1, 2)
+        raise TypeError("a point is not a text")
+    return float(point[0]), float(point[1])
 
 
 def _load_pyfunc(path: str) -> RiskModel:

@@ -12,18 +12,28 @@ import onnx
 import pandas
 from mlflow.models import Model as MlflowModel
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, Schema
+from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
 from roadrank.ranking.model import Model
 from roadrank.registry.flavor import roadrank_pyfunc
 from roadrank.registry.runs import Run
 from roadrank.registry.versions import MODEL_FILE
+from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.system import plugins
-from roadrank.system.places import PACKAGE
+from roadrank.system.places import BUNDLE, PACKAGE, SHIPPED_MODEL
 
 # The points have no fixed type, because MLflow would refuse whole numbers as doubles, and because
-# users have points both as pairs and as {"x", "y"}.
-_INPUTS = Schema([ColSpec("string", "test_id"), ColSpec(AnyType(), "road_points")])
+# users have points both as pairs and as {"x", "y"}. An id is a text or a number.
+_TEST_ID = ColSpec(AnyType(), "test_id")
+_INPUTS = Schema([_TEST_ID, ColSpec(AnyType(), "road_points")])
+# The set-up, as the command line's options state it.
+_PARAMS = ParamSchema(
+    [
+        ParamSpec("set_up", "string", default=""),
+        *(ParamSpec(name, "double", default=None) for name in SET_UP_NUMBERS),
+        ParamSpec("param", "string", default=[], shape=(-1,)),
+    ]
+)
 _INPUT_EXAMPLE = {
     "test_id": ["straight", "bend"],
     "road_points": [[[0, 0], [200, 0]], [[0, 0], [120, 0], [130, 4], [134, 14], [134, 60]]],
@@ -47,11 +57,11 @@ def log_model(run: Run, model: Model) -> None:
 
 def _save_onnx_flavor(model: Model, model_file: Path) -> None:
     score = "nearness" if model.learned_margins else "risk"
-    outputs = Schema([ColSpec("string", "test_id"), ColSpec("double", score)])
+    outputs = Schema([_TEST_ID, ColSpec("double", score)])
     mlflow.onnx.save_model(
         onnx.load_from_string(model.onnx_bytes),
         model_file.parent,
-        signature=ModelSignature(_INPUTS, outputs),
+        signature=ModelSignature(_INPUTS, outputs, _PARAMS),
         input_example=pandas.DataFrame(_INPUT_EXAMPLE),
         pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
         save_as_external_data=False,
@@ -61,7 +71,7 @@ def _save_onnx_flavor(model: Model, model_file: Path) -> None:
 
 
 def _copy_code(model: Model, folder: Path) -> None:
-    """Copies the loader, roadrank itself, and the plug-in that makes the features, if any."""
+    """Copies the loader, roadrank with its model, and any plug-in that makes the features."""
     folder.mkdir()
     shutil.copy(roadrank_pyfunc.__file__, folder)
 
@@ -69,6 +79,12 @@ def _copy_code(model: Model, folder: Path) -> None:
     with zipfile.ZipFile(folder / "roadrank.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted(modules):
             archive.writestr(path.relative_to(PACKAGE.parent).as_posix(), path.read_bytes())
+
+    # The shipped model answers for the set-ups that this one did not learn. The zipped roadrank
+    # looks for it beside the archive, as a checkout does beside src/.
+    shipped = folder / SHIPPED_MODEL.relative_to(BUNDLE)
+    shipped.parent.mkdir()
+    shutil.copyfile(SHIPPED_MODEL, shipped)
 
     plugin_file = plugins.module_file(model.card.features["_target_"])
     if plugin_file:
