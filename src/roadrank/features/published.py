@@ -3,6 +3,7 @@
 The tools that were built for SensoDat's 197 points get roads resampled to that many.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from roadrank.arrays import Floats, Ints, Points, offsets_of, ranges
 from roadrank.features.base import FeatureSet, Steps
-from roadrank.roads.geometry import Trace
+from roadrank.roads.geometry import MAX_POINTS, Trace
 
 _POINTS = 197
 _DEVIATION_WINDOW = 11  # points over which RoadFury takes the deviation of curvature
@@ -120,9 +121,57 @@ class OwnSegments(FeatureSet):
         return _steps(of_segments + [figure.repeat(counts) for figure in of_roads], counts)
 
 
-def _resampled(traced: Trace) -> Points:
+class ToolSegments(FeatureSet):
+    """The named values of each segment, for weights that another tool trained.
+
+    Such weights learned the uneven spacing of their roads. So a road that has exactly `points`
+    points keeps them, and any other is resampled evenly.
+    """
+
+    def __init__(self, values: Sequence[str], points: int = _POINTS) -> None:
+        known = list(_segment_values(np.ones((1, 2), complex)))
+        if not values or not set(values) <= set(known):
+            raise ValueError(f"values must be a list of some of {', '.join(known)}")
+        if not isinstance(points, int) or not 3 <= points <= MAX_POINTS:
+            raise ValueError(f"points must be a whole number from 3 to {MAX_POINTS:,}")
+        self._names = list(values)
+        self._point_count = points
+        self.channels = 1 + len(values)
+        self.fixed_steps = points - 1
+
+    def __call__(self, traced: Trace) -> Steps:
+        points = _resampled(traced, self._point_count)
+        roads = traced.roads()
+        fits = roads.counts == self._point_count
+        points[fits] = roads.take(fits).points.reshape(-1, self._point_count)
+        values = _segment_values(np.diff(points))
+        return _equal_steps([values[name] for name in self._names])
+
+
+def _segment_values(chords: Points) -> dict[str, Floats]:
+    """Each is [roads, segments]. Angles are in radians, unless the name says degrees."""
+    length_m = np.abs(chords)
+    divisor_m = np.maximum(length_m, 1e-3)  # a point may be repeated
+    turn, curvature = _turn_and_curvature(_previous(chords), chords)
+    heading = np.angle(chords)
+    heading_difference = heading - _previous(heading)  # jumps by a full turn as a road passes west
+    return {
+        "length_m": length_m,
+        "dx_m": chords.real,
+        "dy_m": chords.imag,
+        "turn": turn,
+        "turn_degrees": np.degrees(turn),
+        "turn_per_m": turn / divisor_m,
+        "menger_curvature": curvature,
+        "heading": heading,
+        "heading_difference": heading_difference,
+        "heading_difference_per_m": heading_difference / divisor_m,
+    }
+
+
+def _resampled(traced: Trace, point_count: int = _POINTS) -> Points:
     """[roads, points], evenly spaced."""
-    shares = np.linspace(0, 1, _POINTS)
+    shares = np.linspace(0, 1, point_count)
     return traced.at(traced.start_m[:, None] + traced.length_m[:, None] * shares)
 
 
