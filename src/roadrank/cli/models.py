@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import roadrank
-from roadrank.cli import options
+from roadrank.cli import options, showing
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.errors import UserError
 from roadrank.registry import location, refs
@@ -17,11 +17,15 @@ from roadrank.text.escaping import printable
 
 if TYPE_CHECKING:
     from roadrank.gate.verdict import Verdict
-    from roadrank.ranking.model import Model
 
 log = logging.getLogger(__name__)
 
-app = typer.Typer(help="List, show and export registered models.")
+app = typer.Typer(help="List, show, register and export models.")
+app.command()(showing.show)
+
+# By judgement: a paragraph. Stored as JSON, it then fits the 5,000 characters of an MLflow tag in
+# almost any script.
+_MAX_REASON_LENGTH = 500
 
 VersionArgument = Annotated[
     str,
@@ -62,8 +66,7 @@ def promote(
         raise UserError(
             f"promote takes one version; results such as {more_data[0]} go after --data"
         )
-    if force is not None and (not force.strip() or force.startswith("-")):
-        raise UserError("--force needs a reason, which is recorded on the version")
+    _check_reason("--force", force)
     registry, challenger = refs.version_of(version, model_name)
     thresholds = read_thresholds(gate)
     results = None
@@ -88,7 +91,13 @@ def print_verdict(verdict: "Verdict") -> None:
     print_table(table.header, table.rows, table.left)
 
 
-def rollback(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = False) -> None:
+def rollback(
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why. It is recorded on both versions.")
+    ] = None,
+    model_name: options.ModelName = DEFAULT_NAME,
+    as_json: options.Json = False,
+) -> None:
     """Return to the previous champion.
 
     If there is none, the shipped model is served again.
@@ -96,7 +105,8 @@ def rollback(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json
     from roadrank.registry import ledger
     from roadrank.registry.versions import Registry
 
-    change = ledger.roll_back(Registry(model_name))
+    _check_reason("--reason", reason)
+    change = ledger.roll_back(Registry(model_name), reason)
     fields = {
         "champion": refs.version_label(model_name, change.after),
         "in_place_of": refs.version_label(model_name, change.before),
@@ -135,30 +145,53 @@ def list_(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = 
 
 
 @app.command()
-def show(
-    version: Annotated[str, typer.Argument(help=f"The model: {refs.FORMS}.")],
+def register(
+    model: Annotated[
+        str,
+        typer.Argument(help=f"The model: {refs.FORMS}. With --tool, its ONNX file or folder."),
+    ],
+    tool: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="Read another tool's ONNX file: itep4sdc, rte4sdc, eaglesemble, or a YAML file.",
+        ),
+    ] = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="URI", help="Register it in this other MLflow registry.")
+    ] = None,
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Show a model's metrics, lineage and the decisions on it."""
-    from roadrank.reports.verdict import decision_lines
+    """Make an existing model the challenger.
 
-    model = roadrank.load(version, model_name).model
-    fields: dict[str, Any] = {"model": model.label}
-    if isinstance(refs.parse(version, model_name), refs.Registered):
-        fields |= _registry_fields(model.label)
-    decisions = fields.pop("decisions", [])
-    fields |= _card_fields(model)
+    A file that is registered already keeps its version.
+    """
+    from roadrank.registry.registering import ExistingModel, read_existing, register_existing
 
+    if tool is None:
+        existing = read_existing(model, model_name)
+    else:
+        from roadrank.training.importing.conversion import import_model
+        from roadrank.training.importing.tool import read_tool
+
+        existing = ExistingModel(import_model(read_tool(tool), Path(model).expanduser()))
+    with location.using(to):
+        version, is_new = register_existing(existing, model_name)
+        registry_uri = location.without_passwords(location.uri())
+
+    fields = {"challenger": version.ref, "sha256": version.digest, "registry": registry_uri}
     if as_json:
-        print_json(fields | {"decisions": decisions})
-        return
-    config = fields.pop("config")
-    settings = {"architecture" if key == "model" else key: value for key, value in config.items()}
-    print_fields(fields | settings)
-    for decision in decisions:
-        print()
-        _print_lines(decision_lines(decision))
+        print_json(fields | {"new": is_new})
+    else:
+        print_fields(fields)
+    if not is_new:
+        log.info("This file was registered already, so it keeps its version")
+    if existing.model.training_roads_unknown:
+        log.warning("Its training roads are unknown, so evaluate it on results of your own")
+    if is_new:
+        where = f", with MLFLOW_TRACKING_URI={registry_uri}" if to else ""
+        log.info("Next: `roadrank promote %s --data RESULTS`%s", version.ref, where)
 
 
 @app.command()
@@ -201,30 +234,14 @@ def ui(
     run_server(host, port)
 
 
-def _registry_fields(ref: str) -> dict[str, Any]:
-    """What the registry says of a version, with the decisions on it."""
-    from roadrank.gate.verdict import without_sample
-    from roadrank.registry import ledger
-    from roadrank.reports.versions import version_json
-
-    registry, version = refs.version_of(ref, read_only=True)
-    state = ledger.current(registry)
-    fields = version_json(version, registry.aliases(), state)
-    fields["decisions"] = [without_sample(decision) for decision in version.decisions]
-    return fields
-
-
-def _card_fields(model: "Model") -> dict[str, Any]:
-    """What a model's file says of itself. The roads of pre-training do not count as results."""
-    card = model.card
-    pretrained = roadrank.load(refs.PRETRAINED).model
-    from_pretraining = pretrained.seen.contains(card.seen_signatures)
-    fields = {
-        "metrics": card.metrics,
-        "results_seen": int((~from_pretraining).sum()),
-        "set_ups": [f"({head.set_up})" for head in card.heads],
-    }
-    return fields | card.lineage
+def _check_reason(option: str, reason: str | None) -> None:
+    """A reason that starts with a dash is the next option, taken for a reason that was left out."""
+    if reason is None:
+        return
+    if not reason.strip() or reason.startswith("-"):
+        raise UserError(f"{option} needs a reason, which is recorded on the version")
+    if len(reason) > _MAX_REASON_LENGTH:
+        raise UserError(f"{option} takes a reason of up to {_MAX_REASON_LENGTH} characters")
 
 
 def _print_lines(lines: list[str]) -> None:

@@ -38,18 +38,24 @@ def describe(tags: Mapping[str, str], decisions: Sequence[Mapping[str, Any]]) ->
 
 
 def _describe_training(tags: Mapping[str, str]) -> str:
+    if "tool" in tags:
+        return f"The weights of {tags['tool']}. The roads that they were trained on are unknown."
     network = tags.get("network", "A network")
     recipe = f"the {tags['experiment']} recipe" if "experiment" in tags else "its recipe"
     if "seed" in tags:
         recipe += f" with seed {tags['seed']}"
     count_and_origin = " ".join(tags[key] for key in ("results", "origin") if key in tags)
-    return f"{network}, trained by {recipe} on {count_and_origin} results."
+    text = f"{network}, trained by {recipe} on {count_and_origin} results."
+    if "trained_by" in tags:
+        text += f" Trained by the user {tags['trained_by']}."
+    return text
 
 
 def _describe_decision(decision: Mapping[str, Any]) -> str:
     outcome = _OUTCOME_PHRASES.get(decision["outcome"], decision["outcome"].capitalize())
     date = decision["time"].partition("T")[0]
-    sentences = [f"{outcome} on {date}."]
+    user = f", by the user {decision['user']}" if "user" in decision else ""
+    sentences = [f"{outcome} on {date}{user}."]
     if decision.get("basis"):
         sentences.append(f"It was compared on {decision['basis']}.")
     if decision.get("reason"):

@@ -129,7 +129,7 @@ def set_champion(registry: Registry, state: LedgerState, version: int, status: s
     _apply(registry, state, state.change_to(version, earlier, status))
 
 
-def roll_back(registry: Registry) -> Change:
+def roll_back(registry: Registry, reason: str | None = None) -> Change:
     """Restores the latest earlier champion that still exists, and at last the shipped model."""
     state = current(registry)
     earlier = list(state.earlier_champions)
@@ -140,9 +140,9 @@ def roll_back(registry: Registry) -> Change:
         change = state.change_to(version, earlier, "restored")
         _apply(registry, state, change)
         if change.before is not None:
-            registry.record(change.before, {"outcome": "rolled back"})
+            registry.record(change.before, {"outcome": "rolled back", "reason": reason})
         if change.after is not None:
-            registry.record(change.after, {"outcome": "restored"})
+            registry.record(change.after, {"outcome": "restored", "reason": reason})
         return change
     raise UserError(f"{registry.name} has no earlier champion to return to")
 

@@ -5,8 +5,11 @@ This module does not import MLflow, which takes a second and which the shipped m
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from roadrank.errors import UserError
 from roadrank.system.places import home
 
 DEFAULT_NAME = "roadrank"
@@ -15,10 +18,42 @@ DEFAULT_NAME = "roadrank"
 CHAMPION = "champion"
 CHALLENGER = "challenger"
 
+_URI_VARIABLE = "MLFLOW_TRACKING_URI"
+
 
 def team_uri() -> str | None:
     """The MLflow server or database that the user has named, if any."""
-    return os.environ.get("MLFLOW_TRACKING_URI") or None
+    return os.environ.get(_URI_VARIABLE) or None
+
+
+@contextmanager
+def using(other_uri: str | None) -> Iterator[None]:
+    """Points the whole process at another registry for the block. None changes nothing.
+
+    It sets the variable, since MLflow reads that too, to find a server's artifacts.
+    """
+    if other_uri is None:
+        yield
+        return
+    if "://" not in other_uri:
+        raise UserError(
+            f"{other_uri!r} is no registry's URI, such as http://HOST:5000 or sqlite:///mlflow.db"
+        )
+    before = team_uri()
+    os.environ[_URI_VARIABLE] = other_uri
+    try:
+        yield
+    finally:
+        del os.environ[_URI_VARIABLE]
+        if before is not None:
+            os.environ[_URI_VARIABLE] = before
+
+
+def name_for_origin(name: str, origin: str | None) -> str:
+    """Models of simulated results get their own name, so they cannot displace a real champion."""
+    if origin == "simulated" and not name.endswith("-simulated"):
+        return f"{name}-simulated"
+    return name
 
 
 def local_database() -> Path:

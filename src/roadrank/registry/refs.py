@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from roadrank.errors import UserError
 from roadrank.registry import location
 from roadrank.registry.location import CHAMPION, DEFAULT_NAME
-from roadrank.system.places import SHIPPED_MODEL, recorded_file
+from roadrank.results.location import has_record
+from roadrank.system.places import SHIPPED_MODEL
 
 if TYPE_CHECKING:
     from roadrank.registry.versions import Registry, Version
@@ -126,7 +127,7 @@ def _existing_file(ref: str | Path) -> Path:
 
 def _incumbent(name: str) -> ResolvedModel:
     """A name that nothing uses is an error, so that a typo does not serve the shipped model."""
-    name_is_used = name == DEFAULT_NAME or recorded_file(name).exists()
+    name_is_used = name == DEFAULT_NAME
     message = f"no model is named {name!r}"
     if location.exists():
         from roadrank.registry.versions import Registry
@@ -139,7 +140,7 @@ def _incumbent(name: str) -> ResolvedModel:
         other_names = [] if name_is_used else registry.other_names()
         if other_names:
             message += f"; there are {', '.join(other_names)}"
-    if not name_is_used:
+    if not (name_is_used or has_record(name)):
         raise UnknownName(message)
     return resolve(SHIPPED)
 

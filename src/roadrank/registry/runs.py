@@ -1,7 +1,6 @@
 """MLflow runs through a client object, so that no global "active run" is needed."""
 
 import contextlib
-import getpass
 import json
 import math
 import os
@@ -9,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
@@ -23,9 +22,9 @@ from roadrank.registry.connection import (
     ignoring,
     registry_errors,
 )
-
-if TYPE_CHECKING:
-    from roadrank.results.testset import TestSet
+from roadrank.registry.provenance import describe_data
+from roadrank.registry.users import current_user
+from roadrank.results.testset import TestSet
 
 # MLflow's limit on the value of a parameter.
 _MAX_PARAM_LENGTH = 6000
@@ -43,13 +42,15 @@ class Run:
     @classmethod
     def start(cls, client: MlflowClient, name: str, parent: str | None = None) -> "Run":
         """`parent` is the id of the run to nest this one under."""
-        tags = {"mlflow.parentRunId": parent} if parent else {}
+        user = current_user()
+        tags = {"mlflow.user": user}
+        if parent:
+            tags["mlflow.parentRunId"] = parent
         try:
             run_id = _create_run(client, _shared_experiment(), name, tags)
         except Denied:
             # On a server with logins, an experiment takes runs only from users whom its owner
             # allows. Anyone else gets an experiment of their own.
-            user = os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
             run_id = _create_run(client, f"{_shared_experiment()}/{user}", name, tags)
         return cls(client, run_id)
 
@@ -82,23 +83,32 @@ class Run:
         return dict(self.client.get_run(self.id).data.params)
 
     @registry_errors()
-    def log_data(self, results: "TestSet", context: str) -> None:
+    def log_data(self, results: TestSet, context: str) -> None:
         """Logs the results as the run's data set. `context` is their use, such as "training"."""
-        profile = {
-            "results": len(results),
-            "failures": int(results.failed.sum()),
-            "origin": results.origin,
-        }
         dataset = Dataset(
             name=_dataset_name(results),
             digest=results.fingerprint,
             source_type="local",
             source=json.dumps({"uri": f"data/{results.fingerprint}.parquet"}),
-            profile=json.dumps(profile),
+            profile=json.dumps(describe_data(results)),
         )
         context_tag = InputTag("mlflow.data.context", context)
-        self.client.log_inputs(self.id, [DatasetInput(dataset, [context_tag])])
+        self.log_datasets([DatasetInput(dataset, [context_tag])])
         self.set_tags({"data": results.fingerprint, "origin": results.origin})
+
+    @registry_errors()
+    def log_datasets(self, datasets: list[DatasetInput]) -> None:
+        self.client.log_inputs(self.id, datasets)
+
+    @registry_errors()
+    def datasets(self) -> list[DatasetInput]:
+        inputs = self.client.get_run(self.id).inputs
+        return list(inputs.dataset_inputs) if inputs else []
+
+    def data_description(self) -> dict[str, Any] | None:
+        """What `log_data` stored of the data set. Release 0.2.0 stored only its totals."""
+        profiles = [json.loads(each.dataset.profile or "{}") for each in self.datasets()]
+        return next((profile for profile in profiles if "files" in profile), None)
 
     @registry_errors()
     def log_final_metrics(self, metrics: Mapping[str, float]) -> None:
@@ -167,7 +177,7 @@ def _create_run(client: MlflowClient, experiment: str, name: str, tags: dict[str
     return str(run.info.run_id)
 
 
-def _dataset_name(results: "TestSet") -> str:
+def _dataset_name(results: TestSet) -> str:
     """The name of the file that the results were read from, or of the folder that holds all."""
     paths = {PurePath(source) for source in set(results.source) if source}
     while len(paths) > 1:

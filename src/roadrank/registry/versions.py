@@ -3,6 +3,7 @@
 import hashlib
 import json
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,6 +28,7 @@ from roadrank.registry.connection import (
 )
 from roadrank.registry.description import describe
 from roadrank.registry.location import CHALLENGER, DEFAULT_NAME
+from roadrank.registry.users import current_user
 from roadrank.system.places import check_name
 
 # Paths among the artifacts of a version's run.
@@ -35,7 +37,7 @@ MODEL_FILE = f"{MODEL_FOLDER}/model.onnx"
 _OUT_OF_FOLD_FILE = "out-of-fold.json"
 
 # The parts of a model's lineage that become tags of its version.
-_LINEAGE_TAGS = ("experiment", "recipe", "data", "results", "origin", "split_by", "commit")
+_LINEAGE_TAGS = ("experiment", "recipe", "data", "results", "origin", "split_by", "commit", "tool")
 _DECISION_TAG_PREFIX = "decision."
 
 
@@ -170,14 +172,34 @@ class Registry:
             if not page_token:
                 return sorted(versions, key=lambda version: version.number)
 
+    def version_of_file(self, model: bytes) -> Version | None:
+        """The first version that has exactly this file."""
+        sha256 = _sha256(model)
+        return next((version for version in self.versions() if version.digest == sha256), None)
+
+    @registry_errors()
+    def create(self) -> RegisteredModel:
+        """The registered model, which is made without versions if it does not exist."""
+        if self.registered_model() is None:
+            with ignoring(ALREADY_EXISTS):  # another process may have created it meanwhile
+                self.client.create_registered_model(self.name)
+        return self.client.get_registered_model(self.name)
+
     @registry_errors()
     def register(
-        self, run_id: str, model: bytes, lineage: dict[str, Any], metrics: dict[str, float]
+        self,
+        run_id: str,
+        model: bytes,
+        lineage: dict[str, Any],
+        metrics: dict[str, float],
+        authorship: Mapping[str, str | None] | None = None,
     ) -> Version:
-        """Makes the model that the run has logged the next version, and the challenger."""
-        with ignoring(ALREADY_EXISTS):
-            self.client.create_registered_model(self.name)
-        tags = _version_tags(model, lineage, metrics)
+        """Makes the model that the run has logged the next version, and the challenger.
+
+        `authorship` has the tags that say who made it. By default, this user has trained it.
+        """
+        self.create()
+        tags = _version_tags(model, lineage, metrics, authorship or {"trained_by": current_user()})
         artifact_uri = self.client.get_run(run_id).info.artifact_uri
         stored = self.client.create_model_version(
             self.name,
@@ -217,8 +239,8 @@ class Registry:
         """
         now = datetime.now(UTC)
         key = key or f"{_DECISION_TAG_PREFIX}{now:%Y%m%dT%H%M%S.%f}"
-        dated_decision = {"time": now.isoformat(timespec="seconds")} | decision
-        self.client.set_model_version_tag(self.name, str(number), key, json.dumps(dated_decision))
+        signed = {"time": now.isoformat(timespec="seconds"), "user": current_user()} | decision
+        self.client.set_model_version_tag(self.name, str(number), key, json.dumps(signed))
         version = self.get(number)
         description = describe(version.tags, version.decisions)
         self.client.update_model_version(self.name, str(number), description)
@@ -239,12 +261,17 @@ class Registry:
 
 
 def _version_tags(
-    model: bytes, lineage: dict[str, Any], metrics: dict[str, float]
+    model: bytes,
+    lineage: dict[str, Any],
+    metrics: dict[str, float],
+    authorship: Mapping[str, str | None],
 ) -> dict[str, str]:
-    config = lineage["config"]
-    values = {key: lineage.get(key) for key in _LINEAGE_TAGS}
-    values["network"] = config["model"]["_target_"].rpartition(".")[-1]  # the class's name
-    values["seed"] = config["seed"]
+    values = {key: lineage.get(key) for key in _LINEAGE_TAGS} | dict(authorship)
+    values["network"] = lineage.get("tool")
+    if "config" in lineage:
+        config = lineage["config"]
+        values["network"] = config["model"]["_target_"].rpartition(".")[-1]  # the class's name
+        values["seed"] = config["seed"]
     values["metrics"] = json.dumps(metrics)
     values["sha256"] = _sha256(model)
     return {key: str(value) for key, value in values.items() if value is not None}

@@ -10,6 +10,7 @@ from roadrank.reports.tables import Table
 from roadrank.results.target import MARGIN, OUTCOME, TargetKind
 
 _TAGS_SHOWN = ("experiment", "network", "seed", "origin", "data", "commit")
+_AUTHORSHIP_TAGS = ("trained_by", "registered_by", "registered_from")
 _TEXT_COLUMNS = ("aliases", "experiment", "network", "data", "results", "created (UTC)")
 _SPLIT_HEADINGS = {"validation": "validation", "cross_validated": "CV", "test": "test"}
 _FINGERPRINT_DIGITS = 8  # enough to tell a team's data sets apart, like a short Git hash
@@ -27,7 +28,7 @@ def version_json(
         "run": version.run_id,
         "metrics": version.metrics,
     }
-    return fields | {key: version.tags.get(key) for key in _TAGS_SHOWN}
+    return fields | {key: version.tags.get(key) for key in (*_TAGS_SHOWN, *_AUTHORSHIP_TAGS)}
 
 
 def versions_table(versions: Sequence[Mapping[str, Any]]) -> Table:
