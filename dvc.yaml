@@ -1,9 +1,9 @@
 # DVC deletes a stage's outputs before it runs again. So the registry and the studies, which are in
 # .roadrank, are not outputs of any stage.
 stages:
-  # DVC cannot see the composed Hydra config, the installed code, or untracked data from a temporary
-  # workspace. So this quick stage always runs, and writes a summary of them for each other stage.
-  # The others run only if their summary has changed.
+  # DVC cannot see the composed Hydra config, the installed code, the registry, or untracked data
+  # from a temporary workspace. So this quick stage always runs, and writes a summary of them for
+  # each other stage. The others run only if their summary has changed.
   resolve:
     cmd: roadrank stage resolve
     always_changed: true

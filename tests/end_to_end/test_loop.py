@@ -129,6 +129,12 @@ def test_a_project_of_ones_own_under_dvc(site, results_file, monkeypatch):
     assert epochs == [1, 2, 3]
 
     assert stages() == []
+    monkeypatch.setenv(
+        "MLFLOW_TRACKING_URI", f"sqlite:///{Path('../team.db').resolve().as_posix()}"
+    )
+    assert stages() == ["sweep", "train", "evaluate", "promote"]
+    assert roadrank.load("challenger").model.label == "models:/roadrank/1"
+
     for code in ("plugins/mine.py", site / "roadrank" / "networks" / "hazard.py"):
         before = Path("outputs/inputs/train.json").read_text()
         write_files(

@@ -57,9 +57,11 @@ def prepare() -> None:
 def sweep() -> None:
     """Run or resume the hyperparameter search."""
     from roadrank import workflow
+    from roadrank.cli.train import print_sweep
     from roadrank.project import params
 
     swept = workflow.sweep(params.overrides(), _prepared_dataset())
+    print_sweep(swept)
     _write_json("best.json", {"run": swept.run, "overrides": swept.best})
     _write_json("sweep.json", swept.scores | {"trials": swept.trials})
 
@@ -68,15 +70,22 @@ def sweep() -> None:
 def train() -> None:
     """Train the sweep's best recipe, and register it as the challenger."""
     from roadrank import workflow
+    from roadrank.cli.train import print_comparison
     from roadrank.project import params
     from roadrank.tuning.sweep import final_recipe
 
     best = _read_json("best.json")
     best_trials = best["overrides"]
     recipe, _ = final_recipe(params.overrides(), best_trials, len(best_trials))
-    version = workflow.train(recipe, _prepared_dataset(), best["run"])
+    dataset = _prepared_dataset()
+    version = workflow.train(recipe, dataset, best["run"])
+    comparison = workflow.compare_with_incumbent(version, dataset, params.config().gate)
+    if comparison is not None:
+        print_comparison(comparison)
     _MODEL_FILE.write_bytes(roadrank.load(version.ref).model.onnx_bytes)
-    _write_json("version.json", {"model": version.ref, "sha256": version.digest})
+    # Another registry can give the same file the same number, but never the same run.
+    trained = {"model": version.ref, "sha256": version.digest, "run": version.run_id}
+    _write_json("version.json", trained)
     _write_json("train.json", {"origin": version.tags["origin"]} | version.metrics)
 
 
@@ -114,14 +123,17 @@ def promote() -> None:
     from roadrank import workflow
     from roadrank.cli.models import print_verdict
     from roadrank.project import params
-    from roadrank.registry.refs import version_of
+    from roadrank.registry.refs import Registered, parse
+    from roadrank.registry.versions import Registry
 
     trained = _read_json("version.json")
-    _, version = version_of(trained["model"])
-    if version.digest != trained["sha256"]:
+    ref = trained["model"]
+    registered = parse(ref)
+    assert isinstance(registered, Registered)
+    version = Registry(registered.name).find(int(registered.number_or_alias))
+    if version is None or version.digest != trained["sha256"]:
         raise UserError(
-            f"{version.ref} is no longer the model that was trained here; "
-            "run `dvc repro --force train`"
+            f"{ref} is no longer the model that was trained here; run `dvc repro --force train`"
         )
     verdict = workflow.promote(version, params.config().gate)
     if verdict is None:

@@ -1,7 +1,7 @@
 """What each stage of the pipeline depends on, where DVC cannot see it.
 
-That is the composed config, the installed code, the starting weights and the data. DVC runs a
-stage again when its summary here changes.
+That is the composed config, the installed code, the starting weights, the data and the registry.
+DVC runs a stage again when its summary here changes.
 """
 
 import hashlib
@@ -11,8 +11,12 @@ from collections.abc import Sequence
 from roadrank.config.composing import Values, checked, compose_config
 from roadrank.config.overrides import key_of
 from roadrank.config.schema import Config
+from roadrank.registry.location import name_for_origin
 from roadrank.registry.refs import PRETRAINED, resolve
+from roadrank.registry.versions import Registry
+from roadrank.results import recorded
 from roadrank.results.files import find_files
+from roadrank.results.location import name_in
 from roadrank.system import plugins
 
 
@@ -49,12 +53,32 @@ def _training_inputs(values: Values, config: Config) -> Values:
         "init": _weights_digest(config),
         "split_by": config.data.split_by,
         "code": plugins.code_digest(settings),
+        "registry": _registry_identity(config),
     }
+
+
+def _registry_identity(config: Config) -> int:
+    """When the registered model was made, in milliseconds.
+
+    That differs in another registry, and after the model or the registry was deleted, but not if
+    the registry only moves or gets another address. The model is made here if need be, or else the
+    first training would change this value, and so be run twice.
+    """
+    origin = "real" if config.data.paths else "simulated"
+    registry = Registry(name_for_origin(config.model_name, origin), create=True)
+    return int(registry.create().creation_timestamp)
 
 
 def _files_digest(sources: list[str]) -> str:
     digest = hashlib.sha256()
-    for path in sorted(find_files(sources)):
+    paths = []
+    for source in sources:
+        record = name_in(source)
+        if record is None:
+            paths.append(source)
+        else:  # it may be in a team's database, and it only grows
+            digest.update(f"{record}: {recorded.count(record)}".encode())
+    for path in sorted(find_files(paths)):
         digest.update(os.fsencode(path.name))
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
