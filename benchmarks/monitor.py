@@ -17,7 +17,7 @@ from held_out import trained_on
 
 import roadrank
 from roadrank.cli.output import print_table
-from roadrank.monitoring.drift import signs_of_drift
+from roadrank.monitoring.drift import diagnose
 from roadrank.monitoring.observations import observe
 from roadrank.ranking.scores import Scores
 
@@ -53,8 +53,8 @@ def play(model, tests, scores, towns_scores, by_budget, timed):
     run_scores = Scores.join([scores.take(rows), towns_scores.take(towns_rows)])
     observed = observe(model, run_scores, failed, duration_s)
     ends_of_nights = range(RUNS_A_NIGHT, len(rows) + 1, RUNS_A_NIGHT)
-    false_alarm = any(signs_of_drift(observed.take(slice(end))) for end in ends_of_nights)
-    return false_alarm, bool(signs_of_drift(observed))
+    false_alarm = any(diagnose(observed.take(slice(end))).drift for end in ends_of_nights)
+    return false_alarm, bool(diagnose(observed).drift)
 
 
 def main():

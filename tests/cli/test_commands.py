@@ -158,3 +158,18 @@ def test_simulated_pre_training_roads_are_not_results_seen(cli):
 def test_no_summary_in_the_help_is_cut_off(cli, monkeypatch, group):
     monkeypatch.setenv("COLUMNS", "80")
     assert "..." not in cli(*group, "--help").out.split("Commands:")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "usage"),
+    [
+        ("promote", "[OPTIONS] VERSION"),
+        ("execute", "[OPTIONS] DATA..."),
+        ("monitor", "[OPTIONS] [DATA]..."),
+        ("results show", "[OPTIONS] ID"),
+    ],
+)
+def test_the_help_shows_no_python_types(cli, command, usage):
+    text = cli(*command.split(), "--help").out
+    assert text.splitlines()[0] == f"Usage: roadrank {command} {usage}"
+    assert not any(word in text for word in ("<str>", "<list", "<int", "<float", "<path"))

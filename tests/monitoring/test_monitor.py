@@ -35,7 +35,7 @@ def fresh():
 
 def signs(model, tests):
     scores = model.score(tests.roads, identify=True)
-    return drift.signs_of_drift(observe(model, scores, tests.failed, tests.duration_s))
+    return drift.diagnose(observe(model, scores, tests.failed, tests.duration_s)).drift
 
 
 def test_the_models_own_driver_seldom_raises_an_alarm_over_30_nights(model, fresh):
@@ -52,7 +52,7 @@ def test_the_models_own_driver_seldom_raises_an_alarm_over_30_nights(model, fres
             fresh.duration_s[rows],
         )
         so_far = (observed.take(slice(end)) for end in range(40, 1201, 40))
-        alarms += [sign for signs in map(drift.signs_of_drift, so_far) for sign in signs][:1]
+        alarms += [sign for found in map(drift.diagnose, so_far) for sign in found.drift][:1]
     assert len(alarms) <= 1, alarms
 
 
@@ -61,7 +61,10 @@ def test_each_kind_of_drift_is_named(model, fresh):
     assert signs(model, tests) == []
     assert "0 of 100 roads fail" in signs(model, replace(tests, outcome=tests.outcome * 0))[0]
     assert "log loss on 100 roads" in signs(model, replace(tests, outcome=tests.outcome[::-1]))[0]
-    assert "runs take 3" in signs(model, replace(tests, duration_s=tests.duration_s * 3.3))[0]
+    assert signs(model, replace(tests, duration_s=tests.duration_s / 30)) == []
+    slowed = fresh.take(np.arange(200))
+    slowed.duration_s[100:] *= 3.3
+    assert "runs take 3" in signs(model, slowed)[0]
     assert (
         "in metres"
         in signs(model, tests.with_roads(Roads(tests.roads.points * 3.28, tests.roads.offsets)))[-1]

@@ -18,6 +18,7 @@ from roadrank.cli import (
     execute,
     init,
     models,
+    monitor,
     prioritize,
     results,
     run,
@@ -25,6 +26,7 @@ from roadrank.cli import (
     stages,
     train,
 )
+from roadrank.cli.help import PlainCommand
 from roadrank.errors import UserError
 from roadrank.system import progress
 from roadrank.text.escaping import printable
@@ -51,7 +53,7 @@ app.command()(init.init)
 app.command()(run.run)
 app.command()(prioritize.prioritize)
 app.command()(execute.execute)
-app.command()(results.monitor)
+app.command()(monitor.monitor)
 app.command()(serve.serve)
 app.command()(train.train)
 app.command()(train.sweep)
@@ -65,6 +67,9 @@ app.add_typer(data.app, name="data")
 app.add_typer(results.app, name="results")
 app.add_typer(models.app, name="models")
 app.add_typer(stages.app, name="stage", hidden=True)
+for group in (app, data.app, results.app, models.app):
+    for command in group.registered_commands:
+        command.cls = PlainCommand
 
 
 @app.callback(invoke_without_command=True)

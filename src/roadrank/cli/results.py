@@ -1,24 +1,18 @@
-"""The commands `results add`, `results list` and `monitor`."""
+"""The commands `results add`, `results upload` and `results list`."""
 
 import logging
-import math
-import shlex
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-import roadrank
 from roadrank.cli import options, results_show
 from roadrank.cli.output import print_fields, print_json, print_table
-from roadrank.cli.train import name_flag
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.results.location import has_record
-from roadrank.system.places import atomic_write, check_name, home
+from roadrank.system.places import check_name
 from roadrank.text.times import format_time
 
 if TYPE_CHECKING:
-    from roadrank.monitoring.monitor import DriftReport
     from roadrank.results.counts import ConditionCounts
 
 log = logging.getLogger(__name__)
@@ -142,85 +136,3 @@ def _print_conditions(conditions: list["ConditionCounts"]) -> None:
         [[str(row[key]) for key in keys] for row in rows],
         left=[column for column, key in enumerate(keys) if isinstance(rows[0][key], str)],
     )
-
-
-def monitor(
-    data: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[DATA]...", help="By default, the recorded results."),
-    ] = None,
-    software: options.CurrentSoftware = "",
-    branch: options.Branch = "",
-    set_up_name: options.SetUpName = None,
-    risk_factor: options.RiskFactor = None,
-    max_speed: options.MaxSpeed = None,
-    oob_tolerance: options.OobTolerance = None,
-    params: options.Params = None,
-    model: options.ServedRef = None,
-    model_name: options.ModelName = DEFAULT_NAME,
-    where: options.Where = None,
-    as_json: options.Json = False,
-) -> None:
-    """Check that the champion still predicts what happens.
-
-    Each set-up is checked apart. The exit code is 1 on drift.
-    """
-    from roadrank.monitoring import monitor as monitoring
-    from roadrank.monitoring.tracking import log_to_mlflow
-    from roadrank.reports.monitor_page import monitor_page
-    from roadrank.results.conditions import Condition
-
-    wanted = Condition(
-        options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params),
-        options.current_software(software, branch),
-    )
-    sources = data or [f"results:/{model_name}"]
-    champion = roadrank.load(model, model_name).model
-    tests = roadrank.read(*sources, trajectories=False)
-    results = tests.where(options.wanted_values(where)).results()
-    reports = monitoring.monitor(champion, results, wanted)
-
-    retrain_command = f"roadrank run {shlex.join(sources)}{name_flag(model_name)}"
-    page = home() / "reports" / f"monitor-{model_name}.html"
-    with atomic_write(page) as draft:
-        draft.write_text(monitor_page(reports, model_name, retrain_command), encoding="utf-8")
-    log_to_mlflow(reports, model_name, page)
-
-    drifted = [report for report in reports if report.drift]
-    if as_json:
-        summary = asdict(drifted[0] if drifted else reports[0])
-        summary["set_ups"] = [asdict(report) for report in reports]
-        print_json(summary | {"next": retrain_command if drifted else None, "page": page})
-    else:
-        for report in reports:
-            if report is not reports[0]:
-                print()
-            _print_report(report)
-        if drifted:
-            print(f"To retrain: {retrain_command}")
-    left_out = sum(report.left_out_as_trained_on for report in reports)
-    if left_out:
-        log.info("Left out %d results from before the model was trained", left_out)
-    log.info("Trend: %s", page)
-    if drifted:
-        raise typer.Exit(1)
-
-
-def _print_report(report: "DriftReport") -> None:
-    fields: dict[str, Any] = {
-        "model": report.model,
-        "set-up": report.set_up_text if report.set_up else None,
-        "software": report.software or None,
-        "branch": report.branch or None,
-        "latest": f"{report.figures['results']} {report.origin} results",
-    }
-    for name, value in report.figures.items():
-        if name != "results" and not math.isnan(value):
-            fields[name] = round(value) if name.endswith(("_s", "failures")) else round(value, 3)
-    print_fields(fields)
-    if not report.trend:
-        print("No result is newer than the model, so there is nothing to check")
-    elif not report.drift:
-        print("No drift")
-    for sign in report.drift:
-        print(f"Drift: {sign}")

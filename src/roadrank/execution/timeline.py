@@ -15,9 +15,8 @@ from roadrank.results.recorded import RecordedRuns
 from roadrank.results.selection import select
 from roadrank.results.testset import FAILED, NO_RESULT, PASSED, TestSet
 from roadrank.roads import bends
+from roadrank.text.times import PAUSE_BETWEEN_NIGHTS_S
 
-# By judgement: longer than any one run, and shorter than a working day.
-PAUSE_BETWEEN_NIGHTS_S = 4 * 3600
 NIGHTS_SHOWN = 30  # by eye: they fit beside a test's id on a laptop's screen
 
 

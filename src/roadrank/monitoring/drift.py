@@ -1,9 +1,11 @@
-"""The signs that a model no longer predicts what happens.
+"""Whether results depart from what was predicted, and whether the model or the software is why.
 
-No model is calibrated exactly, and a monitor looks every night. So a difference is drift only if
-it passes a tolerance plus several standard errors. A rerun mostly repeats the earlier outcome, so
-each road counts once.
+No model is calibrated exactly, and a monitor looks every night. So a difference counts only if it
+passes a tolerance plus several standard errors. A rerun mostly repeats the earlier outcome, so each
+road counts once.
 """
+
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -25,41 +27,137 @@ _MOST_CERTAIN_RISK = 0.97  # risks are clipped to this, since any run may be fla
 _CHANGED_SHARE_TOLERANCE = 0.1  # of the rerun roads that had one outcome
 _FLAKY_SHARE_TOLERANCE = 0.03  # of all rerun roads
 _PACE_TOLERANCE = 2.0  # a factor on durations
-_UNFAMILIAR_SHARE_TOLERANCE = 0.3
+# By judgement: about two standard errors of an AUC on 20 roads of each outcome.
+_AUC_LOSS_TOLERANCE = 0.15
+# By judgement: a wrong unit makes nearly every road unfamiliar, and the right one hardly any.
+_IN_FEET_SHARE = 0.8
 
 
-def signs_of_drift(observed: Observed) -> list[str]:
-    first_rows, latest_rows = _first_and_latest_runs(observed)
-    first = observed.take(first_rows)
-    latest = observed.take(latest_rows)
-    new_roads = latest.take(np.flatnonzero(np.isnan(latest.trained_outcome)))
-    signs = [
-        _wrong_risks(new_roads.take(slice(-WINDOW, None))) or _wrong_risks(new_roads),
-        _changed_outcomes(first, latest, first_rows, latest_rows),
-        _changed_pace(observed),
-        _unfamiliar_roads(latest.take(slice(-WINDOW, None))),
-    ]
-    return [sign for sign in signs if sign]
+@dataclass
+class Diagnosis:
+    """Sentences, by what they point to."""
+
+    sample: Observed  # the runs that the figures describe
+    sample_is_first_runs: bool = False  # and not simply the latest results
+    outdated_model: list[str] = field(default_factory=list)  # retraining can help
+    software_changes: list[str] = field(default_factory=list)  # a named version explains them
+    unexplained: list[str] = field(default_factory=list)  # retraining cannot help
+
+    @property
+    def drift(self) -> list[str]:
+        return self.outdated_model + self.unexplained
+
+
+@dataclass(frozen=True)
+class _Roads:
+    """Two runs of each road that has a counted one, in the order of the roads' first runs.
+
+    A suite reruns its failures most, so the roads that ran last would be no fair sample.
+    """
+
+    first: Observed
+    latest: Observed
+    latest_row: Ints
+    was_rerun: Bools
+
+    @property
+    def in_training(self) -> Bools:
+        return np.isin(self.first.trained_outcome, (0, 1))
+
+    @property
+    def failed_before(self) -> Bools:
+        """In training, or else in its first run."""
+        return np.where(self.in_training, self.first.trained_outcome == 1, self.first.failed)
+
+
+def diagnose(observed: Observed) -> Diagnosis:
+    diagnosis = Diagnosis(observed.take(np.flatnonzero(observed.counted)[-WINDOW:]))
+    roads = _first_and_latest_runs(observed)
+    outcomes_changed = _check_reruns(roads, diagnosis)
+
+    # Only a first run was predicted by the model alone. After a change, older ones are outdated.
+    first_runs = replace(roads.first, failed=roads.latest.failed)
+    is_fair = np.isnan(first_runs.trained_outcome) & (roads.first.counted | (not outcomes_changed))
+    _check_first_runs(first_runs.take(np.flatnonzero(is_fair)), diagnosis)
+
+    _check_pace(observed, diagnosis)
+    latest = roads.latest.take(slice(-WINDOW, None))
+    if len(latest) >= _FEWEST_ROADS and latest.seems_in_feet.mean() > _IN_FEET_SHARE:
+        diagnosis.outdated_model.clear()  # it was given the wrong roads
+        diagnosis.unexplained.append(
+            "the latest roads are like the model's training roads only if their points are in "
+            "feet; give them in metres"
+        )
+    return diagnosis
 
 
 def history_figures(model: Model, scores: Scores, failed: Bools) -> dict[str, float]:
     """Of the results sent to Initialize, which have no durations."""
     observed = observe(model, scores, failed, duration_s=np.full(len(failed), np.nan))
     untimed = {name: value for name, value in figures(observed).items() if not name.endswith("_s")}
-    return untimed | {"drift": bool(signs_of_drift(observed))}
+    return untimed | {"drift": bool(diagnose(observed).drift)}
 
 
-def _first_and_latest_runs(observed: Observed) -> tuple[Ints, Ints]:
-    """For each road with a counted run, the row of its first run and of its latest counted one.
-
-    They are in the order of the first runs. A suite reruns its failures most, so the roads that ran
-    last would be no fair sample.
-    """
+def _first_and_latest_runs(observed: Observed) -> _Roads:
     roads, first = np.unique(observed.road, return_index=True)
     latest_of_road = np.full(roads.max(initial=0) + 1, -1)
     np.maximum.at(latest_of_road, observed.road[observed.counted], np.flatnonzero(observed.counted))
     first = np.sort(first[latest_of_road[roads] >= 0])
-    return first, latest_of_road[observed.road[first]]
+    latest = latest_of_road[observed.road[first]]
+    return _Roads(observed.take(first), observed.take(latest), latest, latest != first)
+
+
+def _check_reruns(roads: _Roads, diagnosis: Diagnosis) -> bool:
+    """Whether more roads than flakiness explains have changed their outcome."""
+    rerun = np.flatnonzero(roads.in_training | roads.was_rerun)
+    rerun = rerun[roads.latest_row[rerun].argsort()]
+    recent = rerun[-WINDOW:]
+    sentence = _changed_outcomes(roads.failed_before[recent], roads.latest.failed[recent])
+    if sentence is None:
+        return False
+
+    changed = recent[roads.failed_before[recent] != roads.latest.failed[recent]]
+    in_training = roads.in_training[changed]
+    before_was_older_software = np.where(
+        in_training, roads.first.trained_on_older_software[changed], ~roads.first.current[changed]
+    )
+    if before_was_older_software.mean() > 0.5:
+        diagnosis.software_changes.append(sentence)
+    elif in_training.mean() > 0.5:
+        diagnosis.outdated_model.append(f"compared with the model's training results, {sentence}")
+    else:
+        diagnosis.unexplained.append(f"{sentence}, though the version and set-up are the same")
+
+    auc_before = auc(roads.failed_before[rerun], roads.latest.model_logit[rerun])
+    auc_now = auc(roads.latest.failed[rerun], roads.latest.model_logit[rerun])
+    if auc_before - auc_now > _AUC_LOSS_TOLERANCE:
+        diagnosis.outdated_model.append(
+            f"it ranks the new outcomes worse than the earlier ones, by {auc_before - auc_now:.2f} "
+            "of AUC"
+        )
+    return True
+
+
+def _changed_outcomes(failed_before: Bools, failed_now: Bools) -> str | None:
+    for outcome, words in ((False, "passed before now fail"), (True, "failed before now pass")):
+        now = failed_now[failed_before == outcome]
+        changed = np.count_nonzero(now != outcome)
+        # A flaky first run puts a road among those of the other outcome, however few they are.
+        allowed = _CHANGED_SHARE_TOLERANCE * len(now) + _FLAKY_SHARE_TOLERANCE * len(failed_now)
+        if changed > allowed + _STANDARD_ERRORS * np.sqrt(allowed) + 1:
+            return f"{changed} of {len(now)} roads that {words}"
+    return None
+
+
+def _check_first_runs(first_runs: Observed, diagnosis: Diagnosis) -> None:
+    """The runs that raise the alarm become the sample, so that its figures are the only ones."""
+    for sample in (first_runs.take(slice(-WINDOW, None)), first_runs):
+        sentence = _wrong_risks(sample)
+        if sentence is not None:
+            diagnosis.outdated_model.append(sentence)
+            diagnosis.sample = sample
+            diagnosis.sample_is_first_runs = True
+            return
 
 
 def _wrong_risks(roads: Observed) -> str | None:
@@ -85,7 +183,7 @@ def _wrong_risks(roads: Observed) -> str | None:
         loss = log_loss(roads.failed, logit)
         return (
             f"log loss on {len(roads):,} roads is {loss:.2f}, where the model predicted "
-            f"{loss - excess_loss / len(roads):.2f}; its AUC is {auc(roads.failed, risk):.2f}"
+            f"{loss - excess_loss / len(roads):.2f}"
         )
     return None
 
@@ -101,52 +199,21 @@ def _failures_no_longer_rare(roads: Observed) -> str | None:
     )
 
 
-def _changed_outcomes(
-    first: Observed, latest: Observed, first_rows: Ints, latest_rows: Ints
-) -> str | None:
-    """Compares each road's latest outcome with that in training, or else in its first run."""
-    in_training = np.isin(first.trained_outcome, (0, 1))
-    failed_before = np.where(in_training, first.trained_outcome == 1, first.failed)
-    rerun = np.flatnonzero(in_training | (latest_rows != first_rows))
-    rerun = rerun[latest_rows[rerun].argsort()][-WINDOW:]
-    for outcome, words in ((True, "failed before now pass"), (False, "passed before now fail")):
-        roads = rerun[failed_before[rerun] == outcome]
-        changed = np.count_nonzero(latest.failed[roads] != outcome)
-        # A flaky first run puts a road among those of the other outcome, however few they are.
-        allowed = _CHANGED_SHARE_TOLERANCE * len(roads) + _FLAKY_SHARE_TOLERANCE * len(rerun)
-        if changed > allowed + _STANDARD_ERRORS * np.sqrt(allowed) + 1:
-            return f"{changed} of {len(roads)} roads that {words}"
-    return None
+def _check_pace(observed: Observed, diagnosis: Diagnosis) -> None:
+    """Compares the latest durations with the earlier ones.
 
-
-def _changed_pace(observed: Observed) -> str | None:
-    """Compares the latest durations with the earlier ones, or else with the model's.
-
-    A history refits the seconds, so a simulator that has always been slower is not drift.
+    A history refits the seconds, so no pace is a fault of the model's.
     """
-    paces = observed.duration_s / observed.expected_s
-    timed = np.flatnonzero(np.isfinite(paces))
+    timed = np.flatnonzero(np.isfinite(observed.pace))
     recent = timed[observed.counted[timed]][-WINDOW:]
-    if len(recent) < _FEWEST_ROADS:
-        return None
-    earlier = timed[timed < recent[0]]
-    ratio = np.median(paces[recent])
-    reference = "the model expects"
-    if len(earlier) >= _FEWEST_ROADS:
-        ratio /= np.median(paces[earlier])
-        reference = "before"
+    earlier = timed[timed < recent.min(initial=len(observed))]
+    if min(len(recent), len(earlier)) < _FEWEST_ROADS:
+        return
+    ratio = np.median(observed.pace[recent]) / np.median(observed.pace[earlier])
     if 1 / _PACE_TOLERANCE < ratio < _PACE_TOLERANCE:
-        return None
-    return f"runs take {ratio:.2g} times as long as {reference}"
-
-
-def _unfamiliar_roads(roads: Observed) -> str | None:
-    if len(roads) < _FEWEST_ROADS:
-        return None
-    share = roads.unfamiliar.mean()
-    if share <= _UNFAMILIAR_SHARE_TOLERANCE:
-        return None
-    return (
-        f"{share:.0%} of the latest roads are unlike any that the model knows; "
-        "are their points in metres?"
-    )
+        return
+    sentence = f"runs take {ratio:.2g} times as long as before"
+    if observed.current[earlier].mean() < 0.5:
+        diagnosis.software_changes.append(sentence)
+    else:
+        diagnosis.unexplained.append(f"{sentence}, though the version and set-up are the same")

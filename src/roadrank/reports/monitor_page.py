@@ -13,22 +13,22 @@ from roadrank.reports.tables import Table, figure
 # For each figure of a period, its column's title and its format.
 _COLUMNS = {
     "results": ("Results", "d"),
-    "expected_failures": ("Expected failures", ".0f"),
-    "actual_failures": ("Actual failures", "d"),
+    "expected_failures": ("Expected", ".0f"),
+    "actual_failures": ("Failed", "d"),
     "expected_s": ("Expected (s)", ",.0f"),
-    "actual_s": ("Actual (s)", ",.0f"),
+    "actual_s": ("Took (s)", ",.0f"),
     "auc": ("AUC", ".2f"),
     "unfamiliar_share": ("Unfamiliar", ".0%"),
 }
 
 
-def monitor_page(reports: list[DriftReport], model_name: str, retrain_command: str) -> str:
+def monitor_page(reports: list[DriftReport], model_name: str, advice: list[str]) -> str:
     """With a section for each set-up."""
     return render(
         "monitor.html",
         name=model_name,
         any_drift=any(report.drift for report in reports),
-        retrain_command=retrain_command,
+        advice=advice,
         sections=[(report, _charts(report.trend), _table(report.trend)) for report in reports],
     )
 
@@ -54,7 +54,7 @@ def _charts(trend: list[dict[str, Any]]) -> list[Chart]:
 
 
 def _table(trend: list[dict[str, Any]]) -> Table:
-    header = ["Period", "From (UTC)", "Software", *(title for title, _ in _COLUMNS.values())]
+    header = ["#", "From (UTC)", "Software", *(title for title, _ in _COLUMNS.values())]
     rows = []
     for number, period in enumerate(trend, 1):
         figures = [figure(period[key], form) for key, (_, form) in _COLUMNS.items()]

@@ -45,6 +45,8 @@ class RecordedRuns:
     model_sha256: Texts
 
     def take(self, rows: Ints | Bools) -> "RecordedRuns":
+        if rows.dtype == bool and rows.all():
+            return self
         columns = {name: getattr(self, name)[rows] for name in ("number", *_PREDICTION_COLUMNS)}
         return RecordedRuns(self.runs.take(rows), **columns)
 

@@ -306,6 +306,9 @@ class TestSet:
 
     def where(self, wanted: Mapping[str, Any]) -> "TestSet":
         """The tests whose columns meet these criteria, or lists of them: see `filters.matching`."""
+        return self.take(self.matches(wanted))
+
+    def matches(self, wanted: Mapping[str, Any]) -> Bools:
         kept = np.ones(len(self), bool)
         for key, choices in wanted.items():
             name = _FILTER_ALIASES.get(key, key)
@@ -315,7 +318,7 @@ class TestSet:
             if len(self) and not kept.any():
                 values = _describe_values(name, column)
                 raise UserError(f"no test is left with {name} {choices!r}; there are {values}")
-        return self.take(kept)
+        return kept
 
     def _filter_column(self, name: str) -> Any:
         """A column, or the values of one of the user's own params."""
@@ -372,4 +375,4 @@ def _describe_values(name: str, column: Any) -> str:
         values = {format_time(value, "%Y-%m-%d") for value in values}
     elif name in SET_UP_NUMBERS:
         values = {f"{value:g}" for value in values}
-    return ", ".join(sorted(values)[:_VALUES_IN_A_MESSAGE])
+    return ", ".join(sorted(values - {""})[:_VALUES_IN_A_MESSAGE]) or "none with a value"

@@ -20,6 +20,10 @@ _DAY_AND_MONTH = re.compile(r"(?<![\d.:/-])(\d\d?)([./-]) ?(\d\d?)\2 ?(?:\d{4}|\
 _MONTHS = 12
 _ISO_ADVICE = "write it as 2027-01-31 or 2027-01-31T22:15:00Z"
 
+# Runs that are further apart belong to two nights. By judgement: it is longer than any one run, and
+# shorter than a working day.
+PAUSE_BETWEEN_NIGHTS_S = 4 * 3600
+
 
 def parse_time(text: str, name: str, day_first: bool | None = None) -> float:
     """Seconds since 1970, from a date or time that is in UTC unless it says otherwise.
