@@ -116,7 +116,7 @@ def main() -> None:
 
 def _set_up_process() -> None:
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_garbage_collection)
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would be cp1252
@@ -127,6 +127,12 @@ def _set_up_process() -> None:
     logger.handlers = [_Stderr()]
     logger.propagate = False
     progress.enabled = sys.stderr.isatty()
+
+
+def _skip_last_garbage_collection() -> None:
+    """It only delays the exit. But Triton, which torch loads, reports its objects as leaks then."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _missing_package_message(module: str) -> str:
