@@ -30,7 +30,7 @@ class Night(NamedTuple):
     errors: int
 
 
-class Place(NamedTuple):
+class FailurePlace(NamedTuple):
     """Where a run failed."""
 
     distance_m: float  # along the road; NaN without a trajectory
@@ -87,12 +87,12 @@ def timeline_of(record: RecordedRuns, wanted: Condition) -> Timeline:
     return Timeline(selection.condition, runs.origin, nights, tests, (~selection.applies).sum())
 
 
-def place_of_failure(road: Points, trajectory: bytes) -> Place:
+def place_of_failure(road: Points, trajectory: bytes) -> FailurePlace:
     """A run stops where it fails."""
     if not trajectory:
-        return Place(np.nan, bends.shape_before(road, bends.sharpest_place_m(road)))
+        return FailurePlace(np.nan, bends.shape_before(road, bends.sharpest_place_m(road)))
     distance_m = trajectories.end_m(road, trajectory)
-    return Place(distance_m, bends.shape_before(road, distance_m))
+    return FailurePlace(distance_m, bends.shape_before(road, distance_m))
 
 
 def _on_latest_road(runs: TestSet, rows: Ints) -> Ints:

@@ -14,13 +14,14 @@ class Lstm(Network):
 
     def __init__(self, features: FeatureSet, cells: int = 220, bidirectional: bool = True) -> None:
         super().__init__()
-        inputs = features.channels - 1
+        inputs = features.channels - 1  # the other one marks which steps are on a road
         directions = 2 if bidirectional else 1
         self.standardise = Standardise(inputs)
         self.directions = nn.ModuleList(nn.LSTM(inputs, cells) for _ in range(directions))
         self.head = nn.Linear(cells * directions, 1)
 
     def forward(self, steps: Tensor, places: Tensor) -> Outputs:
+        """`places` [roads, steps] indexes each road's columns of `steps`, and is 0 past its end."""
         road = torch.arange(places.shape[0], device=places.device)
         step = torch.arange(places.shape[1], device=places.device)
         last_step = (places > 0).sum(1) - 1  # [roads]

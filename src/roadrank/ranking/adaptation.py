@@ -40,7 +40,7 @@ _RUNS_PER_RARE_FAILURE = 1000
 
 
 @dataclass(frozen=True)
-class Runs:
+class HistoryRuns:
     """The finished runs of a history, with one value for each run."""
 
     road_row: Ints  # the row of its road in the scores that come with the runs
@@ -49,8 +49,8 @@ class Runs:
     weight: Floats  # from 0 to 1: how much the outcome counts
     margin: Floats  # see results/target.py; NaN if it was not measured
 
-    def take(self, rows: Bools) -> "Runs":
-        return Runs(
+    def take(self, rows: Bools) -> "HistoryRuns":
+        return HistoryRuns(
             road_row=self.road_row[rows],
             failed=self.failed[rows],
             duration_s=self.duration_s[rows],
@@ -127,7 +127,7 @@ def unadapted(model: Model) -> Adaptation:
     return Adaptation(seconds, is_nearness=model.learned_margins)
 
 
-def adapt(model: Model, scores: Scores, runs: Runs) -> Adaptation:
+def adapt(model: Model, scores: Scores, runs: HistoryRuns) -> Adaptation:
     reference_seconds = unadapted(model).seconds
     terms = scores.duration_terms.take(runs.road_row)
     fitted_seconds = durations.fit(terms, runs.failed, runs.duration_s, reference_seconds)
@@ -153,12 +153,14 @@ def adapt(model: Model, scores: Scores, runs: Runs) -> Adaptation:
     )
 
 
-def _has_only_passes(runs: Runs) -> bool:
+def _has_only_passes(runs: HistoryRuns) -> bool:
     failed = runs.failed[runs.weight > 0]
     return len(failed) > 0 and not failed.any()
 
 
-def _fit_outcomes(model: Model, scores: Scores, runs: Runs) -> tuple[Weights | None, PastRoads]:
+def _fit_outcomes(
+    model: Model, scores: Scores, runs: HistoryRuns
+) -> tuple[Weights | None, PastRoads]:
     roads, past = _sum_by_road(scores, runs, runs.failed.astype(float))
     assert roads.signatures is not None
     run_count, failure_count = past.runs_and_failures
@@ -188,7 +190,7 @@ def _fit_outcomes(model: Model, scores: Scores, runs: Runs) -> tuple[Weights | N
     return weights, past
 
 
-def _fit_margins(weights: Weights, scores: Scores, runs: Runs) -> Weights:
+def _fit_margins(weights: Weights, scores: Scores, runs: HistoryRuns) -> Weights:
     roads, past = _sum_by_road(scores, runs, nearness(runs.margin, runs.failed))
     mean_nearness, evidence = _means_and_evidence(roads, past)
     assert roads.signatures is not None
@@ -196,7 +198,7 @@ def _fit_margins(weights: Weights, scores: Scores, runs: Runs) -> Weights:
     return refit_to_margins(weights, roads, mean_nearness, evidence)
 
 
-def _past_nearness(weights: Weights, scores: Scores, runs: Runs) -> PastRoads:
+def _past_nearness(weights: Weights, scores: Scores, runs: HistoryRuns) -> PastRoads:
     """How near each road came to failing, on the scale of a model of margins.
 
     A history may hold only hard roads or only easy ones. So its runs keep the scores that the model
@@ -224,7 +226,7 @@ def _means_and_evidence(roads: Scores, past: PastRoads) -> tuple[Floats, Floats]
     return total_failures / total_runs, run_count / np.maximum(total_runs, 1)
 
 
-def _sum_by_road(scores: Scores, runs: Runs, failure: Floats) -> tuple[Scores, PastRoads]:
+def _sum_by_road(scores: Scores, runs: HistoryRuns, failure: Floats) -> tuple[Scores, PastRoads]:
     """The roads with runs that count, and the scores of one road for each entry of their index."""
     run_count = np.bincount(runs.road_row, runs.weight)
     failure_count = np.bincount(runs.road_row, runs.weight * failure)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from roadrank.arrays import Bools, Floats, Ints, Texts
 from roadrank.errors import UserError
 from roadrank.ranking import objectives
-from roadrank.ranking.adaptation import Adaptation, Runs, adapt, unadapted
+from roadrank.ranking.adaptation import Adaptation, HistoryRuns, adapt, unadapted
 from roadrank.ranking.fallback import answering_model, set_up_notice
 from roadrank.ranking.model import Model
 from roadrank.ranking.objectives import COST_EXPONENTS as COST_EXPONENTS
@@ -169,7 +169,7 @@ class Ranker:
         if margin is None:
             margin = np.full(len(failed), np.nan)
         usable = scores.usable[road_index]
-        runs = Runs(
+        runs = HistoryRuns(
             road_row=scores.usable_rows(road_index),
             failed=failed[usable],
             duration_s=duration_s[usable],

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roadrank.arrays import Points
-from roadrank.execution.timeline import Place, TestTimeline, Timeline, place_of_failure
+from roadrank.execution.timeline import FailurePlace, TestTimeline, Timeline, place_of_failure
 from roadrank.reports.pages import render
 from roadrank.reports.tables import Table
 from roadrank.results.testset import FAILED, NO_RESULT, PASSED
@@ -45,7 +45,7 @@ class Row(NamedTuple):
     failure_marks: str
     error_marks: str
     pass_marks: str
-    place: Place | None  # where it fails
+    place: FailurePlace | None  # where it fails
     output: str
 
 

@@ -11,9 +11,9 @@ from roadrank.errors import UserError
 _MARKDOWN_SPECIAL = re.compile(
     r"""
       [\\`*\[\]<>|~&@$]     # code, emphasis, links, HTML, table cells, mentions and formulas
-    | \b_ | _\b             # an underscore inside a word is not emphasis
+    | \b_+ | _+\b           # an underscore inside a word is not emphasis
     | ^[-+\#]               # the start of a list or a heading
-    | (?<=^\d) [.)] (?!\d)  # the start of a numbered list
+    | ^\d+ [.)] (?!\d)      # the start of a numbered list
     | :(?=//)               # a bare URL
     """,
     re.VERBOSE,
@@ -28,7 +28,8 @@ _LATEX_COMMANDS = {
     "|": r"\textbar{}",
 }
 _LATEX_AFTER_BACKSLASH = "#$%&_{}"
-# At the start of a row, [ and * would be options of the line break. The rest pair into ligatures.
+# At the start of a row, [ and * would be options of the line break. Pairs of dashes or quotes
+# would merge into one sign.
 _LATEX_IN_BRACES = "[]*-'`"
 # The letters of Latin-1 that pdfLaTeX's default font encoding lacks.
 _LATEX_MISSING_LETTERS = "ÐÞðþ"
@@ -45,7 +46,11 @@ def printable(text: str) -> str:
 
 def markdown_text(text: str) -> str:
     """Escapes with character references, since not every renderer honours a backslash."""
-    return _MARKDOWN_SPECIAL.sub(lambda match: f"&#{ord(match[0])};", printable(one_line(text)))
+
+    def references(match: re.Match[str]) -> str:
+        return "".join(sign if sign.isdigit() else f"&#{ord(sign)};" for sign in match[0])
+
+    return _MARKDOWN_SPECIAL.sub(references, printable(one_line(text)))
 
 
 def latex_text(text: str) -> str:
@@ -77,12 +82,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def without_nan(value: Any) -> Any:
-    """JSON has no NaN, so each one in nested dicts and lists becomes None."""
+    """JSON has no NaN or infinity, so each one in nested dicts and sequences becomes None."""
     if isinstance(value, dict):
         return {key: without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [without_nan(item) for item in value]
-    if isinstance(value, float) and math.isnan(value):
+    if isinstance(value, float) and not math.isfinite(value):
         return None
     return value
 

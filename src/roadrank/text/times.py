@@ -11,7 +11,7 @@ from roadrank.errors import UserError
 _SECONDS_PER_UNIT = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _NUMBER = r"\d+(?:\.\d+)?"
 # A number and its unit, such as 90s, 1.5 h, 30min, 10sec or 2hr.
-_AMOUNT = rf"({_NUMBER}) *(d|h|m|s)(?:in|ec|r)? *"
+_AMOUNT = rf"({_NUMBER}) *(d|h|m|s)(?:(?<=m)in|(?<=s)ec|(?<=h)r)? *"
 
 # From 2001 to 2286, Unix time has ten digits in seconds, and three more in milliseconds.
 _UNIX_TIME = re.compile(r"(?P<seconds>\d{10})(?P<fraction>\d{3}|\.\d+|)")
@@ -50,7 +50,10 @@ def is_whole_day(text: str) -> bool:
 
 
 def day_comes_first(dates: Iterable[str]) -> bool | None:
-    """As a number over 12 among these dates shows it. None if none does, or if they disagree."""
+    """Whether these dates put the day before the month, judged by numbers too large for a month.
+
+    None if no date has such a number, or if they disagree.
+    """
     orders = set()
     for day_and_month in filter(None, map(_DAY_AND_MONTH.search, dates)):
         first, _, second = day_and_month.groups()
