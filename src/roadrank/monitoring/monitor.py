@@ -84,9 +84,8 @@ def monitor(
     if not reports:
         asked_for = [f"under {set_ups[0]}"] if wanted.set_up.stated else []
         asked_for += [f"of {wanted.software}"] if wanted.software else []
-        raise UserError(
-            f"there is no result {' and '.join(asked_for) or 'to check'}; see `roadrank results list`"
-        )
+        which = " and ".join(asked_for) or "to check"
+        raise UserError(f"there is no result {which}; see `roadrank results list`")
     return reports
 
 

@@ -14,7 +14,7 @@ class Lstm(Network):
 
     def __init__(self, features: FeatureSet, cells: int = 220, bidirectional: bool = True) -> None:
         super().__init__()
-        inputs = features.channels - 1  # the other one marks which steps are on a road
+        inputs = features.channels - 1  # `padded` drops the first, which is the step's weight
         directions = 2 if bidirectional else 1
         self.standardise = Standardise(inputs)
         self.directions = nn.ModuleList(nn.LSTM(inputs, cells) for _ in range(directions))

@@ -37,7 +37,7 @@ class StepTable:
     starts: Ints  # [examples]: the row of each example's first step
 
 
-class Prediction(NamedTuple):
+class BatchOutputs(NamedTuple):
     """What a network makes of one batch."""
 
     rows: Ints
@@ -116,12 +116,12 @@ class Examples:
         return _split(rows[~is_long], batch_size) + _split(rows[is_long], long_batch_size)
 
     @torch.no_grad()
-    def outputs(self, network: Network, rows: Ints) -> Iterator[Prediction]:
+    def outputs(self, network: Network, rows: Ints) -> Iterator[BatchOutputs]:
         """Runs the network on these rows, a batch at a time."""
         network.eval()
         for group in self.groups(rows, _PREDICTION_BATCH_SIZE):
             batch = self.batch(group, network.gap_steps)
-            yield Prediction(group, batch, run_batch(network, batch))
+            yield BatchOutputs(group, batch, run_batch(network, batch))
 
 
 def run_batch(network: Network, batch: Batch) -> Outputs:
