@@ -1,12 +1,14 @@
 """A runner for `roadrank execute`: it drives one test and prints PASS or FAIL.
 
     roadrank execute suite/ --command "python examples/runner.py {path}"
+    roadrank execute suite/ --command "python examples/runner.py" --keep-alive
 
 This one drives roadrank's stand-in. In your own, let `leaves_lane` call your simulator.
 """
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from roadrank.roads.geometry import Roads
@@ -22,7 +24,7 @@ def leaves_lane(road_points, limit_m):
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("path", type=Path, help="a JSON file with test_id and road_points")
+parser.add_argument("path", nargs="?", help="a JSON file with test_id and road_points")
 parser.add_argument(
     "--limit",
     type=float,
@@ -30,5 +32,6 @@ parser.add_argument(
     help="how many metres the car may stray from its lane's middle",
 )
 arguments = parser.parse_args()
-test = json.loads(arguments.path.read_text(encoding="utf-8"))
-print("FAIL" if leaves_lane(test["road_points"], arguments.limit) else "PASS")
+for line in [arguments.path] if arguments.path else sys.stdin:
+    test = json.loads(Path(line.rstrip("\r\n")).read_text(encoding="utf-8"))
+    print("FAIL" if leaves_lane(test["road_points"], arguments.limit) else "PASS", flush=True)

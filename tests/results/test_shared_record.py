@@ -88,7 +88,7 @@ def test_workers_under_one_condition_never_get_the_same_test(record):
 def test_a_finished_test_stays_finished_until_the_last_worker_has_left(record):
     first = Worker(record, V1)
     assert first.claim("a") and first.claim("b")
-    first.record(run("a"), PREDICTION)
+    first.record("a", run("a"), PREDICTION)
     with closing(Worker(record, V1)) as second:
         assert second.taken() == ({"a"}, {"b"})
         first.close()
@@ -99,9 +99,9 @@ def test_a_finished_test_stays_finished_until_the_last_worker_has_left(record):
 
 def test_a_local_record_is_one_plain_file_again_when_its_last_worker_has_left():
     first, second = Worker("nightly", V1), Worker("nightly", V1)
-    first.record(run("a"), PREDICTION)
+    first.record("a", run("a"), PREDICTION)
     first.close()
-    second.record(run("b"), PREDICTION)
+    second.record("b", run("b"), PREDICTION)
     second.close()
     (file,) = Path(".roadrank/results").iterdir()
     with closing(sqlite3.connect(file)) as database:

@@ -98,7 +98,7 @@ class Execution:
         self._model_sha256 = hashlib.sha256(ranker.model.onnx_bytes).hexdigest()
         self._gives_risks = not ranker.model.learned_margins
 
-        self._share = SuiteShare(model_name, self.condition, self._suite.ids.tolist())
+        self._share = SuiteShare(model_name, self.condition, self._tests)
         self._pace = Pace(self.deadline_s - self._started_s)
         self._random = np.random.default_rng(len(record))
         self._attempts: list[Attempt] = []
@@ -234,7 +234,7 @@ class Execution:
             trajectory=answer.trajectory,
         )
         prediction = recorded.Prediction(test.risk, test.expected_s, self._model_sha256)
-        self._share.record(run, prediction, attempt.output)
+        self._share.record(test.row, run, prediction, attempt.output)
 
         self._running.remove(test.row)
         self._attempts.append(attempt)

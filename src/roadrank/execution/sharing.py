@@ -10,7 +10,7 @@ import numpy as np
 
 from roadrank.arrays import Bools
 from roadrank.errors import UserError
-from roadrank.results.claims import Worker
+from roadrank.results.claims import Worker, claim_key
 from roadrank.results.conditions import Condition
 from roadrank.results.recorded import Prediction
 from roadrank.results.testset import Result
@@ -21,15 +21,15 @@ _CLOSING_WAIT_S = 2.0  # by judgement: far longer than one transaction takes
 class SuiteShare:
     """It joins the condition's pool at its first claim, and leaves when it is closed or dropped."""
 
-    def __init__(self, model_name: str, condition: Condition, ids: Sequence[str]) -> None:
+    def __init__(self, model_name: str, condition: Condition, tests: Sequence[Result]) -> None:
         self._model_name = model_name
         self._condition = condition
-        self._ids = ids
+        self._keys = [claim_key(test) for test in tests]
         self._worker: Worker | None = None
         # These have a row for each test, and are as of the last `refresh`.
-        self.claimed = np.zeros(len(ids), bool)
-        self.running_elsewhere = np.zeros(len(ids), bool)
-        self._finished_elsewhere = np.zeros(len(ids), bool)
+        self.claimed = np.zeros(len(tests), bool)
+        self.running_elsewhere = np.zeros(len(tests), bool)
+        self._finished_elsewhere = np.zeros(len(tests), bool)
 
     @property
     def taken_by_others(self) -> Bools:
@@ -37,14 +37,14 @@ class SuiteShare:
 
     def claim(self, row: int) -> bool:
         """Whether the test is ours to run. One that we have run stays ours, for a rerun."""
-        if self.claimed[row] or self._joined().claim(self._ids[row]):
+        if self.claimed[row] or self._joined().claim(self._keys[row]):
             self.claimed[row] = True
             return True
         self.refresh()
         return False
 
-    def record(self, run: Result, prediction: Prediction, output: str) -> None:
-        self._joined().record(run, prediction, output)
+    def record(self, row: int, run: Result, prediction: Prediction, output: str) -> None:
+        self._joined().record(self._keys[row], run, prediction, output)
 
     def refresh(self) -> None:
         """Learns what the others have taken, and what a dead one has given back."""
@@ -62,8 +62,8 @@ class SuiteShare:
         self._worker.close()
         self._worker = None
 
-    def _unclaimed_among(self, ids: set[str]) -> Bools:
-        return np.array([test_id in ids for test_id in self._ids]) & ~self.claimed
+    def _unclaimed_among(self, keys: set[str]) -> Bools:
+        return np.array([key in keys for key in self._keys]) & ~self.claimed
 
     def _joined(self) -> Worker:
         if self._worker is None:

@@ -27,7 +27,7 @@ GRACE_S = 15.0
 
 
 class Taken(NamedTuple):
-    """The ids of the tests that a worker cannot claim."""
+    """The keys of the tests that a worker cannot claim."""
 
     finished: set[str]
     running: set[str]  # in another worker that is alive
@@ -56,16 +56,18 @@ class Worker:
             self._beat(connection)
         threading.Thread(target=self._beat_until_closed, daemon=True).start()
 
-    def claim(self, test_id: str) -> bool:
+    def claim(self, key: str) -> bool:
         """Whether this worker got the test. If not, `taken` says what else is gone."""
-        claim = {"pool": self._pool, "test": test_id, "worker": self._id}
+        claim = {"pool": self._pool, "test": key, "worker": self._id}
         with self._database.writing() as connection:
             return connection.execute(self._insert_claim, claim).first() is not None
 
-    def record(self, run: Result, prediction: recorded.Prediction, output: str = "") -> None:
+    def record(
+        self, key: str, run: Result, prediction: recorded.Prediction, output: str = ""
+    ) -> None:
         """Adds the run to the record and marks its test as finished, both or neither."""
         claims = self._claims
-        finish = claims.update().where(claims.c.pool == self._pool, claims.c.test == run.id)
+        finish = claims.update().where(claims.c.pool == self._pool, claims.c.test == key)
         with self._database.writing() as connection:
             recorded.insert(self._database, connection, [run], prediction, output)
             connection.execute(finish, {"worker": None})
@@ -114,6 +116,13 @@ class Worker:
         leaving = sql.select(self._workers.c.worker).where(which)
         connection.execute(self._claims.delete().where(self._claims.c.worker.in_(leaving)))
         connection.execute(self._workers.delete().where(which))
+
+
+def claim_key(test: Result) -> str:
+    """Its id and its road, since two suites may both number their tests from 1."""
+    # To the centimetre, since machines may spline a road differently in the last digits.
+    road_cm = (100 * test.road.view(float)).round().astype("<i8")
+    return f"{hashlib.sha256(road_cm.tobytes()).hexdigest()[:16]} {test.id}"
 
 
 def _database_time() -> sql.ColumnElement[Any]:
