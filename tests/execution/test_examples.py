@@ -83,7 +83,8 @@ def test_a_runner_drives_the_real_tool_over_a_mock_simulator(cli, monkeypatch, t
     assert runs["bend"].min_oob_distance_m < 1 < runs["straight"].min_oob_distance_m
     moved = runs["off the map"]
     offset_m, _ = trajectories.along(moved.road, moved.trajectory, np.array([20.0, 70.0])).T
-    assert np.abs(offset_m).max() < 0.1
+    # The road swings left, by 0.1 m times 1 - cos(distance / 20 m), and the car goes straight.
+    np.testing.assert_allclose(offset_m, [-0.046, -0.194], atol=0.03)
 
     calls = Path("calls").read_text().splitlines()
     assert f"ai_set_aggression {SET_UPS[tool].risk_factor}" in calls

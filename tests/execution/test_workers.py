@@ -72,6 +72,18 @@ def test_a_killed_workers_test_is_waited_for_and_taken_over(scripted, record, mo
     assert sorted(recorded.read("roadrank").ids) == sorted(scripted.ids)
 
 
+def test_a_result_told_after_its_claim_was_released_still_finishes_the_test(results):
+    suite = results.take(np.arange(3))
+    other = roadrank.create_execution(suite)
+    other.tell(other.ask(), False)
+    late = roadrank.create_execution(suite)
+    test = late.ask()
+    late.report()
+    late.tell(test, False)
+    (last,) = run_all(other)
+    assert last != test.id
+
+
 def test_a_worker_that_finds_nothing_left_is_no_error(scripted, cli):
     other = roadrank.create_execution(scripted.tests)
     for _ in scripted.ids:

@@ -155,7 +155,7 @@ class Execution:
         self._share.close()
         before = Before(self._outcome_before, self._was_broken)
         tests = report_tests(self._suite.ids.tolist(), before, self._attempts, self._states.flaky)
-        for row in np.flatnonzero(self._share.taken_by_others & ~self._share.claimed):
+        for row in np.flatnonzero(self._share.taken_by_others & ~self._share.claimed).tolist():
             tests[row] = replace(tests[row], status=RUN_ELSEWHERE, detail="")
         for row, clock_s in self._abandoned_after_s.items():
             if not tests[row].outcomes:

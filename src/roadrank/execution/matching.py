@@ -37,7 +37,11 @@ def _rows_by_place(runs: TestSet, suite: TestSet) -> Ints:
 
 
 def _shape_and_place(tests: TestSet) -> Floats:
-    """For each distinct road, its signature and the coordinates of its two ends, all in metres."""
+    """For each distinct road, its signature and the coordinates of its two ends, all in metres.
+
+    A signature is a few numbers that describe a road's shape wherever it lies (roads/identity.py).
+    A point is a complex number, x + iy.
+    """
     roads = tests.distinct_roads
     start = roads.points[roads.offsets[:-1]]
     end = roads.points[roads.offsets[1:] - 1]

@@ -70,7 +70,9 @@ class Worker:
         finish = claims.update().where(claims.c.pool == self._pool, claims.c.test == key)
         with self._database.writing() as connection:
             recorded.insert(self._database, connection, [run], prediction, output)
-            connection.execute(finish, {"worker": None})
+            if not connection.execute(finish, {"worker": None}).rowcount:
+                # The claim was released meanwhile, as when this worker was taken for dead.
+                connection.execute(claims.insert(), {"pool": self._pool, "test": key})
 
     def taken(self) -> Taken:
         """It first returns the tests of dead workers to the pool."""
@@ -90,7 +92,8 @@ class Worker:
         if self._closed.is_set():
             return
         self._closed.set()
-        with suppress(UserError), self._database.writing() as connection:  # else it times out
+        # If this fails, the others release its tests anyway once its heartbeat has expired.
+        with suppress(UserError, OSError), self._database.writing() as connection:
             self._release(connection, self._workers.c.worker == self._id)
         self._exit_stack.close()
 
@@ -130,9 +133,9 @@ def _database_time() -> sql.ColumnElement[Any]:
     return sql.cast(sql.extract("epoch", sql.func.current_timestamp()), sql.Double)
 
 
-def _pool_key(record: str, condition: Condition) -> str:
+def _pool_key(record_name: str, condition: Condition) -> str:
     software = condition.software or Software()
     branch = "" if software.on_default_branch else software.branch
     numbers = [float(number) for number in condition.set_up.numbers.values()]
-    key = json.dumps([record, numbers, condition.set_up.params, software.version, branch])
+    key = json.dumps([record_name, numbers, condition.set_up.params, software.version, branch])
     return hashlib.sha256(key.encode()).hexdigest()[:32]
