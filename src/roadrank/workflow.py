@@ -23,7 +23,7 @@ from roadrank.gate.verdict import Verdict
 from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.flavor.saving import log_model
-from roadrank.registry.location import DEFAULT_NAME
+from roadrank.registry.location import DEFAULT_NAME, name_for_origin
 from roadrank.registry.refs import resolve
 from roadrank.registry.runs import Run
 from roadrank.registry.versions import Registry, Version
@@ -123,10 +123,7 @@ def promote(version: Version, thresholds: Thresholds) -> Verdict | None:
 
 
 def _writable_registry(recipe: Recipe, dataset: Dataset) -> Registry:
-    """Models of simulated results get their own name, so they cannot displace a real champion."""
-    name = recipe.config.model_name
-    if dataset.results.origin == "simulated" and not name.endswith("-simulated"):
-        name += "-simulated"
+    name = name_for_origin(recipe.config.model_name, dataset.results.origin)
     registry = Registry(name, create=True)
     registry.check_writable()
     return registry
