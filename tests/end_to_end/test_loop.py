@@ -16,6 +16,7 @@ import roadrank
 from roadrank.config.composing import compose_config, flattened
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_loop_on_sensodat(cli):
     report = cli("run", *SENSODAT, "--trials", 2, "--json").json
@@ -61,6 +62,7 @@ def shell(site, command):
     ).stdout
 
 
+@pytest.mark.slow
 def test_an_installed_wheel_runs_the_demo_from_another_folder(site):
     assert shell(
         site, "python -c 'import roadrank.system.places as p; print(p.SHIPPED_MODEL)'"
@@ -78,6 +80,7 @@ def test_an_installed_wheel_runs_the_demo_from_another_folder(site):
     ).exists()
 
 
+@pytest.mark.slow
 def test_a_project_of_ones_own_under_dvc(site, results_file, monkeypatch):
     def stages(command="dvc repro"):
         lines = shell(site, command).splitlines()

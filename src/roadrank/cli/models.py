@@ -106,6 +106,8 @@ def rollback(
     from roadrank.registry.versions import Registry
 
     _check_reason("--reason", reason)
+    if reason and len(reason) > _MAX_REASON_LENGTH:  # MLflow would refuse it after the rollback
+        raise UserError(f"--reason takes up to {_MAX_REASON_LENGTH} characters")
     change = ledger.roll_back(Registry(model_name), reason)
     fields = {
         "champion": refs.version_label(model_name, change.after),
@@ -240,8 +242,6 @@ def _check_reason(option: str, reason: str | None) -> None:
         return
     if not reason.strip() or reason.startswith("-"):
         raise UserError(f"{option} needs a reason, which is recorded on the version")
-    if len(reason) > _MAX_REASON_LENGTH:
-        raise UserError(f"{option} takes a reason of up to {_MAX_REASON_LENGTH} characters")
 
 
 def _print_lines(lines: list[str]) -> None:
