@@ -69,7 +69,7 @@ def test_an_installed_wheel_runs_the_demo_from_another_folder(site):
     ).startswith(str(site))
     out = shell(site, "roadrank run data.simulated_tests=1500 --trials 1")
     assert (
-        "models:/roadrank-simulated/1: promoted" in out
+        "models:/roadrank-simulated/1 was promoted" in out
         and "random order" in out
         and "simulated results" in out
     )

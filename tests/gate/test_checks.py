@@ -52,7 +52,7 @@ def drawn(
         with_history=Comparison(failed[road], cluster, fold, *adapted[:, road]),
         file_risk=plain.first,
         trained_on=np.zeros(len(road), bool),
-        road=road,
+        family=road,
         campaign=np.array(["a", "b"], object)[road // set_ups % 2],
         set_up=np.array([f"set-up {number}" for number in range(set_ups)], object)[set_up],
     )

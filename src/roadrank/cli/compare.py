@@ -58,7 +58,7 @@ def compare(
         typer.Option(metavar="DATA", help="Train or adapt on this, and test on DATA. Repeatable."),
     ] = None,
     split_by: Annotated[
-        str, typer.Option(help="Split and resample by geometry (each road) or campaign.")
+        str, typer.Option(help="Split and resample by geometry (families of roads) or campaign.")
     ] = "geometry",
     train_size: Annotated[
         list[str] | None,
@@ -78,6 +78,12 @@ def compare(
     metric: Annotated[
         TestedMetric, typer.Option(help="The metric that is tested for significance.")
     ] = TestedMetric.apfd,
+    focus: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TOOL", help="Test, and correct for, only the pairs that include this tool."
+        ),
+    ] = None,
     objective: options.ObjectiveOption = options.Objective.balanced,
     where: options.Where = None,
     include_seen: options.IncludeSeen = False,
@@ -123,6 +129,7 @@ def compare(
         train_sizes=_sizes(train_size, "--train-size"),
         history_sizes=_sizes(history_size, "--history-size"),
         metric=metric.value,
+        focus=focus,
         objective=objective.value,
         include_seen=include_seen,
         timeout_s=timeout,

@@ -10,6 +10,7 @@ from roadrank.evaluation import engine
 from roadrank.evaluation.designs import Design
 from roadrank.evaluation.engine import HISTORY, TRAINING, Plan, Sample, Tool, Treatments
 from roadrank.evaluation.findings import Findings, LearningCurves, provenance_of
+from roadrank.evaluation.focus import find_focus, own_tools
 from roadrank.evaluation.layout import Seen, lay_out
 from roadrank.evaluation.scoring import ScoredOrder, Scorer, ToolScores
 from roadrank.evaluation.tools import Ceiling, RandomOrder, RequestedTools, number_repeated_labels
@@ -56,8 +57,11 @@ def compare(
         # These start first, so that a wrong name or address is found before any training.
         tools = requested.start(pool, stack, design.objective, design.timeout_s, serve_models=False)
         if recipes:
+            recipe_labels = [recipe.label for recipe in seen_by_recipes]
+            find_focus(design.focus, recipe_labels + [tool.label for tool in tools])
             tools = recipes.train(pool, layout.set_up, _joined(samples[TRAINING])) + tools
         number_repeated_labels(tools)
+        focus = find_focus(design.focus, [tool.label for tool in tools])
         references = [RandomOrder(), Ceiling(scorer)]
         reference_samples = layout.reference_samples()
         steps = [(tool, sample) for tool in tools for sample in _joined(samples[tool.learns_from])]
@@ -102,6 +106,8 @@ def compare(
         notes=notes,
         provenance=provenance,
         curves=curves,
+        own_tools=own_tools(tools),
+        focus=focus,
     )
 
 

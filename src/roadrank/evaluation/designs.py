@@ -43,6 +43,7 @@ class Design:
     metric: Literal["apfd", "apfdc"] = "apfd"
     objective: Literal["balanced", "apfd", "apfdc"] = "balanced"
     include_seen: bool = False
+    focus: str | None = None  # a tool's name; only the pairs that include it are tested
     timeout_s: PositiveFloat = DEFAULT_TIMEOUT_S
 
 
@@ -82,15 +83,16 @@ def partition(pool: TestSet, design: Design, train_on_count: int) -> Partition:
 
     grouping = "" if design.split_by == "geometry" else f" by {design.split_by}"
     if design.design == "test-split":
-        return Partition([split(pool, design.split_by).test], f"in the test split{grouping}")
+        held_out = ~split(pool, design.split_by).development
+        return Partition([held_out], f"in the test split{grouping}")
     fold = folds(pool, design.folds, design.seed, design.split_by)
     each_fold = [fold == number for number in range(design.folds)]
     return Partition(each_fold, f"in {design.folds}-fold cross-validation{grouping}")
 
 
 def on_new_roads(pool: TestSet, held_out: Bools) -> Bools:
-    """The held-out rows whose road has no run among the rest."""
-    return held_out & ~np.isin(pool.road_number, pool.road_number[~held_out])
+    """The held-out rows whose road has neither a run nor a near-twin among the rest."""
+    return held_out & ~pool.families.near(~held_out)
 
 
 def draw_suites(tested_by_fold: Sequence[Bools], design: Design) -> list[list[Ints]]:
@@ -128,5 +130,5 @@ def clusters(pool: TestSet, design: Design, fold_count: int) -> tuple[Ints, str]
     if design.design == "campaigns" and fold_count >= _MIN_CAMPAIGNS_AS_CLUSTERS:
         column = "campaign"
     if column == "geometry":
-        return pool.road_number, "roads"
+        return pool.family, "families of roads"
     return groups(pool, column), f"values of {column}"

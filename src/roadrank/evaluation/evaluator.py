@@ -12,6 +12,7 @@ from roadrank.arrays import Floats
 from roadrank.evaluation import engine, metrics
 from roadrank.evaluation.engine import Plan, Sample, Tool, Treatment, Treatments
 from roadrank.evaluation.findings import Findings, has_one_outcome, provenance_of
+from roadrank.evaluation.leakage import near_training
 from roadrank.evaluation.pool import (
     data_notes,
     fallback_notes,
@@ -39,7 +40,7 @@ class ToolResults:
     orders: list[ScoredOrder]  # the valid ones
     rows: list[dict[str, Any]]  # for treatments.csv, one for each suite
     invalid: dict[str, int]  # the commonest reasons for invalid answers, with their counts
-    trained_on: int | None  # how many of the tests it was trained on; known only for a model
+    trained_on: int | None  # how many tests it learned, or near-twins of; None if that is unknown
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -79,18 +80,18 @@ def evaluate(
     objective: str = "balanced",
     include_seen: bool = False,
 ) -> Evaluation:
-    """Tests the results of one set-up, without the roads that any of the models was trained on."""
+    """Tests the results of one set-up, without the models' training roads and their near-twins."""
     set_up = choose_set_up(UNKNOWN, results)
     notes = fallback_notes(requested.models, set_up)
     requested = requested.for_set_up(set_up)
     candidates = results.take(of_set_up(results, set_up))
     seen = np.zeros(len(candidates), bool)
     for model in requested.models:
-        seen |= model.seen.contains(candidates.signatures)
+        seen |= near_training(model, candidates)
     pool = candidates.take(~seen_to_leave_out(seen, include_seen))
 
     samples = draw_samples(pool, procedure)
-    scorer = Scorer(pool, pool.road_number)
+    scorer = Scorer(pool, pool.family)
     references = [RandomOrder(), Ceiling(scorer)]
     with ExitStack() as stack:
         tools = requested.start(pool, stack, objective, procedure.timeout_s, serve_models=True)
@@ -159,8 +160,8 @@ class _Tally:
                 rows.append(self._row(number, sample, treatment))
         orders = [treatment.order for treatment in treatments if not treatment.invalid]
         trained_on = None
-        if tool.model:
-            trained_on = int(tool.model.seen.contains(self.pool.signatures).sum())
+        if tool.model and not tool.model.training_roads_unknown:
+            trained_on = int(near_training(tool.model, self.pool).sum())
         invalid = engine.commonest_invalid(treatments)
         scores = self.scorer.summarize(tool.label, [orders])
         return ToolResults(tool, scores, orders, rows, invalid, trained_on)

@@ -10,7 +10,7 @@ from importlib.metadata import distributions
 from typing import Any
 
 from roadrank.evaluation.metrics import ORDER_KEYS, TITLES
-from roadrank.evaluation.scoring import SIGNIFICANCE, Pair, ToolScores, best_first, compare_pairs
+from roadrank.evaluation.scoring import Pair, ToolScores, best_first, compare_pairs
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import SetUp
 from roadrank.results.testset import TestSet
@@ -49,6 +49,8 @@ class Findings:
     notes: list[str]
     provenance: dict[str, Any]  # the data, settings, models and versions
     curves: LearningCurves = field(default_factory=dict)
+    own_tools: Sequence[str] = ()  # the labels of the user's tools, which the main finding is about
+    focus: str | None = None  # if given, only the pairs that include this tool are tested
 
     @property
     def references(self) -> list[ToolScores]:
@@ -69,11 +71,11 @@ class Findings:
         if has_one_outcome(self.tested):
             return []
         compared = self.tools if len(self.tools) > 1 else [*self.tools, self.random_order]
-        return compare_pairs(compared, self.metric)
+        return compare_pairs(compared, self.metric, self.focus)
 
     @property
     def sentences(self) -> list[str]:
-        """The main finding: what the best tool gains, and whether its lead is significant."""
+        """The main finding: what the user's tool gains, and how it stands to its best rival."""
         if self.tested.failed.all():
             return [f"All {len(self.tested):,} tests fail, so every order is as good as any other."]
         if not self.tested.failed.any():
@@ -81,9 +83,12 @@ class Findings:
         ranked = best_first(self.tools)
         if not ranked:
             return ["No tool gave a valid order."]
-        sentences = [self._speed_up_sentence(ranked[0])]
-        if self.pairs:
-            sentences.append(self._lead_sentence(self.pairs[0]))
+        wanted = [self.focus] if self.focus else self.own_tools
+        subject = next((tool for tool in ranked if tool.label in wanted), ranked[0])
+        sentences = [self._speed_up_sentence(subject)]
+        pairs = [pair for pair in self.pairs if subject.label in (pair.first, pair.second)]
+        if pairs:
+            sentences.append(self._lead_sentence(pairs[0], subject.label))
         return sentences
 
     def to_json(self) -> dict[str, Any]:
@@ -108,25 +113,28 @@ class Findings:
         pairs = [asdict(pair) for pair in self.pairs]
         return {"metric": self.metric, "tools": tools, "pairs": pairs, "curves": curves}
 
-    def _speed_up_sentence(self, best: ToolScores) -> str:
+    def _speed_up_sentence(self, tool: ToolScores) -> str:
         random_share = self.random_order.half_found
-        speed_up = random_share / max(best.half_found, 1e-9)
+        speed_up = random_share / max(tool.half_found, 1e-9)
         relation = "no sooner than"
         if speed_up >= _SMALLEST_SPEED_UP:
             relation = f"{speed_up:.1f} times as soon as"
         return (
-            f"With {best.label}, half of the failures show after {best.half_found:.0%} of a "
+            f"With {tool.label}, half of the failures show after {tool.half_found:.0%} of a "
             f"suite's {self.cost_name}, {relation} in random order ({random_share:.0%})."
         )
 
-    def _lead_sentence(self, pair: Pair) -> str:
+    def _lead_sentence(self, pair: Pair, subject: str) -> str:
         metric = TITLES[self.metric]
         if pair.difference < _SMALLEST_DIFFERENCE:
             return f"{pair.first} and {pair.second} have the same {metric}."
-        lead = f"{pair.first} leads {pair.second} by {pair.difference:.3f} {metric}"
+        lead = f"{pair.first} leads {pair.second}"
+        if subject == pair.second:
+            lead = f"{pair.second} trails {pair.first}"
+        lead += f" by {pair.difference:.3f} {metric}"
         if math.isnan(pair.p_value):
             return f"{lead}, but there are too few results for a significance test."
-        verdict = "significant" if pair.p_value <= SIGNIFICANCE else "not significant"
+        verdict = "significant" if pair.significant else "not significant"
         if pair.p_value < SMALLEST_P_VALUE:
             return f"{lead}, which is {verdict} (p < {SMALLEST_P_VALUE})."
         return f"{lead}, which is {verdict} (p = {pair.p_value:.2g})."

@@ -12,6 +12,7 @@ from roadrank.evaluation import designs
 from roadrank.evaluation.designs import Design
 from roadrank.evaluation.engine import HISTORY, TRAINING, Sample
 from roadrank.evaluation.findings import has_one_outcome
+from roadrank.evaluation.leakage import leaky_out_of_fold, learned_these_outcomes, near_training
 from roadrank.evaluation.pool import (
     data_notes,
     fallback_notes,
@@ -25,6 +26,7 @@ from roadrank.ranking.model import Model
 from roadrank.results.conditions import UNKNOWN, SetUp
 from roadrank.results.selection import choose_set_up
 from roadrank.results.testset import TestSet
+from roadrank.text.escaping import counted
 
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 
@@ -101,18 +103,24 @@ def lay_out(
     partition = designs.partition(pool, design, train_on_count)
     tested_by_fold = [designs.on_new_roads(pool, held_out) for held_out in partition.held_out]
     tested = np.any(tested_by_fold, axis=0)
+    near_known_count = int(np.any(partition.held_out, axis=0).sum() - tested.sum())
 
     set_up = choose_set_up(UNKNOWN, pool.take(tested))
     candidates = np.flatnonzero(tested)
     of_other_set_ups = candidates[~of_set_up(pool.take(candidates), set_up)]
     tested[of_other_set_ups] = False
     notes = set_up_notes(pool.take(tested), set_up, len(of_other_set_ups))
+    if near_known_count:
+        notes.append(
+            f"Left out {counted(near_known_count, 'test')} on roads that the tools learn from, "
+            "or near-twins."
+        )
 
     notes += fallback_notes(models, set_up)
     models = [answering_model(model, set_up) for model in models]
     out_of_fold = [_out_of_fold_rows(model, pool) for model in models]
     seen = [
-        Seen(model.label, model.seen.contains(pool.signatures) & ~scored.rows)
+        Seen(model.label, near_training(model, pool) & ~scored.rows)
         for model, scored in zip(models, out_of_fold, strict=True)
     ]
     seen += seen_by_recipes
@@ -131,7 +139,9 @@ def lay_out(
 
     notes += _learning_notes(pool, folds, set_up)
     notes += data_notes(pool, models, int(left_out_as_seen.sum()))
-    notes += _seen_notes(tested, seen, out_of_fold)
+    notes += _seen_notes(tested, seen)
+    for model, scored in zip(models, out_of_fold, strict=True):
+        notes += _out_of_fold_notes(model, pool, int(scored.rows[tested].sum()))
     drawn_count = sum(map(len, drawn))
     kept_count = sum(len(fold.suites) for fold in folds)
     if 0 < kept_count < drawn_count:
@@ -144,14 +154,16 @@ def lay_out(
     seeds = f" and {design.seeds} seeds" if design.seeds > 1 else ", with one seed"
     description = (
         f"Each tool ordered the same {kept_count:,} suites from {tested.sum():,} {pool.origin} "
-        f"results, {partition.description}. Intervals come from resampling {cluster_name}{seeds}."
+        f"results, {partition.description}. Intervals come from resampling {cluster_name}{seeds}. "
+        "A12 is taken over the suites, which share roads, so it is no evidence by itself."
     )
     return FoldLayout(design, folds, tested, set_up, cluster, description, notes)
 
 
 def _out_of_fold_rows(model: Model, pool: TestSet) -> Seen:
     """The model's training roads for which it has an out-of-fold score, and so can be tested."""
-    return Seen(model.label, np.isfinite(model.out_of_fold_logit(pool.signatures)))
+    has_score = np.isfinite(model.out_of_fold_logit(pool.signatures))
+    return Seen(model.label, has_score & ~leaky_out_of_fold(model, pool))
 
 
 def _folds(
@@ -197,17 +209,24 @@ def _learning_notes(pool: TestSet, folds: Sequence[Fold], set_up: SetUp) -> list
     return notes
 
 
-def _seen_notes(tested: Bools, seen: Sequence[Seen], out_of_fold: Sequence[Seen]) -> list[str]:
+def _seen_notes(tested: Bools, seen: Sequence[Seen]) -> list[str]:
     notes = []
     for label, rows in seen:
         count = int(rows[tested].sum())
         if count:
             notes.append(leakage_warning(label, count, int(tested.sum())))
-    for label, rows in out_of_fold:
-        count = int(rows[tested].sum())
-        if count:
-            notes.append(
-                f"{label} was trained on {count:,} of these tests, "
-                "and ranks them by its out-of-fold scores."
-            )
     return notes
+
+
+def _out_of_fold_notes(model: Model, pool: TestSet, count: int) -> list[str]:
+    if not count:
+        return []
+    if learned_these_outcomes(model, pool):
+        return [
+            f"{model.label} was trained on {count:,} of these tests, "
+            "and ranks them by its out-of-fold scores, without a history."
+        ]
+    return [
+        f"{model.label} was trained on the roads of {count:,} of these tests, under another "
+        "driver. It adapts its out-of-fold scores to the history."
+    ]

@@ -16,6 +16,7 @@ class Measure(NamedTuple):
     title: str
     decimals: int
     meaning: str
+    lower_is_better: bool = False  # it matters only where a table marks the best figure
 
 
 ORDER_MEASURES = [
@@ -42,6 +43,7 @@ ORDER_MEASURES = [
         "First failure (s)",
         0,
         "Seconds of simulation until a suite's first failure.",
+        lower_is_better=True,
     ),
     Measure("last_fault_s", "Last failure (s)", 0, "Seconds of simulation until its last failure."),
 ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from roadrank.arrays import Bools
+from roadrank.evaluation.leakage import unknown_training_notes
 from roadrank.ranking.fallback import set_up_notice
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import UNKNOWN, Condition, SetUp
@@ -74,7 +75,8 @@ def data_notes(pool: TestSet, models: Sequence[Model], left_out_as_seen: int) ->
         notes.append(f"These results are {pool.origin}.")
     if left_out_as_seen:
         tests = counted(left_out_as_seen, "test")
-        notes.append(f"Left out {tests} on roads that a model here was trained on.")
+        notes.append(f"Left out {tests} on roads that a model here was trained on, or near-twins.")
+    notes += unknown_training_notes(models)
     for model in models:
         if model.simulated:
             notes.append(f"{model.label} was trained on simulated results.")
@@ -88,6 +90,6 @@ def data_notes(pool: TestSet, models: Sequence[Model], left_out_as_seen: int) ->
 
 def leakage_warning(label: str, seen_count: int, test_count: int) -> str:
     return (
-        f"{label} was trained on {seen_count:,} of these {test_count:,} tests, "
+        f"{label} was trained on {seen_count:,} of these {test_count:,} tests or on near-twins, "
         "so its scores are too optimistic."
     )

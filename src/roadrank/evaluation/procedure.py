@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadrank.arrays import Ints
 from roadrank.errors import require
 from roadrank.evaluation.client import DEFAULT_TIMEOUT_S
 from roadrank.evaluation.engine import Sample
@@ -55,32 +54,33 @@ def draw_samples(pool: TestSet, procedure: Procedure) -> dict[int, Sample]:
     """The samples, by the number of their cell in the grid."""
     samples = {}
     for number, cell in enumerate(grid(len(pool), procedure)):
-        sample = _draw_sample(pool.road_number, cell, number, procedure)
+        sample = _draw_sample(pool, cell, number, procedure)
         if sample is not None:
             samples[number] = sample
     return samples
 
 
-def _draw_sample(road: Ints, cell: GridCell, number: int, procedure: Procedure) -> Sample | None:
-    """Draws the history from one half of the roads, and the suites from the other.
+def _draw_sample(pool: TestSet, cell: GridCell, number: int, procedure: Procedure) -> Sample | None:
+    """Draws the history from one half of the families, and the suites from the other.
 
-    So no suite holds a road of the history, and the history's size does not change the suites
-    unless it needs more than half. The result is None if no road is left for the suites.
+    So no suite holds a road of the history or a near-twin, and the history's size does not change
+    the suites unless it needs more than half. The result is None if no road is left for the suites.
     """
+    family = pool.family
     rng = np.random.default_rng([procedure.seed, number])
-    half = len(road) // 2
+    half = len(pool) // 2
     history_size = cell.subject_size if procedure.history is None else procedure.history
 
-    # Shuffles the rows so that the runs of one road stay together.
-    rows = rng.permutation(len(road))
-    place_of_road = rng.permutation(road.max() + 1)
-    rows = rows[place_of_road[road[rows]].argsort(kind="stable")]
+    # Shuffles the rows so that the runs of one family stay together.
+    rows = rng.permutation(len(pool))
+    place_of_family = rng.permutation(family.max() + 1)
+    rows = rows[place_of_family[family[rows]].argsort(kind="stable")]
 
     for_history = rows[: max(half, history_size)]
-    for_suites = np.flatnonzero(~np.isin(road, road[for_history]))
+    for_suites = np.flatnonzero(~pool.families.near(np.isin(family, family[for_history])))
     require(
         history_size <= half or len(for_suites) >= SIZES[0],
-        f"a history of {history_size} leaves fewer than {SIZES[0]} of {len(road)} results "
+        f"a history of {history_size} leaves fewer than {SIZES[0]} of {len(pool)} results "
         "for the suites",
     )
     if not len(for_suites):

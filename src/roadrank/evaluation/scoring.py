@@ -9,7 +9,14 @@ import numpy as np
 
 from roadrank.arrays import Floats, Ints
 from roadrank.evaluation import metrics
-from roadrank.evaluation.significance import Comparison, Gain, gain, holm, t_test_over_seeds
+from roadrank.evaluation.significance import (
+    Comparison,
+    Gain,
+    clusters_of_each_outcome,
+    gain,
+    holm,
+    t_test_over_seeds,
+)
 from roadrank.results.testset import TestSet
 
 SIGNIFICANCE = 0.05  # the customary level
@@ -30,6 +37,7 @@ class ToolScores:
     by_seed: Floats  # the tested metric's mean under each seed; NaN without a valid order
     gain: Gain | None  # over random order; None with too few results to estimate it
     curve: Floats  # the mean share of failures found at each point of `metrics.CURVE`
+    least_margin: float = 0.0  # see `Scorer._least_margin`
 
     @property
     def score(self) -> float:
@@ -39,7 +47,9 @@ class ToolScores:
     @property
     def margin(self) -> float:
         """Half the width of the 95% confidence interval around `score`."""
-        return t_test_over_seeds(self.gain, self.by_seed).margin if self.gain else math.nan
+        if not self.gain:
+            return math.nan
+        return max(t_test_over_seeds(self.gain, self.by_seed).margin, self.least_margin)
 
     @property
     def half_found(self) -> float:
@@ -63,7 +73,11 @@ class Pair:
     low: float  # of the 95% confidence interval
     high: float
     p_value: float
-    a12: float  # Vargha and Delaney's effect size
+    a12: float  # Vargha and Delaney's effect size, over the suites of all seeds
+
+    @property
+    def significant(self) -> bool:
+        return self.p_value <= SIGNIFICANCE
 
 
 class Scorer:
@@ -94,13 +108,25 @@ class Scorer:
             no_means = np.full(len(by_seed), np.nan)
             return ToolScores(label, figures, no_means, None, np.zeros_like(metrics.CURVE))
 
+        means = figures[self.metric].reshape(len(by_seed), -1).mean(axis=1)
         return ToolScores(
             label,
             figures,
-            by_seed=figures[self.metric].reshape(len(by_seed), -1).mean(axis=1),
+            by_seed=means,
             gain=self._gain_over_random(with_failure),
             curve=self._mean_curve(with_failure),
+            least_margin=self._least_margin(with_failure, float(means.mean())),
         )
+
+    def _least_margin(self, orders: list[Ints], score: float) -> float:
+        """Resampling shows no variation in a perfect order, however few the roads are.
+
+        By the rule of three, 3 in n other roads may yet be unlike all of n that were seen. Ordered
+        at random, those of the rarer outcome would cost that share of the gain over random order.
+        """
+        rows = np.concatenate(orders)
+        rarer_count = min(clusters_of_each_outcome(self.failed[rows], self._cluster[rows]))
+        return abs(score - 0.5) * 3 / max(rarer_count, 3)
 
     def _mean_curve(self, orders: list[Ints]) -> Floats:
         total = np.zeros_like(metrics.CURVE)
@@ -126,14 +152,15 @@ def best_first(tools: Sequence[ToolScores]) -> list[ToolScores]:
     return sorted(scored, key=lambda tool: -tool.score)
 
 
-def compare_pairs(tools: Sequence[ToolScores], metric: str) -> list[Pair]:
-    """Every pair, starting with the best tool's.
+def compare_pairs(tools: Sequence[ToolScores], metric: str, focus: str | None = None) -> list[Pair]:
+    """Every pair, or those that include the tool labelled `focus`, starting with the best tool's.
 
     The p-values have Holm's correction for the number of pairs. The intervals do not.
     """
     pairs = [
         _compare_pair(first, second, metric)
         for first, second in itertools.combinations(best_first(tools), 2)
+        if focus in (None, first.label, second.label)
     ]
     corrected = holm(np.array([pair.p_value for pair in pairs]))
     return [

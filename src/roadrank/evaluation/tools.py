@@ -17,6 +17,7 @@ from roadrank.errors import UserError, require
 from roadrank.evaluation import baselines
 from roadrank.evaluation.client import MAX_REASON_LENGTH, Answer, Client, InvalidAnswer
 from roadrank.evaluation.engine import HISTORY, TRAINING, Sample, Tool
+from roadrank.evaluation.leakage import learned_these_outcomes
 from roadrank.evaluation.scoring import Scorer
 from roadrank.protocol.encoding import EncodedRoads
 from roadrank.ranking.fallback import answering_model
@@ -101,7 +102,8 @@ class ModelTool(Tool):
         # These hold each distinct road once.
         self._scores = model.out_of_fold(model.score(pool.distinct_roads, identify=True))
         assert self._scores.signatures is not None
-        self._is_out_of_fold = np.isfinite(model.out_of_fold_logit(self._scores.signatures))
+        is_out_of_fold = np.isfinite(model.out_of_fold_logit(self._scores.signatures))
+        self._without_history = is_out_of_fold & learned_these_outcomes(model, pool)
         self._unadapted = self._ranker.predict(self._scores)
         self._forecast = self._unadapted
         self._history: Ints = np.zeros(0, np.int64)
@@ -129,9 +131,7 @@ class ModelTool(Tool):
             margin=margins_of(history),
         )
         adapted = ranker.predict(self._scores)
-        # Adaptation also draws on the network's auxiliary outputs, which have no out-of-fold form.
-        # On a training road they could give the outcome away.
-        risk = np.where(self._is_out_of_fold, self._unadapted.risk, adapted.risk)
+        risk = np.where(self._without_history, self._unadapted.risk, adapted.risk)
         return adapted._replace(risk=risk)
 
 

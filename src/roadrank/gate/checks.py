@@ -28,7 +28,7 @@ def check_roads(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
         return _check_roads_with_margins(held_out, thresholds)
     rows = held_out.compared
     failed = held_out.results.failed[rows]
-    failing, passing = clusters_of_each_outcome(failed, held_out.results.road_number[rows])
+    failing, passing = clusters_of_each_outcome(failed, held_out.results.family[rows])
     needed = thresholds.min_roads_of_each_outcome
     detail = f"{failing} failing and {passing} passing roads can be used. It takes {needed} of each"
 
@@ -50,7 +50,7 @@ def check_roads(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
 
 def _check_roads_with_margins(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
     rows = held_out.compared
-    road_count = len(np.unique(held_out.results.road_number[rows]))
+    road_count = len(np.unique(held_out.results.family[rows]))
     needed = 2 * thresholds.min_roads_of_each_outcome
     detail = f"Too few roads fail, so margins decide. {road_count} roads can be used"
     detail += f". It takes {needed}"
@@ -154,7 +154,7 @@ def _losses_under_set_ups(
         return []
     losses = []
     for mode, comparison in comparisons.items():
-        gains = _subgroup_gains(comparison, rankings.set_up, rankings.road)
+        gains = _subgroup_gains(comparison, rankings.set_up, rankings.family)
         for set_up, apfd in gains.items():
             if _is_worse(apfd, thresholds.significance / len(gains)):  # Bonferroni's correction
                 losses.append(f"Under {set_up}, {apfd.metric} {mode} is {_loss_text(apfd)}")
@@ -192,7 +192,7 @@ def _check_file(rankings: Rankings, thresholds: Thresholds) -> Check:
 
 def _check_campaigns(rankings: Rankings, thresholds: Thresholds) -> Check:
     """No campaign's loss is both large and significant."""
-    gains = _subgroup_gains(rankings.without_history, rankings.campaign, rankings.road)
+    gains = _subgroup_gains(rankings.without_history, rankings.campaign, rankings.family)
     max_loss = thresholds.max_campaign_apfd_loss
     losses = []
     for campaign, apfd in gains.items():
@@ -213,15 +213,15 @@ def _gains(comparisons: dict[str, Comparison]) -> dict[str, Gain]:
     return {name: apfd for name, apfd in gains.items() if apfd is not None}
 
 
-def _subgroup_gains(comparison: Comparison, subgroup: Texts, road: Ints) -> dict[str, Gain]:
+def _subgroup_gains(comparison: Comparison, subgroup: Texts, family: Ints) -> dict[str, Gain]:
     """The gain within each campaign or set-up that has enough roads.
 
-    The error is clustered by road, because a subgroup may hold only one campaign.
+    The error is clustered by family, because a subgroup may hold only one campaign.
     """
-    by_road = replace(comparison, cluster=road)
+    by_family = replace(comparison, cluster=family)
     large_enough = {}
     for name in np.unique(subgroup):
-        part = by_road.take(subgroup == name)
+        part = by_family.take(subgroup == name)
         if part.clusters_of_rarer_side >= MIN_SUBGROUP_ROADS:
             large_enough[name] = part
     return _gains(large_enough)

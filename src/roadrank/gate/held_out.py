@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints
+from roadrank.evaluation.leakage import leaky_out_of_fold, near_training
 from roadrank.gate.thresholds import MIN_SUBGROUP_ROADS
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import SetUp, Software
@@ -12,7 +13,7 @@ from roadrank.results.heads import heads_of
 from roadrank.results.selection import Selection, select_each
 from roadrank.results.target import Target, target_of
 from roadrank.results.testset import TestSet
-from roadrank.roads.splits import folds, groups, split
+from roadrank.roads.splits import clear_of_other_folds, folds, groups, split
 
 # Training's default number of folds. With its seed too, the gate's folds are training's.
 _FOLDS = 5
@@ -28,7 +29,7 @@ class HeldOutSet:
     target: Target  # by which the better order is told
     compared: Bools  # whether the two models are compared on it
     history_weight: Floats  # how much it counts in the history of the other folds
-    cluster: Ints  # the unit of the standard error: its road, or its campaign if split by that
+    cluster: Ints  # the unit of the standard error: its family, or its campaign if split by that
     fold: Ints
     set_up_index: Ints  # its set-up in `set_ups`; no suite or history mixes set-ups
     set_ups: list[SetUp]
@@ -57,9 +58,15 @@ def choose_held_out(
     # biased in the challenger's favour.
     trained_on = challenger.seen.contains(results.signatures)
     eligible = selection.counted & ~(trained_on & splits.validation)
-    eligible &= ~trained_on | _has_out_of_fold_score(challenger, results, set_ups, set_up_index)
+    has_score = _has_out_of_fold_score(challenger, results, set_ups, set_up_index)
+    eligible &= _is_fair_to_score(challenger, results, has_score)
     eligible &= np.isfinite(target.values)
     eligible &= _held_out_from_incumbent(incumbent, results)
+
+    group = groups(results, split_by)
+    training_seed = lineage.get("config", {}).get("seed", 0)
+    fold = folds(results, min(_FOLDS, group.max() + 1), training_seed, split_by)
+    eligible &= clear_of_other_folds(results, fold)  # the other folds are a result's history
 
     compared = np.zeros(len(results), bool)
     for index in range(len(set_ups)):
@@ -68,7 +75,9 @@ def choose_held_out(
             results, target, candidates, selection, min_roads_of_each_outcome
         )
 
-    if trained_on[compared].any():
+    if challenger.training_roads_unknown:
+        description = "which the challenger may have been trained on"
+    elif trained_on[compared].any():
         description = "out-of-fold predictions"
     elif splits.test[compared].all():
         description = "the test split"
@@ -77,16 +86,13 @@ def choose_held_out(
     if len(set(results.software)) > 1 and compared.any():
         description += f", of software {_software_names(results, compared, selection)}"
 
-    group = groups(results, split_by)
-    fold_count = min(_FOLDS, group.max() + 1)
-    training_seed = lineage.get("config", {}).get("seed", 0)
     return HeldOutSet(
         results=results,
         target=target,
         compared=compared,
         history_weight=selection.weight,
-        cluster=results.road_number if split_by == "geometry" else group,
-        fold=folds(results, fold_count, training_seed, split_by),
+        cluster=results.family if split_by == "geometry" else group,
+        fold=fold,
         set_up_index=set_up_index,
         set_ups=set_ups,
         split_by=split_by,
@@ -103,7 +109,7 @@ def _set_ups_to_compare(results: TestSet, target: Target) -> tuple[list[SetUp], 
     for index, set_up in enumerate(results.set_ups):
         rows = results.set_up_index == index
         lacks_head = bool(set_up.stated) and set_up not in set_ups
-        road_count = target.count_of_rarer_side(rows, results.road_number)
+        road_count = target.count_of_rarer_side(rows, results.family)
         if lacks_head and road_count >= MIN_SUBGROUP_ROADS:
             set_up_index[rows] = len(set_ups)
             set_ups.append(set_up)
@@ -128,9 +134,14 @@ def _held_out_from_incumbent(incumbent: Model, results: TestSet) -> Bools:
     If it learned a road under another set-up, its file scores that road. That is a small bias in
     its favour, which errs on the side of keeping it.
     """
-    trained_on = incumbent.seen.contains(results.signatures)
     has_score = np.isfinite(incumbent.out_of_fold_logits(results.signatures)).any(axis=1)
-    return np.asarray(~trained_on | has_score)
+    return _is_fair_to_score(incumbent, results, np.asarray(has_score))
+
+
+def _is_fair_to_score(model: Model, results: TestSet, has_out_of_fold_score: Bools) -> Bools:
+    """Whether the network that scores each result learned neither its road nor a near-twin."""
+    has_sound_score = has_out_of_fold_score & ~leaky_out_of_fold(model, results)
+    return has_sound_score | ~near_training(model, results)
 
 
 def _newest_that_suffice(
@@ -143,7 +154,7 @@ def _newest_that_suffice(
     """The candidates of the fewest newest versions that have enough roads, or else all."""
     for oldest_age in np.unique(selection.age[candidates]):
         recent = candidates & (selection.age <= oldest_age)
-        if target.count_of_rarer_side(recent, results.road_number) >= min_roads_of_each_outcome:
+        if target.count_of_rarer_side(recent, results.family) >= min_roads_of_each_outcome:
             return np.asarray(recent)
     return candidates
 

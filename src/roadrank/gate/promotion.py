@@ -6,8 +6,9 @@ import numpy as np
 
 from roadrank.arrays import Floats
 from roadrank.errors import UserError
+from roadrank.evaluation.leakage import unknown_training_notes
 from roadrank.gate.checks import check_ranking, check_roads, check_serving, check_set_ups
-from roadrank.gate.held_out import choose_held_out
+from roadrank.gate.held_out import HeldOutSet, choose_held_out
 from roadrank.gate.rankings import rank_with_both
 from roadrank.gate.serving import try_serving
 from roadrank.gate.thresholds import Thresholds
@@ -53,7 +54,9 @@ def promote(
         if not force_reason:
             raise
         incumbent_label = version_label(registry.name, state.champion)
-        verdict = Verdict(version.ref, incumbent_label, [Check("judging", False, str(error))])
+        checks = [Check("judging", False, str(error))]
+        notes = unknown_training_notes([challenger])
+        verdict = Verdict(version.ref, incumbent_label, checks, notes=notes)
     else:
         verdict = replace(
             verdict,
@@ -94,8 +97,17 @@ def run_checks(
         basis=f"{tests} ({held_out.description}), against {incumbent.label}",
         origin=results.origin,
         data=results.fingerprint,
+        notes=[*_family_notes(held_out), *unknown_training_notes([challenger, incumbent])],
     )
     return verdict, used_signatures
+
+
+def _family_notes(held_out: HeldOutSet) -> list[str]:
+    road_count = len(np.unique(held_out.results.road_number[held_out.compared]))
+    family_count = len(np.unique(held_out.results.family[held_out.compared]))
+    if family_count == road_count:
+        return []
+    return [f"Near-twins count as one road, so these {road_count:,} count as {family_count:,}."]
 
 
 def _outcome(verdict: Verdict, force_reason: str | None) -> str:
@@ -144,7 +156,12 @@ def _load(registry: Registry, version: Version) -> Model:
 
 def _training_results(version: Version) -> TestSet:
     """The data set that the version was trained on, with all its splits."""
-    path = store.stored_path(version.tags.get("data", "unknown"))
+    if not version.tags.get("data"):
+        raise UserError(
+            f"{version.ref} has no data set of its own; give the results to evaluate it on "
+            "with --data"
+        )
+    path = store.stored_path(version.tags["data"])
     if not path.exists():
         raise UserError(
             f"the data set of {version.ref} is not at {path}; "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints, Texts
+from roadrank.evaluation.leakage import learned_these_outcomes
 from roadrank.evaluation.significance import Comparison
 from roadrank.gate.held_out import HeldOutSet
 from roadrank.ranking.model import Model
@@ -20,7 +21,7 @@ class Rankings:
     with_history: Comparison
     file_risk: Floats  # from the challenger's file itself, and never an out-of-fold score
     trained_on: Bools  # whether the challenger's file learned the road
-    road: Ints
+    family: Ints
     campaign: Texts
     set_up: Texts  # in words
 
@@ -39,11 +40,10 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
     challenger_risks = _predict(challenger, held_out)
     incumbent_risks = _predict(incumbent, held_out)
 
-    # Adaptation uses the file's auxiliary outputs, which have no out-of-fold form and could leak
-    # the outcome of a training road. So on those roads the challenger does without a history.
     trained_on = challenger.seen.contains(results.signatures)
+    history_could_leak = trained_on & learned_these_outcomes(challenger, results)
     challenger_with_history = np.where(
-        trained_on, challenger_risks.without_history, challenger_risks.with_history
+        history_could_leak, challenger_risks.without_history, challenger_risks.with_history
     )
 
     nearness = held_out.target.values if held_out.target.kind == MARGIN else None
@@ -74,7 +74,7 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
         with_history=with_history.take(rows),
         file_risk=challenger_risks.from_file[rows],
         trained_on=trained_on[rows],
-        road=results.road_number[rows],
+        family=results.family[rows],
         campaign=results.campaign[rows],
         set_up=set_up_names[held_out.set_up_index[rows]],
     )

@@ -22,6 +22,7 @@ class Verdict:
     basis: str = ""  # the tests and the model that the challenger was compared on, in words
     origin: str = ""  # whether those tests' results are real or simulated
     data: str = ""  # the fingerprint of the data set
+    notes: list[str] = field(default_factory=list)  # what limits the evidence, in sentences
     judged_before: int = 0  # how many earlier verdicts used the same roads
     # The signatures of a few of those roads, by which later verdicts recognise them.
     sample_roads: list[list[float]] = field(default_factory=list)

@@ -17,9 +17,10 @@ _PAIR_MEANINGS = {
     "95% interval": "The confidence interval: where the figure would lie on other roads like "
     "these. More suites would not narrow it.",
     "p (Holm)": "The chance of so large a difference between equal tools, corrected for the "
-    "number of pairs.",
+    "number of pairs in this table.",
     "A12": "Vargha and Delaney's effect size: the chance that the first tool scores higher on a "
-    "suite than the other.",
+    "suite than the other. It is taken over the suites, which share roads and so inflate it. It "
+    "therefore gets a word only where the difference is significant.",
 }
 
 
@@ -29,6 +30,8 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     left: tuple[int, ...] = (0,)  # the columns that are aligned left, because they hold text
+    label: str = ""  # for LaTeX's \ref
+    best_cells: frozenset[tuple[int, int]] = frozenset()  # rows and columns, in bold in LaTeX
 
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:
@@ -43,18 +46,22 @@ class Table:
 
     def latex(self) -> str:
         def line(cells: Sequence[str]) -> str:
-            return " & ".join(map(latex_text, cells)) + r" \\"
+            return " & ".join(cells) + r" \\"
 
+        body = [[latex_text(cell) for cell in row] for row in self.rows]
+        for row, column in self.best_cells:
+            body[row][column] = rf"\textbf{{{body[row][column]}}}"
         columns = "".join("l" if column in self.left else "r" for column in range(len(self.header)))
         lines = [
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{latex_text(self.title)}}}",
+            rf"\label{{tab:{self.label}}}",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\hline",
-            line(self.header),
+            line([latex_text(cell) for cell in self.header]),
             r"\hline",
-            *map(line, self.rows),
+            *map(line, body),
             r"\hline",
             r"\end{tabular}",
             r"\end{table}",
@@ -95,10 +102,24 @@ def _of_means(findings: Findings) -> Table:
         row(tool, _interval(tool.score - tool.margin, tool.score + tool.margin, ".3f"))
         for tool in sorted(findings.tools, key=lambda tool: -tool.score)
     ]
-    rows += [row(reference, "") for reference in findings.references]
     header = ["Tool", TITLES[findings.metric], "95% interval"]
     header += [measure.title for measure in other_measures]
-    return Table("Means over the suites", header, rows)
+    best_cells: frozenset[tuple[int, int]] = frozenset()
+    for measure in ORDER_MEASURES:
+        if measure.title in header:
+            best_cells |= _best_cells(rows, header.index(measure.title), measure.lower_is_better)
+    rows += [row(reference, "") for reference in findings.references]
+    return Table("Means over the suites", header, rows, label="means", best_cells=best_cells)
+
+
+def _best_cells(
+    rows: list[list[str]], column: int, lower_is_better: bool = False
+) -> frozenset[tuple[int, int]]:
+    """The cells that show the column's best figure. There are several if they print alike."""
+    shown = {number: float(row[column]) for number, row in enumerate(rows) if row[column]}
+    choose = min if lower_is_better else max
+    best = choose(shown.values(), default=None)
+    return frozenset((number, column) for number, value in shown.items() if value == best)
 
 
 def _of_pairs(findings: Findings) -> Table:
@@ -107,14 +128,19 @@ def _of_pairs(findings: Findings) -> Table:
         p_value = figure(pair.p_value, ".3f")
         if pair.p_value < SMALLEST_P_VALUE:
             p_value = f"<{SMALLEST_P_VALUE}"
-        effect = next(word for word, least in _EFFECT_SIZES.items() if abs(pair.a12 - 0.5) >= least)
+        effect = _effect_word(pair.a12) if pair.significant else ""
         gain = f"{pair.difference:+.3f}"
         interval = _interval(pair.low, pair.high, "+.3f")
         rows.append([pair.first, pair.second, gain, interval, p_value, f"{pair.a12:.2f}", effect])
     gain_title = f"{TITLES[findings.metric]} gain"
     header = ["Tool", "Against", gain_title, "95% interval", "p (Holm)", "A12", "Effect"]
     text_columns = tuple(header.index(title) for title in ("Tool", "Against", "Effect"))
-    return Table("Each pair of tools", header, rows, text_columns)
+    title = f"{findings.focus} and each other tool" if findings.focus else "Each pair of tools"
+    return Table(f"{title}, with A12 over the suites", header, rows, text_columns, label="pairs")
+
+
+def _effect_word(a12: float) -> str:
+    return next(word for word, least in _EFFECT_SIZES.items() if abs(a12 - 0.5) >= least)
 
 
 def _of_learning_curve(kind: str, by_label: dict[str, dict[int, ToolScores]], metric: str) -> Table:
@@ -124,7 +150,9 @@ def _of_learning_curve(kind: str, by_label: dict[str, dict[int, ToolScores]], me
         [label, *(f"{scores.score:.3f}" for scores in by_size.values())]
         for label, by_size in by_label.items()
     ]
-    return Table(f"{metric} by {kind} size", header, rows)
+    best_cells = frozenset().union(*(_best_cells(rows, column) for column in range(1, len(header))))
+    title = f"{metric} by {kind} size"
+    return Table(title, header, rows, label=f"{kind}-size", best_cells=best_cells)
 
 
 def of_treatments(summary: dict[str, Any]) -> Table:

@@ -147,7 +147,7 @@ class TestSet:
         if rows.dtype == bool and rows.all():
             return self
         kept_roads, road_index = factorize(self.road_index[rows].tolist())
-        roads = self.distinct_roads.take(np.array(kept_roads, np.int64))
+        roads = self.distinct_roads.subset(np.array(kept_roads, np.int64))
         columns = {name: getattr(self, name)[rows] for name in ("ids", *COLUMNS)}
         return TestSet(distinct_roads=roads, road_index=road_index, **columns)
 

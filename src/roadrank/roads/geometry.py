@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,14 +73,48 @@ class Roads:
 
     def take(self, rows: Ints | Bools) -> "Roads":
         starts = self.offsets[:-1][rows]
-        counts = self.counts[rows]
+        counts = self.offsets[1:][rows] - starts
         return Roads(self.points[ranges(starts, counts)], offsets_of(counts))
+
+    def subset(self, rows: Ints) -> "Roads":
+        """As `take`, but most of the roads share these roads' memory until `points` is read."""
+        if 2 * len(rows) > len(self):
+            return _SharedRoads(self, rows)
+        return self.take(rows)
 
     def blocks(self, size: int = _ROADS_IN_A_BLOCK) -> Iterator["Roads"]:
         """Views of `size` consecutive roads. Even no roads make one block."""
         for start in range(0, max(len(self), 1), size):
             offsets = self.offsets[start : start + size + 1]
             yield Roads(self.points[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+class _SharedRoads(Roads):
+    """Some roads of another set. The points of 300,000 roads take a gigabyte to copy."""
+
+    _source: Roads
+    _rows: Ints
+
+    def __init__(self, source: Roads, rows: Ints) -> None:
+        # The dataclass is frozen, so its attributes cannot simply be assigned.
+        vars(self).update(_source=source, _rows=rows, offsets=offsets_of(source.counts[rows]))
+
+    @cached_property
+    def points(self) -> Points:  # type: ignore[override]
+        return self._source.take(self._rows).points
+
+    def __getitem__(self, row: int) -> Points:
+        return self._source[self._rows[row]]
+
+    def take(self, rows: Ints | Bools) -> Roads:
+        return self._source.take(self._rows[rows])
+
+    def subset(self, rows: Ints) -> Roads:
+        return self._source.subset(self._rows[rows])
+
+    def blocks(self, size: int = _ROADS_IN_A_BLOCK) -> Iterator[Roads]:
+        for start in range(0, len(self), size):
+            yield self._source.take(self._rows[start : start + size])
 
 
 def distinct_roads(roads: Sequence[Points]) -> tuple[Roads, Ints]:

@@ -144,7 +144,7 @@ def _has_ample_test_roads(recipe: Recipe, dataset: Dataset) -> bool:
     needed = recipe.config.gate.ample_roads_of_each_outcome
     if hardware.is_large(recipe.network()):
         needed //= _LARGE_NETWORK_DIVISOR
-    return dataset.target.count_of_rarer_side(test, results.road_number) >= needed
+    return dataset.target.count_of_rarer_side(test, results.family) >= needed
 
 
 def _logits(network: Network, recipe: Recipe, dataset: Dataset, rows: Bools) -> Floats:
