@@ -10,7 +10,7 @@ from roadrank.results.testset import TestSet
 
 # Results are of another driver if they correlate less than this with the training results on the
 # same roads. By judgement: reruns of which a tenth flip correlate at 0.8, and highway-env's results
-# on SensoDat's roads far less (see docs/comparing.md).
+# on SensoDat's roads at 0.2.
 _SAME_DRIVER_CORRELATION = 0.7
 # By judgement: with fewer roads, a few flaky reruns could look like another driver.
 _MIN_ROADS_TO_TELL_DRIVERS_APART = 20

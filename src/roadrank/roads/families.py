@@ -15,8 +15,8 @@ from roadrank.roads.geometry import Roads, Trace, trace
 from roadrank.roads.hashing import hashed, road_keys
 from roadrank.roads.identity import RoadIndex, marks_along, relative_signatures
 
-# The radius, chosen by benchmarks/families.py. Beyond it the outcomes of a search's roads hardly
-# agree, and unrelated roads of a dense set begin to be joined.
+# The radius, chosen by benchmarks/families.py. The outcomes of a search's roads stop agreeing at
+# about 12 degrees, but that would join 30% of the roads of a dense set, where this joins 2%.
 RADIUS_DEGREES = 8.0
 RADIUS_LENGTH_SHARE = 0.04
 # The radius around a road that is known only by its signature, as a share of its length. In the
