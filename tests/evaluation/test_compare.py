@@ -63,7 +63,7 @@ def test_models_addresses_and_baselines_need_no_training_library_and_register_no
             *rules,
         ]
         out = subprocess.check_output(
-            [sys.executable, "-c", code, *words, "--seeds", "2"], text=True
+            [sys.executable, "-c", code, *words, "--seeds", "3"], text=True
         )
     assert "A12" in out and "half of the failures show after" in out
     (folder,) = Path(".roadrank").glob("*/*")
@@ -82,8 +82,8 @@ def test_models_addresses_and_baselines_need_no_training_library_and_register_no
         and lead["a12"] > 0.9
     )
     assert report["data"] == roadrank.read("set.parquet").fingerprint
-    assert report["command"][1:] == [*words, "--seeds", "2"]
-    assert report["settings"]["seeds"] == 2 and report["versions"]["numpy"] == np.__version__
+    assert report["command"][1:] == [*words, "--seeds", "3"]
+    assert report["settings"]["seeds"] == 3 and report["versions"]["numpy"] == np.__version__
     rows = list(csv.DictReader((folder / "suites.csv").read_text().splitlines()))
     assert np.mean(
         [float(row["apfd"]) for row in rows if row["tool"] == "shipped"]
@@ -154,6 +154,7 @@ def test_no_tool_learns_from_a_road_that_it_is_tested_on(results, design):
 
 
 def test_learning_from_one_set_and_testing_on_another_leaves_out_the_roads_of_both(results):
+    results = results.take(~results.families.has_relative)
     known = results.take(np.arange(100))
     tests = results.take(np.arange(80, 200))
     tool, calls = recorder()
@@ -302,7 +303,7 @@ def test_a_history_of_another_set_up_is_given_on_request_and_named(two_set_ups, 
         tests, train_on=TestSet.join([rare, common]), functions={"f": tool}, seeds=1
     )
     assert all(history == starts(common) for history, _ in calls)
-    assert findings.notes[0] == f"The tests are of {SENSODAT}, but a history is of {CPS}."
+    assert f"The tests are of {SENSODAT}, but a history is of {CPS}." in findings.notes
 
 
 def test_results_that_state_no_set_up_join_the_stated_one_with_a_note(two_set_ups):

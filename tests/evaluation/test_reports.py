@@ -20,7 +20,7 @@ def as_given(suite, history):
 
 @pytest.fixture(scope="module")
 def few(results):
-    return results.take(np.arange(120))
+    return results.take(np.arange(400))
 
 
 @pytest.fixture(scope="module")

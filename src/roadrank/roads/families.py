@@ -111,8 +111,8 @@ class Families:
 
         The shape of such a road is known only if a row is on it. The others get a narrower radius.
         """
-        usable = np.isfinite(self._signatures).all(axis=1)
-        of_rows: Floats = self._signatures[usable]
+        usable: Bools = np.asarray(np.isfinite(self._signatures).all(axis=1))
+        of_rows = self._signatures[usable]
         on_a_given_road = np.zeros(len(usable), bool)
         on_a_given_road[usable] = RoadIndex(signatures).contains(of_rows)
         near = self.near(on_a_given_road)

@@ -100,7 +100,7 @@ class _SharedRoads(Roads):
         vars(self).update(_source=source, _rows=rows, offsets=offsets_of(source.counts[rows]))
 
     @cached_property
-    def points(self) -> Points:  # type: ignore[override]
+    def points(self) -> Points:
         return self._source.take(self._rows).points
 
     def __getitem__(self, row: int) -> Points:
