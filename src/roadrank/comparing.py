@@ -30,7 +30,16 @@ def compare(
     out: str | Path | None = None,
     **settings: Any,
 ) -> Findings:
-    """The settings are those of `Design`. The reports are written only if `out` names a folder."""
+    """Has every tool order the same suites of these results, and tests the differences.
+
+    A tool is a recipe (Hydra overrides, by which a model is trained for each fold and seed), a
+    stored model, the address of a gRPC service, a built-in baseline or a Python function. Recipes
+    are trained by `workers` local processes, or on the Dask scheduler at the address `scheduler`.
+    The other settings are those of `Design`.
+
+    The findings hold each tool's scores, and each pair's difference and p-value. Reports are
+    written only if `out` names a folder.
+    """
     design = validated(Design, settings)
     loaded = [roadrank.load(ref, model_name).model for ref in models]
     requested = RequestedTools(loaded, urls, baselines, functions or {})

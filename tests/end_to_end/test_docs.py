@@ -129,7 +129,7 @@ def test_the_ask_and_tell_example(results):
 
 def test_the_pyfunc_example():
     set_champion(register(altered()).number)
-    (code,) = blocks(ROOT / "docs" / "promotion.md", "python")
+    (code,) = blocks(ROOT / "docs" / "registry.md", "python")
     assert re.search(
         r"straight +0\.0", subprocess.check_output([sys.executable, "-c", code], text=True)
     )

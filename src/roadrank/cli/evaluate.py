@@ -22,7 +22,7 @@ def evaluate(
     model_name: options.ModelName = DEFAULT_NAME,
     full: Annotated[
         bool,
-        typer.Option("--full", help="Run the whole grid of 20 sample sizes by 20 subject sizes."),
+        typer.Option("--full", help="Run the competition's whole grid: 41,600 suites, not 400."),
     ] = False,
     selection: Annotated[
         bool, typer.Option("--selection", help="Add the 2025 metrics of Select.")
@@ -76,8 +76,5 @@ def evaluate(
     if as_json:
         print_json(evaluation.summary | {"folder": folder})
     else:
-        shown = tables.of_findings(evaluation.findings)
-        if shown:  # the competition's table takes the place of the table of means
-            shown[0] = tables.of_treatments(evaluation.summary)
-        print_findings(evaluation.findings, shown)
+        print_findings(evaluation.findings, tables.of_evaluation(evaluation))
     log.info("Report: %s", folder / "report.html")

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from roadrank.evaluation.findings import SMALLEST_P_VALUE, Findings, has_one_outcome
 from roadrank.evaluation.metrics import MEASURES, ORDER_MEASURES, TITLES
 from roadrank.evaluation.scoring import ToolScores
 from roadrank.text.escaping import latex_text, markdown_text
+
+if TYPE_CHECKING:
+    from roadrank.evaluation.evaluator import Evaluation
 
 # Vargha and Delaney's words for A12, by its least distance from 0.5.
 _EFFECT_SIZES = {"large": 0.21, "medium": 0.14, "small": 0.06, "negligible": 0}
@@ -83,6 +86,17 @@ def of_findings(findings: Findings) -> list[Table]:
         tables.append(_of_pairs(findings))
     for kind, by_label in findings.curves.items():
         tables.append(_of_learning_curve(kind, by_label, TITLES[findings.metric]))
+    return tables
+
+
+def of_evaluation(evaluation: "Evaluation") -> list[Table]:
+    """The competition's table, then the pairs. One outcome gives no table."""
+    findings = evaluation.findings
+    if has_one_outcome(findings.tested):
+        return []
+    tables = [of_treatments(evaluation.summary)]
+    if findings.pairs:
+        tables.append(_of_pairs(findings))
     return tables
 
 

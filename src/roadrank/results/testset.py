@@ -93,7 +93,7 @@ class TestSet:
 
     ids: Texts
     distinct_roads: Roads
-    road_index: Ints  # for each row, its road in `distinct_roads`
+    road_index: Ints  # where each row's points are in `distinct_roads`; see also `road_number`
     outcome: Ints
     duration_s: Floats
     campaign: Texts
@@ -222,7 +222,10 @@ class TestSet:
 
     @cached_property
     def road_number(self) -> Ints:
-        """A number that is shared by the roads of one shape, wherever they lie on the map."""
+        """A number that is shared by the roads of one shape, wherever they lie on the map.
+
+        Use it to tell reruns. `road_index` is shared only by rows with exactly the same points.
+        """
         usable = np.isfinite(self._distinct_lengths_m)
         numbers = np.empty(len(usable), np.int64)
         numbers[usable] = road_numbers(self._distinct_signatures[usable])
