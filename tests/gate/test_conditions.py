@@ -19,8 +19,12 @@ DAY_S = 86_400
 
 @pytest.fixture(scope="module")
 def pool():
-    """Runs on 400 distinct roads, of which every third fails."""
-    roads = [wavy(80 + 7 * long, 12 + 2 * wide) for long in range(20) for wide in range(20)]
+    """Runs on 400 roads without near-twins, of which every third fails."""
+    roads = [
+        wavy(length_m, wave_m=length_m / 8, swing=swing)
+        for length_m in np.geomspace(80, 210, 20)
+        for swing in np.linspace(-1.9, 1.9, 20)
+    ]
     return [Result(str(n), road, outcome=int(n % 3 == 0)) for n, road in enumerate(roads)]
 
 

@@ -20,6 +20,7 @@ from helpers import (
 from scipy import special
 
 import roadrank
+from roadrank.evaluation.leakage import near_training
 from roadrank.evaluation.metrics import auc
 from roadrank.evaluation.significance import gain
 from roadrank.gate import promotion
@@ -58,7 +59,8 @@ def test_judging_refusing_forcing_and_rolling_back(cli, name, trained, results):
         1,
         1,
     )
-    assert first["basis"].startswith(f"{split(results).test.sum()} tests (the test split)")
+    new_to_both = split(results).test & ~near_training(roadrank.load("shipped").model, results)
+    assert first["basis"].startswith(f"{new_to_both.sum()} tests (the test split)")
     on("promote", 1, code=2)
 
     equal = on("promote", 2, code=1)
@@ -149,7 +151,9 @@ def test_400_results_are_judged_on_out_of_fold_predictions(cli, name, results):
     ).json
     assert version["cross_validated_auc"] > 0.8
     verdict = cli("promote", 1, "--model-name", name, "--dry-run", "--json", code=(0, 1)).json
-    compared = (~split(results.take(np.arange(400))).validation).sum()
+    few = results.take(np.arange(400))
+    left_out = split(few).validation | near_training(roadrank.load("shipped").model, few)
+    compared = (~left_out).sum()
     assert verdict["basis"] == f"{compared} tests (out-of-fold predictions), against shipped"
     assert (
         checks(verdict)["roads"]["passed"]
