@@ -31,7 +31,7 @@ FOLDER = Path(sys.argv[1])
 DRAWS = int(sys.argv[2]) if len(sys.argv) > 2 else 200
 SENSODAT = roadrank.read(FOLDER / "sensodat-*.json").results()
 TOWNS = roadrank.read(FOLDER / "scissor-towns.json").results()
-RNG = np.random.default_rng(1)
+RNG = np.random.default_rng(2)
 
 
 def chosen(scores, count, by_budget):
