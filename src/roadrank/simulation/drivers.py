@@ -79,12 +79,13 @@ def values(drivers: Floats) -> Floats:
     return np.ascontiguousarray(by_driver.T, np.float32)
 
 
-def having(base: Floats = REFERENCE, **parameters: float) -> Floats:
-    """A copy of the `base` driver with these parameters, which are given in their own units."""
+def having(base: Floats = REFERENCE, **parameters: float | Floats) -> Floats:
+    """A copy of the `base` driver, or drivers, with these parameters in their own units."""
     driver = base.copy()
     for name, value in parameters.items():
         parameter = PARAMETERS[name]
-        driver[list(PARAMETERS).index(name)] = (value - parameter.reference) / parameter.spread
+        column = list(PARAMETERS).index(name)
+        driver[..., column] = (value - parameter.reference) / parameter.spread
     return driver
 
 

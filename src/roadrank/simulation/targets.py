@@ -4,6 +4,7 @@ That is far more to learn from than one outcome a road. Unless a comment says ot
 here were set by judgement and not measured.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,37 +12,67 @@ from typing import NamedTuple
 import numpy as np
 
 from roadrank.arrays import Floats, Ints, ranges
+from roadrank.results.conditions import SENSODAT, SetUp
 from roadrank.roads.geometry import ROAD_WIDTH_M, Roads, trace
 from roadrank.simulation.course import Course
+from roadrank.simulation.cruising import Cruiser, cruise
 from roadrank.simulation.drivers import CAUTIOUS, REFERENCE, having
 from roadrank.simulation.driving import RUNS_AT_ONCE, drive_course
 from roadrank.simulation.generators import generate
 from roadrank.simulation.runs import CELL_M
+from roadrank.simulation.set_ups import random_set_ups, run_cruisers, run_planners
 
 
-class _StandIn(NamedTuple):
-    driver: Floats
+class _Traced(NamedTuple):
+    """A driver whose offset from the middle of the lane is a trace."""
+
+    driver: Floats | Cruiser
     on_cps_road: bool = False  # the CPS competition's road is narrower than SensoDat's
     traces_speed: bool = False  # as well as its offset
 
 
+_LATE_STEERING = Cruiser(
+    speed_m_s=15,
+    feed_forward=1,
+    preview_s=0,
+    frequency_per_s=2,
+    damping=0.7,
+    delay_s=0.15,
+    lag_s=0.15,
+    grip_m_s2=25,
+)
+_LITTLE_GRIP = _LATE_STEERING._replace(
+    preview_s=0.25, frequency_per_s=1.5, damping=0.8, delay_s=0.1, grip_m_s2=13
+)
 # Drivers that fail in different ways. Adaptation to a history weighs how far each strays on a road.
 _PANEL = [
-    _StandIn(REFERENCE, traces_speed=True),
-    _StandIn(CAUTIOUS, on_cps_road=True, traces_speed=True),
-    _StandIn(having(throttle_gain=0.2, brake_gain=0.05, throttle_cut_when_sliding=0)),
-    _StandIn(having(CAUTIOUS, top_speed_m_s=33, power_w_kg=60), on_cps_road=True),
-    _StandIn(having(top_speed_m_s=14)),
-    _StandIn(having(top_speed_m_s=14, look_ahead_m=3, look_ahead_s=0.3, steering_gain=0.35)),
-    _StandIn(having(top_speed_m_s=19, planned_grip_m_s2=40, line_m=0)),
+    _Traced(REFERENCE, traces_speed=True),
+    _Traced(CAUTIOUS, on_cps_road=True, traces_speed=True),
+    _Traced(_LATE_STEERING),
+    _Traced(_LITTLE_GRIP),
+    _Traced(having(top_speed_m_s=14)),
+    _Traced(having(top_speed_m_s=14, look_ahead_m=3, look_ahead_s=0.3, steering_gain=0.35)),
+    _Traced(having(top_speed_m_s=19, planned_grip_m_s2=40, line_m=0)),
 ]
-# Hazards are learned from random drivers around these, for SensoDat's set-up and the CPS one.
-_TYPICAL = [
-    _StandIn(having(throttle_gain=0.35, brake_gain=0.07)),
-    _StandIn(CAUTIOUS, on_cps_road=True),
+
+
+class _Population(NamedTuple):
+    """Random drivers of one kind, whose failures one head of the network learns."""
+
+    run: Callable[[Course, Floats, np.random.Generator], Floats]
+    drivers: int  # for each road
+    set_up: SetUp | None = None  # if None, each road gets a random one
+    on_cps_road: bool = False
+    joins_road_to_start: bool = False
+
+
+_POPULATIONS = [
+    _Population(run_planners, drivers=4, set_up=SENSODAT, joins_road_to_start=True),
+    # Between the two tolerances of the public results from the CPS competition's pipeline.
+    _Population(run_planners, drivers=3, set_up=SetUp(0.7, 70, 0.9), on_cps_road=True),
+    _Population(run_cruisers, drivers=2),
 ]
-_RANDOM_DRIVERS = 4  # for each road and set-up
-_SPREAD = 0.5  # of those drivers, as a share of each parameter's spread
+PRETRAINED_HEADS = len(_POPULATIONS)
 _LIMIT_BLUR_M = 0.3  # a run that comes this near to its limit counts partly as a failure
 # Mostly roads like SensoDat's.
 _GENERATOR_MIX = ("ambiegen", "frenetic") * 8 + ("ambiegen", "long", "town", "town")
@@ -53,7 +84,7 @@ _SURVIVAL_AFTER_RETURN = 0.1
 
 @dataclass(frozen=True)
 class StepTargets:
-    survival: Floats  # [steps, set-ups]: the chance of still being in the lane after the step
+    survival: Floats  # [steps, heads]: the chance of still being in the lane after the step
     traces: Floats  # [steps, traces]: the panel's offsets and speeds; NaN where a car never came
 
 
@@ -109,35 +140,36 @@ def _block_targets(
     places = _StepPlaces(np.arange(len(roads)).repeat(counts), (step + 0.5) * step_m)
 
     survival = []
-    for stand_in in _TYPICAL:
-        if stand_in.on_cps_road:
-            survival.append(_survival(cps_course, stand_in.driver, places, rng))
+    for population in _POPULATIONS:
+        if population.set_up:
+            set_ups = np.tile(list(population.set_up.numbers.values()), (len(roads), 1))
         else:
-            in_lane = _survival(sensodat_course, stand_in.driver, places, rng)
-            survival.append(_with_returns_to_start(in_lane, roads, places))
+            set_ups = random_set_ups(len(roads), rng)
+        course = cps_course if population.on_cps_road else sensodat_course
+        runs_beyond_m = [population.run(course, set_ups, rng) for _ in range(population.drivers)]
+        in_lane = np.mean([_survival(beyond_m, places) for beyond_m in runs_beyond_m], 0)
+        if population.joins_road_to_start:
+            in_lane = _with_returns_to_start(in_lane, roads, places)
+        survival.append(in_lane.astype(np.float32))
 
     traces = []
-    for stand_in in _PANEL:
-        course = cps_course if stand_in.on_cps_road else sensodat_course
-        runs = drive_course(course, stand_in.driver)
+    for traced in _PANEL:
+        course = cps_course if traced.on_cps_road else sensodat_course
+        if isinstance(traced.driver, Cruiser):
+            runs = cruise(course, traced.driver)
+        else:
+            runs = drive_course(course, traced.driver)
         traces.append(places.read(runs.offset_m))
-        if stand_in.traces_speed:
+        if traced.traces_speed:
             traces.append(speed_trace(places.read(runs.speed_m_s)))
     return StepTargets(np.stack(survival, 1), np.stack(traces, 1))
 
 
-def _survival(
-    course: Course, typical: Floats, places: _StepPlaces, rng: np.random.Generator
-) -> Floats:
-    """The share of random drivers around the typical one that are still in the lane."""
-    survival = np.zeros(len(places.road), np.float32)
-    for _ in range(_RANDOM_DRIVERS):
-        drivers = typical + _SPREAD * rng.normal(size=(len(course.length_m), len(typical)))
-        beyond_m = drive_course(course, drivers).beyond_m
-        well_inside_m = -9  # for cells that the car never came to
-        worst_m = np.maximum.accumulate(np.nan_to_num(beyond_m, nan=well_inside_m), 1)
-        survival += 1 / (1 + np.exp(places.read(worst_m) / _LIMIT_BLUR_M)) / _RANDOM_DRIVERS
-    return survival
+def _survival(beyond_m: Floats, places: _StepPlaces) -> Floats:
+    """Near 1 at each step until the car passes its limit, and near 0 from there on."""
+    well_inside_m = -9  # for cells that the car never came to
+    worst_m = np.maximum.accumulate(np.nan_to_num(beyond_m, nan=well_inside_m), 1)
+    return 1 / (1 + np.exp(places.read(worst_m) / _LIMIT_BLUR_M))
 
 
 def _with_returns_to_start(survival: Floats, roads: Roads, places: _StepPlaces) -> Floats:
@@ -155,4 +187,4 @@ def _with_returns_to_start(survival: Floats, roads: Roads, places: _StepPlaces) 
     has_returned = places.along_m >= first_return_m[places.road]
     survival = np.where(has_returned, _SURVIVAL_AFTER_RETURN * survival, survival)
     ends_at_start = np.abs(traced.at(traced.end_m) - start) < _ENDS_AT_START_M
-    return np.where(ends_at_start[places.road], 1, survival).astype(np.float32)
+    return np.where(ends_at_start[places.road], 1, survival)

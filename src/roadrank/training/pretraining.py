@@ -14,7 +14,7 @@ from torch.nn import functional
 from roadrank.features.base import feature_set
 from roadrank.networks.base import Outputs, head_count
 from roadrank.networks.hazard import HazardNetwork
-from roadrank.simulation.targets import generated_roads, step_targets
+from roadrank.simulation.targets import PRETRAINED_HEADS, generated_roads, step_targets
 from roadrank.system import progress
 from roadrank.training import hardware
 from roadrank.training.data import Batch, Examples, StepTable
@@ -24,8 +24,8 @@ from roadrank.training.losses import CrossEntropy
 from roadrank.training.module import RiskModule
 from roadrank.training.recipe import Recipe
 
-# These replace the recipe's `trainer` settings, which are meant for the fit on results. They made
-# models/pretrained.onnx, and were set by judgement.
+# These replace the recipe's `trainer` settings, which are meant for the fit on results. They were
+# set by judgement.
 _TRAINER_SETTINGS = {
     "batch_size": 64,
     "weight_decay": 0.02,
@@ -84,8 +84,9 @@ def _pretrain(recipe: Recipe, tracking: Tracking) -> HazardNetwork:
     torch.manual_seed(seed)
     network = recipe.network().to(device)
     assert isinstance(network, HazardNetwork)
-    # Two heads, for the two set-ups that the stand-ins drive under.
-    network.keep_heads([0, 1] if head_count(network) > 1 else [0, 0])
+    # A head for each population of stand-ins. One that the starting weights lack copies the first.
+    heads = [head if head < head_count(network) else 0 for head in range(PRETRAINED_HEADS)]
+    network.keep_heads(heads)
     torch.set_num_threads(hardware.threads(recipe.trainer, network))
 
     data = RoadDataModule(
