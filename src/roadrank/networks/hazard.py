@@ -4,6 +4,7 @@ The hazards add up along the road, and the chance of failing is 1 - exp(-their s
 depend on the constants here, which were set by judgement and not measured.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -19,8 +20,8 @@ TRACES = 9
 _HAZARD_SHIFT = 5
 # For each unit of the curvature channel beyond the corner threshold: failure is nearly certain.
 _CORNER_HAZARD = 40.0
-# The optimiser moves each weight by about the learning rate a step. This factor lets one short
-# fine-tuning switch the corner hazard off.
+# The optimiser moves each weight by about the learning rate a step. This factor lets a short
+# fine-tuning change the corner hazard severalfold.
 _CORNER_WEIGHT_GAIN = 30
 # Brings the summed squares of a trace over a usual road to about 1.
 _SQUARES_SCALE = 10
@@ -54,8 +55,6 @@ class HazardNetwork(Network):
     def head_count(self) -> int:
         return self.head.out_channels - TRACES
 
-    drivers = head_count
-
     def keep_heads(self, heads: Sequence[int]) -> None:
         """Leaves the network with these of its heads, in this order. A head may be repeated."""
         hazard_rows = [TRACES + head if head else 0 for head in heads]
@@ -67,6 +66,11 @@ class HazardNetwork(Network):
         self.head.bias = nn.Parameter(self.head.bias.detach()[rows])
         if self.corner_weight is not None:
             self.corner_weight = nn.Parameter(self.corner_weight.detach()[list(heads)])
+
+    def scale_corner_hazard(self, head: int, factor: float) -> None:
+        assert self.corner_weight is not None
+        with torch.no_grad():
+            self.corner_weight[head] += math.log(factor) / _CORNER_WEIGHT_GAIN
 
     def forward(self, steps: Tensor, places: Tensor, head: Tensor | None = None) -> Outputs:
         """Written in few operations: on a small suite, each costs more to start than to run."""

@@ -13,8 +13,9 @@ import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import ModelCheckpoint
 
-from roadrank.arrays import Floats, Ints
+from roadrank.arrays import Floats, Ints, offsets_of
 from roadrank.errors import UserError
+from roadrank.evaluation.metrics import log_loss
 from roadrank.networks.base import Network, Standardise, head_count
 from roadrank.networks.ensemble import Ensemble
 from roadrank.networks.hazard import HazardNetwork
@@ -40,6 +41,10 @@ log = logging.getLogger(__name__)
 # AUC to about 0.01, and another head must beat the default one by twice that.
 _MAX_RESULTS_TO_CHOOSE_BY = 2000
 _MIN_AUC_GAIN = 0.02
+# To find the corner hazard that a set-up starts from. By judgement: training can make up a factor
+# of 4, and seven such steps leave a hazard that no longer matters.
+_CORNER_HAZARD_STEP = 0.25
+_MAX_CORNER_HAZARD_STEPS = 7
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,7 @@ def fit(
     if recipe.trainer.margin_weight and dataset.target.kind == OUTCOME:
         examples = with_margins(examples, dataset, rows)
     if isinstance(network, HazardNetwork):
+        _lower_corner_hazards(network, examples, dataset, rows)
         examples = with_traces(examples, dataset, network, recipe)
     batch_size = recipe.trainer.batch_size_for(len(rows))
     data = RoadDataModule(examples, rows, validation, batch_size, network.gap_steps, seed)
@@ -156,6 +162,34 @@ def _best_head(network: HazardNetwork, examples: Examples, dataset: Dataset, row
     if scores.max() > scores[default_head] + _MIN_AUC_GAIN:
         return int(scores.argmax())
     return default_head
+
+
+def _lower_corner_hazards(
+    network: HazardNetwork, examples: Examples, dataset: Dataset, rows: Ints
+) -> None:
+    """Lowers each head's corner hazard for as long as that fits its results on corners better.
+
+    It starts so high that a corner is sure to fail. Where many corners pass, the optimiser would
+    spend most of the epochs on this one weight, and learn nothing else meanwhile.
+    """
+    if network.corners is None:
+        return
+    channel, threshold = network.corners
+    is_corner_step = (examples.values[channel].abs() > threshold).cpu().numpy()
+    corners_before = offsets_of(is_corner_step.astype(np.int64))
+    has_corner = corners_before[examples.starts + examples.counts] > corners_before[examples.starts]
+    rows = rows[has_corner[rows]]
+    failed = dataset.results.failed
+    for head in np.unique(dataset.head[rows[~failed[rows]]]):
+        head_rows = rows[dataset.head[rows] == head][:_MAX_RESULTS_TO_CHOOSE_BY]
+        best_loss = log_loss(failed[head_rows], predict(network, examples, head_rows))
+        for _ in range(_MAX_CORNER_HAZARD_STEPS):
+            network.scale_corner_hazard(head, _CORNER_HAZARD_STEP)
+            loss = log_loss(failed[head_rows], predict(network, examples, head_rows))
+            if loss >= best_loss:
+                network.scale_corner_hazard(head, 1 / _CORNER_HAZARD_STEP)
+                break
+            best_loss = loss
 
 
 def optimise(module: RiskModule, data: RoadDataModule, recipe: Recipe, tracking: Tracking) -> None:
