@@ -1,11 +1,10 @@
-"""The shipped model has seen every public set. These train its recipe on only some results."""
+"""The shipped model has seen most public results. These train its recipe on only some."""
 
 import sys
 from functools import cache
 from pathlib import Path
 
 from roadrank.results.testset import TestSet
-from roadrank.roads.identity import RoadIndex
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking
 from roadrank.training.pipeline import train
@@ -13,7 +12,7 @@ from roadrank.training.recipe import recipe_for
 
 sys.path.append(str(Path(__file__).parents[1] / "models"))
 
-from gather import SET_UPS, known_set
+from gather import SET_UPS, TRAINING_SETS, known_set
 
 
 @cache
@@ -33,7 +32,7 @@ def trained_on(results, split_by="geometry"):
 
 
 def trained_without(folder, tests):
-    """The path of a model that was trained on every public result but those on these roads."""
-    known = TestSet.join(list(known_sets(folder).values()))
-    withheld = RoadIndex(tests.signatures).contains(known.signatures)
+    """The path of a model of the shipped one's results, but for these roads and their twins."""
+    known = TestSet.join([known_sets(folder)[name] for name in TRAINING_SETS])
+    withheld = known.families.near_signatures(tests.signatures)
     return trained_on(known.take(~withheld), "campaign")

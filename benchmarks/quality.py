@@ -10,7 +10,7 @@ stopped run resumes.
 import sys
 
 import numpy as np
-from held_out import known_sets, trained_without
+from held_out import SET_UPS, TRAINING_SETS, known_sets, trained_without
 
 import roadrank
 from roadrank.cli.output import print_findings, print_table
@@ -38,20 +38,24 @@ def auc_by_history_size(tests, model, **settings):
 def auc_with_interval(tests, logit):
     """With the 95% interval, from that of the gain in APFD over a constant score."""
     one_group = np.zeros(len(tests), int)
-    comparison = Comparison(tests.failed, tests.road_number, one_group, logit, np.zeros(len(tests)))
+    comparison = Comparison(tests.failed, tests.family, one_group, logit, np.zeros(len(tests)))
     margin = gain(comparison).margin(0.025) / (1 - tests.failed.mean())
     area = auc(tests.failed, logit)
     return f"{area:.3f} ({area - margin:.3f} to {area + margin:.3f})"
 
 
 def known(folder):
-    """The shipped model's out-of-fold scores, each under the head that learned the set."""
+    """The shipped model's scores under each set's set-up: out-of-fold, if it learned the set."""
     shipped = roadrank.load("shipped").model
     rows = []
     for name, tests in known_sets(folder).items():
-        logits = shipped.out_of_fold_logits(tests.signatures)
-        head = np.isfinite(logits).sum(axis=0).argmax()
-        rows.append([name, auc_with_interval(tests, logits[:, head])])
+        model = shipped.for_set_up(SET_UPS[name])
+        if name in TRAINING_SETS:
+            logit = model.out_of_fold_logit(tests.signatures)
+        else:
+            logit = model.score(tests.roads).logit
+        scored = np.isfinite(logit)  # a road with a near-twin in another fold has no score
+        rows.append([name, auc_with_interval(tests.take(scored), logit[scored])])
     print_table(["set", "AUC"], rows)
 
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Makes models/pretrained.onnx. It uses no real road and no real outcome.
+# Makes weights like models/pretrained.onnx. It uses no real road and no real outcome.
 # The roads and epochs take about 13 minutes on one core. No benchmark records the alternatives.
 seed: 1000
 init: null

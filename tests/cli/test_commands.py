@@ -151,7 +151,7 @@ def test_every_command_takes_every_kind_of_reference(cli, ref, results):
 
 
 def test_simulated_pre_training_roads_are_not_results_seen(cli):
-    assert 8500 < cli("models", "show", "shipped", "--json").json["results_seen"] <= 8562
+    assert 7000 < cli("models", "show", "shipped", "--json").json["results_seen"] <= 7069
 
 
 @pytest.mark.parametrize("group", [[], ["data"], ["results"], ["models"]], ids=str)

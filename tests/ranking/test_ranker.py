@@ -105,7 +105,7 @@ def test_sparse_points_rank_like_the_spline_through_them(trained, results):
 
 @pytest.mark.slow
 def test_seconds_are_never_made_up(results):
-    ranking = Ranker.of(Model(altered(heads=[Head()] * 5), "untimed")).rank(
+    ranking = Ranker.of(Model(altered(heads=[Head()] * 3), "untimed")).rank(
         results.take(np.arange(20))
     )
     assert np.isnan(ranking.duration_s).all() and np.isfinite(ranking.risk).all()

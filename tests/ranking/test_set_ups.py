@@ -137,7 +137,7 @@ def test_software_and_branch_say_which_results_are_current(cli, suite):
 
 @pytest.mark.slow
 def test_a_model_that_learned_no_set_up_says_that_it_ignores_the_options(cli, suite):
-    Path("model.onnx").write_bytes(altered(heads=[Head()] * 5))
+    Path("model.onnx").write_bytes(altered(heads=[Head()] * 3))
     command = ["prioritize", stored(suite), "--model", "model.onnx", "--format", "ids"]
     plain = cli(*command)
     with_options = cli(*command, "--set-up", "cps")

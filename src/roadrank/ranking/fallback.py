@@ -25,7 +25,7 @@ def has_learned(model: Model, set_up: SetUp) -> bool:
     """
     if not set_up.stated or not _stated_set_ups(model):
         return True
-    return _has_head_for(model, set_up.completed()) or _is_shipped(model)
+    return _has_head_for(model, set_up.completed()) or model.blends_heads
 
 
 def forgotten_set_ups(challenger: Model, champion: Model) -> list[SetUp]:

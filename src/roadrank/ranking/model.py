@@ -12,6 +12,7 @@ import onnxruntime
 from roadrank.arrays import Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
 from roadrank.features.base import Steps, feature_set, pack
+from roadrank.ranking.blending import HEAD_SET_UPS, blended_logit
 from roadrank.ranking.card import Card, Head
 from roadrank.ranking.scores import DurationTerms, Scores
 from roadrank.ranking.seen import SeenRoads
@@ -70,6 +71,9 @@ class Model:
         self.label = label
         self.onnx_bytes = onnx_bytes
         self.head_number = 0
+        self._blended_set_up: SetUp | None = (
+            None  # one that it answers for without a head of its own
+        )
         try:
             self._open()
             self._score_probe_roads()
@@ -94,6 +98,10 @@ class Model:
 
         calibrations = [head.calibration for head in self.card.heads]
         self._head_intercepts, self._head_slopes = np.array(calibrations).T
+        set_ups = [head.set_up for head in self.card.heads]
+        self.blends_heads = set(set_ups) == set(HEAD_SET_UPS) and _HEAD_LOGITS in widths
+        if self.blends_heads:
+            self._blended_columns = [set_ups.index(set_up) for set_up in HEAD_SET_UPS]
 
     def _score_probe_roads(self) -> None:
         scores = self.score(_PROBE_ROADS, identify=True)
@@ -131,19 +139,35 @@ class Model:
 
     @property
     def head(self) -> Head:
-        return self.card.heads[self.head_number]
+        """The head in use. For a blend it is the nearest, with the set-up that is answered for."""
+        head = self.card.heads[self.head_number]
+        if self._blended_set_up is None:
+            return head
+        return replace(head, set_up=self._blended_set_up)
 
     def for_head(self, number: int) -> "Model":
         """The same file and session, set to another head."""
-        if number == self.head_number:
+        if number == self.head_number and self._blended_set_up is None:
             return self
         other = copy.copy(self)
         other.head_number = number
+        other._blended_set_up = None
         return other
 
     def for_set_up(self, set_up: SetUp) -> "Model":
-        """Set to the head whose set-up is nearest to this one."""
-        return self.for_head(set_up.nearest([head.set_up for head in self.card.heads]))
+        """Set to the head whose set-up is nearest to this one.
+
+        A model with the shipped one's heads blends them instead, and so answers for any numbers.
+        """
+        blends = self.blends_heads and bool(set_up.stated)
+        if blends:
+            set_up = SetUp.from_stated(set_up.completed().numbers)
+        nearest = self.for_head(set_up.nearest([head.set_up for head in self.card.heads]))
+        if not blends or set_up == nearest.head.set_up:
+            return nearest
+        blend = copy.copy(nearest)
+        blend._blended_set_up = set_up
+        return blend
 
     @property
     def seen(self) -> RoadIndex:
@@ -160,7 +184,11 @@ class Model:
             return np.full(len(signatures), np.nan)
         intercept, slope = self.head.calibration
         raw = self._seen_roads.means(self.head_number, signatures, self.card.seen_out_of_fold)
-        return intercept + slope * raw
+        logit = intercept + slope * raw
+        if self._blended_set_up is None:
+            return logit
+        # The other heads have no out-of-fold logit for these roads, so this one stands for them.
+        return blended_logit(np.tile(logit[:, None], len(HEAD_SET_UPS)), self._blended_set_up)
 
     def out_of_fold_logits(self, signatures: Floats) -> Floats:
         """[roads, heads]: `out_of_fold_logit` under each head."""
@@ -175,7 +203,7 @@ class Model:
         """
         assert scores.signatures is not None
         held_out = self.out_of_fold_logits(scores.signatures)
-        of_this_head = held_out[:, self.head_number]
+        of_this_head = self.out_of_fold_logit(scores.signatures)
         logit = np.where(np.isnan(of_this_head), scores.logit, of_this_head)
 
         head_logits = scores.head_logits.copy()
@@ -199,6 +227,8 @@ class Model:
         if _HEAD_LOGITS in outputs:
             calibrated = self._head_intercepts + self._head_slopes * outputs[_HEAD_LOGITS]
             head_logits = np.minimum(calibrated, _MAX_HEAD_LOGIT)
+            if self._blended_set_up is not None:
+                logit = blended_logit(calibrated[:, self._blended_columns], self._blended_set_up)
         else:
             head_logits = np.zeros((count, self._head_logit_count))
 
