@@ -5,6 +5,7 @@ import pytest
 from helpers import altered, wavy
 
 import roadrank
+from roadrank.evaluation.leakage import near_training
 from roadrank.gate.checks import check_ranking
 from roadrank.gate.held_out import choose_held_out
 from roadrank.gate.rankings import rank_with_both
@@ -18,14 +19,19 @@ DAY_S = 86_400
 
 
 @pytest.fixture(scope="module")
-def pool():
-    """Runs on 400 roads without near-twins, of which every third fails."""
+def pool(shipped):
+    """Runs on about 400 roads, of which every third fails.
+
+    None has a near-twin, here or among the shipped model's training roads.
+    """
     roads = [
         wavy(length_m, wave_m=length_m / 8, swing=swing)
         for length_m in np.geomspace(80, 210, 20)
         for swing in np.linspace(-1.9, 1.9, 20)
     ]
-    return [Result(str(n), road, outcome=int(n % 3 == 0)) for n, road in enumerate(roads)]
+    runs = [Result(str(n), road, outcome=int(n % 3 == 0)) for n, road in enumerate(roads)]
+    is_near = near_training(shipped, TestSet.of(runs))
+    return [run for run, near in zip(runs, is_near, strict=True) if not near]
 
 
 @pytest.fixture(scope="module")
