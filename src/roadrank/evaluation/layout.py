@@ -228,5 +228,5 @@ def _out_of_fold_notes(model: Model, pool: TestSet, count: int) -> list[str]:
         ]
     return [
         f"{model.label} was trained on the roads of {count:,} of these tests, under another "
-        "driver. It adapts its out-of-fold scores to the history."
+        "driver. It ranks them as it would when served."
     ]

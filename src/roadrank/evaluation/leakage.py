@@ -36,8 +36,9 @@ def leaky_out_of_fold(model: Model, results: TestSet) -> Bools:
 def learned_these_outcomes(model: Model, results: TestSet) -> bool:
     """Whether the results on its training roads may be of a driver that it was trained on.
 
-    If so, it must rank those roads without a history. Adaptation draws on the network's auxiliary
-    outputs, which have no out-of-fold form and could give the outcomes away.
+    If so, it must rank those roads by its out-of-fold scores, and without a history. Adaptation
+    draws on the network's auxiliary outputs, which have no out-of-fold form and could give the
+    outcomes away. If not, it has nothing to give away, and ranks them as it would when served.
     """
     correlations = []
     for number in range(len(model.card.heads)):

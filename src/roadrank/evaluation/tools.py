@@ -90,7 +90,7 @@ def number_repeated_labels(tools: Sequence[Tool]) -> None:
 
 
 class ModelTool(Tool):
-    """A model in this process. On its training roads it uses out-of-fold scores, if it has any."""
+    """A model in this process. On outcomes that it learned, it uses its out-of-fold scores."""
 
     learns_from = HISTORY
 
@@ -100,10 +100,12 @@ class ModelTool(Tool):
         self._pool = pool
         self._ranker = Ranker.of(model).with_objective(objective)
         # These hold each distinct road once.
-        self._scores = model.out_of_fold(model.score(pool.distinct_roads, identify=True))
-        assert self._scores.signatures is not None
-        is_out_of_fold = np.isfinite(model.out_of_fold_logit(self._scores.signatures))
-        self._without_history = is_out_of_fold & learned_these_outcomes(model, pool)
+        self._scores = model.score(pool.distinct_roads, identify=True)
+        self._without_history = np.zeros(len(pool.distinct_roads), bool)
+        if learned_these_outcomes(model, pool):
+            self._scores = model.out_of_fold(self._scores)
+            assert self._scores.signatures is not None
+            self._without_history = np.isfinite(model.out_of_fold_logit(self._scores.signatures))
         self._unadapted = self._ranker.predict(self._scores)
         self._forecast = self._unadapted
         self._history: Ints = np.zeros(0, np.int64)

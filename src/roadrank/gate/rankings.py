@@ -31,7 +31,7 @@ class _Risks:
     """One model's risks, with an entry for every result."""
 
     from_file: Floats
-    without_history: Floats  # the same, but out of fold on the model's training roads
+    without_history: Floats  # the same, but out of fold on outcomes that the model learned
     with_history: Floats  # after adapting to the results of the other folds
 
 
@@ -93,7 +93,9 @@ def _predict(model: Model, held_out: HeldOutSet) -> _Risks:
 
         # These have a row for each distinct road, and `runs.road_index` gives each run's.
         file_scores = ranker.model.score(runs.distinct_roads, identify=True)
-        scores = ranker.model.out_of_fold(file_scores)
+        scores = file_scores
+        if learned_these_outcomes(ranker.model, held_out.results):
+            scores = ranker.model.out_of_fold(file_scores)
         risks.from_file[rows] = ranker.predict(file_scores).risk[runs.road_index]
         risks.without_history[rows] = ranker.predict(scores).risk[runs.road_index]
 

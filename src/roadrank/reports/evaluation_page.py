@@ -96,8 +96,9 @@ def _campaign_table(pool: TestSet, places: dict[str, Floats]) -> Table:
 def _worst_ranked_failures(pool: TestSet, place: Floats, model: Model | None) -> list[Drawing]:
     failing = np.flatnonzero(np.isfinite(place) & pool.failed)
     latest_first = failing[np.argsort(-place[failing])]
+    first_of_each_family = np.unique(pool.family[latest_first], return_index=True)[1]
     drawings = []
-    for row in latest_first[:_ROADS_DRAWN]:
+    for row in latest_first[np.sort(first_of_each_family)[:_ROADS_DRAWN]]:
         road = pool.distinct_roads[pool.road_index[row]]
         caption = f"runs after {place[row]:.0%} of its suite"
         drawings.append(Drawing.of(pool.ids[row], caption, road, model))
