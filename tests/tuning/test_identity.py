@@ -36,6 +36,7 @@ def test_under_new_defaults_a_study_keeps_its_own_settings_and_space():
     "override, changed",
     [
         ("trainer.schedule=one_cycle", r"settings \(trainer.schedule\)"),
+        ("trainer.new=1", r"settings \(trainer.new\)"),
         ("sweep.space.trainer.learning_rate.high=0.01", "search space"),
         ("+sweep.space.loss={choices:[bce]}", "search space"),
     ],

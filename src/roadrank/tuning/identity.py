@@ -1,7 +1,7 @@
-"""What a study began with, to which it keeps whenever it resumes.
+"""The data, settings and search space that a study began with, and the check that it can resume.
 
-Under the same code, a command must give the same data, settings and space. Another release can have
-other defaults, so there the study's own take the place of any that the command does not name.
+If the code is unchanged, any difference is refused. After an upgrade, a difference may come from a
+new default. The study then goes on with its old value, and refuses only what the user overrides.
 """
 
 import hashlib
@@ -22,8 +22,8 @@ from roadrank.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-# Layout 1 holds only a digest of its settings, and layout 2 lists them. Layout 3 adds the settings
-# of scoring, and a jackknife with each trial.
+# Layout 1 holds only a digest of its settings, and layout 2 lists them. Layout 3 adds the two
+# settings below, and each trial stores the numbers that its standard error is computed from.
 LAYOUT = 3
 _SCORING_BEFORE_LAYOUT_3 = {"sweep.folds": "0", "sweep.untuned_first": "false"}
 
@@ -66,7 +66,9 @@ class StudyIdentity:
         )
 
     @classmethod
-    def stored_in(cls, study: optuna.Study, run: Run | None) -> "StudyIdentity":
+    def stored_in(
+        cls, study: optuna.Study, run: Run | None, current: "StudyIdentity"
+    ) -> "StudyIdentity":
         """`run` is the study's MLflow run, if it has one."""
         stored = study.user_attrs["identity"]
         space, inference_time = json.loads(stored["search space"])
@@ -74,8 +76,8 @@ class StudyIdentity:
         space = study.user_attrs.get("space", space)
         layout = stored.get("layout", 2 if "code" in stored else 1)
         settings = stored["settings"]
-        if layout == 1:
-            settings = run.params() if run else {}
+        if layout == 1:  # only its run lists them, so without that they cannot be checked
+            settings = run.params() if run else current.settings
         if layout < 3:
             settings = settings | _SCORING_BEFORE_LAYOUT_3
         return cls(stored["data"], space, inference_time, settings, stored.get("code"), layout)
@@ -104,7 +106,7 @@ def start_or_resume(
     """
     if "identity" not in study.user_attrs:
         study.set_user_attr("identity", current.to_stored())
-    original = StudyIdentity.stored_in(study, run)
+    original = StudyIdentity.stored_in(study, run, current)
     changes = _users_changes(original, current, overrides)
     if changes:
         raise UserError(
@@ -113,7 +115,7 @@ def start_or_resume(
         )
     restoring = [
         f"{key}={_as_override_value(original.settings[key])}"
-        for key in _changed_settings(original, current)
+        for key in _changed_in_both(original, current)
     ]
     if original.code != current.code:
         log.warning(
@@ -129,14 +131,18 @@ def start_or_resume(
 def _users_changes(
     original: StudyIdentity, current: StudyIdentity, overrides: Sequence[str]
 ) -> list[str]:
-    settings = _changed_settings(original, current)
+    settings = _differing_keys(original.settings, current.settings)
     # Compared as text, since the range 1 to 4 is not the range 1.0 to 4.0.
     space_fields = _differing_keys(flattened(original.space), flattened(current.space))
     if original.code != current.code:
         named = {key_of(override) for override in overrides}
-        settings = [
-            key for key in settings if key in named or key.rpartition(".")[2] in _USERS_SETTINGS
-        ]
+        never_a_default = {
+            key
+            for key in _changed_in_both(original, current)
+            if key.rpartition(".")[2] in _USERS_SETTINGS
+        }
+        users_settings = (named & current.settings.keys()) | never_a_default
+        settings = [key for key in settings if key in users_settings]
         space_fields = [field for field in space_fields if _names_space_field(named, field)]
 
     changes = []
@@ -149,11 +155,9 @@ def _users_changes(
     return changes
 
 
-def _changed_settings(original: StudyIdentity, current: StudyIdentity) -> list[str]:
+def _changed_in_both(original: StudyIdentity, current: StudyIdentity) -> list[str]:
+    """The settings that both releases have, and that differ."""
     keys = _differing_keys(original.settings, current.settings)
-    if original.code == current.code:
-        return keys
-    # The user cannot have changed a setting that only one of the two releases has.
     return [key for key in keys if key in original.settings and key in current.settings]
 
 
