@@ -1,6 +1,6 @@
 """The monitor's false alarms and detections, on SensoDat's results and then scissor-towns'.
 
-    python benchmarks/monitor.py DATA_FOLDER [DRAWS]
+    python benchmarks/monitor.py DATA_FOLDER [DRAWS] [SEED]
 
 Four models are each trained on a random half of SensoDat, and monitored on the other half. A night
 runs 40 tests: random ones, or the riskiest of 200, as under a budget. Roads come again, and one run
@@ -31,7 +31,7 @@ FOLDER = Path(sys.argv[1])
 DRAWS = int(sys.argv[2]) if len(sys.argv) > 2 else 200
 SENSODAT = roadrank.read(FOLDER / "sensodat-*.json").results()
 TOWNS = roadrank.read(FOLDER / "scissor-towns.json").results()
-RNG = np.random.default_rng(2)
+RNG = np.random.default_rng(int(sys.argv[3]) if len(sys.argv) > 3 else 1)
 
 
 def chosen(scores, count, by_budget):
