@@ -1,97 +1,97 @@
-"""Nightly testing with `execute`, beside two simple rules, on a stand-in that releases change.
+"""Twelve nights of `execute` in highway-env, beside simple rules, as one release follows another.
 
-    python benchmarks/nights.py [--seeds 5] [--choosing]
+    python benchmarks/nights.py [--development] [--cache FOLDER] [--choosing]
 
-There are 400 generated roads and 15 nights with room for 60 runs each. Every third night brings a
-release, which shifts all of the driver's parameters by a small or a large step. One run in a
-hundred ends the wrong way. `hidden` is the mean number of tests, after a night, that fail and are
-not on record as failing, and `stale` the reverse. `risk first` is round robin in the order of the
-model's risk.
+The roads and releases are those of releases.py. The first release's results are all on record, and
+each night has room for a fifth of the suite. `hidden` is the mean number of tests, after a night,
+that fail and are not on record as failing, and `stale` is the reverse. A simple rule never repeats
+a test under one release.
 
 --choosing times the choice of a test in a suite of 10,000, with 100,000 results on record.
 """
 
-import argparse
 import os
 import tempfile
 import time
+from dataclasses import replace
 
 import numpy as np
 from commands import results
+from releases import DEVELOPMENT, REPORTED, ROOM_SHARE, Simulator, argument_parser, night, record
 
 import roadrank
 from roadrank.cli.output import print_table
 from roadrank.results import recorded
-from roadrank.simulation.drivers import REFERENCE
-from roadrank.simulation.driving import drive
-from roadrank.simulation.results import simulate
 
-TESTS = 400
-NIGHTS = 15
-NIGHTS_A_RELEASE = 3
-ROOM = 60
-FLAKY_SHARE = 0.01
-STEPS = {"small": 0.1, "large": 0.3}  # in deviations among plausible drivers
-RULES = ("execute", "round robin", "risk first")
+NIGHTS = 12
+NIGHTS_A_RELEASE = (1, 3)
+RULES = ("execute", "random", "round robin", "riskiest passing first", "smallest margin first")
 
 
-def play(seed, step, rule):
-    """The mean counts of hidden and stale tests, and the tests that never ran."""
-    releases = np.random.default_rng(seed)
-    flakes = np.random.default_rng(seed)
-    suite = simulate(TESTS, seed + 50)
-    driver = REFERENCE + 0.3 * releases.normal(size=len(REFERENCE))
-    order = np.arange(TESTS)
-    if rule == "risk first":
-        order = roadrank.load("shipped").with_objective("apfd").rank(suite).rows
-    last_night = np.zeros(TESTS)
-    failed_on_record = np.zeros(TESTS, bool)
+def simple_order(rule, known, last_night, rng):
+    """`known` has each test's last result."""
+    if rule == "random":
+        return rng.permutation(len(known))
+    if rule == "round robin":
+        return last_night.argsort(kind="stable")
+    if rule == "smallest margin first":
+        rows = known.min_oob_distance_m.argsort()
+    else:
+        rows = roadrank.load("shipped").with_objective("apfd").with_history(known).rank(known).rows
+    return rows[known.failed[rows].argsort(kind="stable")]
+
+
+def play(simulator, releases, nights_a_release, rule):
+    """The mean counts of hidden and stale tests."""
+    rng = np.random.default_rng(0)
+    model_name = f"every-{nights_a_release}"
+    known = simulator.results(releases[0])
+    room = round(ROOM_SHARE * len(known))
+    if rule == "execute":
+        record(known, model_name)
+    last_night = np.full(len(known), -1)
     hidden = []
     stale = []
-
-    def run(row):
-        last_night[row] = night + 1
-        failed_on_record[row] = failing[row] ^ (flakes.random() < FLAKY_SHARE)
-        return failed_on_record[row]
-
-    for night in range(NIGHTS):
-        if night % NIGHTS_A_RELEASE == 0:
-            driver = driver + step * releases.normal(size=len(driver))
-            failing = drive(suite.roads, driver).failed
+    for number in range(NIGHTS):
+        version = 1 + number // nights_a_release
+        truth = simulator.results(releases[version % len(releases)])
         if rule == "execute":
-            execution = roadrank.create_execution(
-                suite,
-                software=f"v{night // NIGHTS_A_RELEASE}",
-                max_tests=ROOM,
-                model="shipped",
-                model_name=f"{seed}-{step}",
-            )
-            while test := execution.ask():
-                execution.tell(test, run(test.row))
+            rows = night(simulator.suite, truth, f"v{version}", room, model_name)
         else:
-            for row in order[last_night[order].argsort(kind="stable")][:ROOM]:
-                run(row)
-        hidden.append((failing & ~failed_on_record).sum())
-        stale.append((~failing & failed_on_record).sum())
-    return np.mean(hidden), np.mean(stale), (last_night == 0).sum()
+            order = simple_order(rule, known, last_night, rng)
+            is_checked = last_night[order] >= (version - 1) * nights_a_release
+            rows = order[~is_checked][:room]
+
+        ran = np.isin(np.arange(len(known)), rows)
+        known = replace(
+            known,
+            outcome=np.where(ran, truth.outcome, known.outcome),
+            min_oob_distance_m=np.where(ran, truth.min_oob_distance_m, known.min_oob_distance_m),
+        )
+        last_night[rows] = number
+        hidden.append((truth.failed & ~known.failed).sum())
+        stale.append((~truth.failed & known.failed).sum())
+    return np.mean(hidden), np.mean(stale)
 
 
-def compare_rules(seeds):
+def compare_rules(study, cache):
+    simulator = Simulator(study, cache)
+    releases = list(dict.fromkeys(car for pair in study.pairs for car in pair))
     rows = []
-    for size, step in STEPS.items():
+    for nights_a_release in NIGHTS_A_RELEASE:
         for rule in RULES:
-            means = np.mean([play(seed, step, rule) for seed in seeds], axis=0)
-            rows.append([size, rule, *(f"{mean:.1f}" for mean in means)])
-    print_table(["releases", "rule", "hidden", "stale", "never run"], rows, left=(0, 1))
+            hidden, stale = play(simulator, releases, nights_a_release, rule)
+            rows.append([str(nights_a_release), rule, f"{hidden:.1f}", f"{stale:.1f}"])
+    print_table(["nights a release", "rule", "hidden", "stale"], rows, left=(1,))
 
 
 def time_choosing():
     suite = results(10_000)
     rng = np.random.default_rng(0)
-    for night in range(10):
+    for version in range(10):
         outcomes = suite.outcome ^ (rng.random(len(suite)) < 0.02)
         runs = [
-            run._replace(outcome=outcome, software=f"v{night}", run_at=night)
+            run._replace(outcome=outcome, software=f"v{version}", run_at=version)
             for run, outcome in zip(suite.records(), outcomes.tolist(), strict=True)
         ]
         recorded.add("roadrank", runs)
@@ -112,22 +112,17 @@ def time_choosing():
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument(
-        "--first-seed", type=int, default=100, help="the constants were chosen on seeds below 100"
-    )
+    parser = argument_parser(__doc__)
     parser.add_argument("--choosing", action="store_true")
     arguments = parser.parse_args()
     if arguments.choosing:
         time_choosing()
     else:
-        compare_rules(range(arguments.first_seed, arguments.first_seed + arguments.seeds))
+        compare_rules(DEVELOPMENT if arguments.development else REPORTED, arguments.cache)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ROADRANK_HOME"] = folder
+        os.environ.pop("ROADRANK_RESULTS_URI", None)
         main()

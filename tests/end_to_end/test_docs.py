@@ -75,19 +75,28 @@ def test_the_guide_to_tuning_promoting_and_deploying(cli, results):
 
 
 def test_the_guide_to_a_nightly_suite(cli, monkeypatch):
+    """With the real highway-env."""
+    page = ROOT / "docs" / "guide-nightly.md"
     shutil.copytree(ROOT / "examples", "examples")
     monkeypatch.setenv(
         "PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     )
+    subprocess.run(blocks(page, "sh")[0].split(), check=True)
     ended = {}
-    for words in commands(ROOT / "docs" / "guide-nightly.md"):
+    for words in commands(page):
         ended[words[0]] = cli(*words, code=int(words[0] in ("execute", "monitor")))
-    assert (
-        "a regression" in ended["execute"].out
-        and Path("junit.xml").exists()
-        and "Drift" in ended["monitor"].out
-    )
-    assert "by models:/demo-simulated/1" in ended["prioritize"].err
+
+    record = roadrank.read("results:/highway")
+    assert not record.simulated.any()
+    assert np.isfinite(record.min_oob_distance_m).all()
+    assert all(record.trajectory)
+    after_the_release = record.failed[record.software == "v2"]
+    assert after_the_release.mean() > 0.5
+    assert "a regression" in ended["execute"].out
+    assert "The car left its lane" in Path("junit.xml").read_text()
+    assert "The software changed" in ended["monitor"].out
+    assert "Drift" in ended["monitor"].out
+    assert "by models:/highway/1" in ended["prioritize"].err
 
 
 def test_the_guide_to_comparing_tools(cli):

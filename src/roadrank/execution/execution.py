@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from roadrank.arrays import Bools, Floats, Points
 from roadrank.errors import UserError, require
-from roadrank.execution import choosing
 from roadrank.execution.answers import Answer, told_number, told_trajectory
+from roadrank.execution.choosing import Chooser
 from roadrank.execution.forecasting import Forecaster
-from roadrank.execution.matching import NOT_IN_SUITE, suite_rows
+from roadrank.execution.matching import suite_rows
 from roadrank.execution.pace import Pace
 from roadrank.execution.report import Before, Report, TestReport, report_tests, time_saved_s
 from roadrank.execution.sharing import SuiteShare
@@ -25,7 +25,8 @@ from roadrank.ranking.ranker import COST_EXPONENTS, Ranker, first_row_of_each_te
 from roadrank.results import recorded
 from roadrank.results.conditions import Condition, SetUp, Software
 from roadrank.results.selection import choose_set_up, select
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, Result, TestSet
+from roadrank.results.target import margins_of
+from roadrank.results.testset import FAILED, NO_RESULT, PASSED, TestSet
 from roadrank.text.times import format_duration
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,6 @@ class Execution:
         self._started_s = time.monotonic()
         self.deadline_s = math.inf if budget_s is None else self._started_s + budget_s
         self._runs_left = math.inf if max_tests is None else max_tests
-        self._cost_exponent = _cost_exponent(budget_s, max_tests)
         self._model_name = model_name
         self._software = software
 
@@ -76,22 +76,20 @@ class Execution:
         record = recorded.read(model_name, errors=True, trajectories=False)
         self.condition = Condition(choose_set_up(set_up, suite, record), software)
         selection = select(record, self.condition)
-        suite_row = suite_rows(record, self._suite)[selection.rows]
         self._states = TestStates.from_runs(
             test_count=len(self._suite),
-            test=suite_row,
+            test=suite_rows(record, self._suite)[selection.rows],
             outcome=record.outcome[selection.rows],
             software_age=selection.age[selection.rows],
             versions_named=bool(software.version),
+            margin=margins_of(record)[selection.rows],
         )
         self._outcome_before = self._states.last_outcome.copy()
-        self._was_broken = np.zeros(len(self._suite), bool)
-        in_suite = suite_row != NOT_IN_SUITE
-        is_error = record.outcome[selection.rows] == NO_RESULT
-        self._was_broken[suite_row[in_suite]] = is_error[in_suite]  # the last run's value stays
+        self._was_broken = self._states.errors_in_a_row > 0
 
         ranker = Ranker.of(model).under(self.condition.set_up)
         self._forecaster = Forecaster(ranker, self._suite, record, selection)
+        self._chooser = Chooser(self._states, self._forecaster, _cost_exponent(budget_s, max_tests))
         if ranker.notice:
             log.warning("%s", ranker.notice)
         self._model_label = ranker.model.label
@@ -104,8 +102,6 @@ class Execution:
         self._attempts: list[Attempt] = []
         self._running: set[int] = set()
         self._abandoned_after_s: dict[int, float] = {}
-        self._times_asked = np.zeros(len(self._suite), np.int64)
-        self._unconfirmed = np.zeros(len(self._suite), bool)  # regressions that await a rerun
 
     def ask(self) -> Test | None:
         """None if no test that fits the limits is left. A later result may call for a rerun.
@@ -239,7 +235,7 @@ class Execution:
         self._running.remove(test.row)
         self._attempts.append(attempt)
         self._pace.add(attempt, answer)
-        self._finish(test.row, run)
+        self._chooser.finish(test.row, run)
 
     def abandon(self, test: Test) -> None:
         """For a run that was stopped through no fault of its own. Nothing is recorded."""
@@ -263,38 +259,16 @@ class Execution:
             allowed = self._allowed()
             row = None
             if not self._pace.is_known and self._runs_left > 1:  # a hang would be slow to detect
-                row = self._choose(allowed & ~self._was_broken)
+                row = self._chooser.choose(allowed & ~self._was_broken)
             if row is None:
-                row = self._choose(allowed)
+                row = self._chooser.choose(allowed)
             if row is None:
                 return None
             if self._share.claim(row):
                 return self._hand_out(row)
 
-    def _choose(self, allowed: Bools) -> int | None:
-        available = allowed & ((self._times_asked == 0) | self._unconfirmed)
-        if not available.any():
-            return None
-        forecast = self._forecaster.forecast
-        values = choosing.run_values(self._states, forecast.risk, self._unconfirmed)
-        priority = values / forecast.cost**self._cost_exponent
-        return int(np.where(available, priority, -np.inf).argmax())
-
-    def _start(self, row: int) -> None:
-        self._times_asked[row] += 1
-        self._unconfirmed[row] = False
-
-    def _finish(self, row: int, run: Result) -> None:
-        failed = run.outcome == FAILED
-        # Which tests are rerun depends on how they ended, so only first results are a fair sample.
-        if run.outcome != NO_RESULT and self._states.never_run[row]:
-            self._forecaster.add_result(row, failed, run.duration_s)
-        if failed and self._states.last_passed[row] and self._times_asked[row] == 1:
-            self._unconfirmed[row] = True
-        self._states.add_run(row, run.outcome)
-
     def _hand_out(self, row: int) -> Test:
-        self._start(row)
+        self._chooser.start(row)
         self._runs_left -= 1
         self._running.add(row)
         forecast = self._forecaster.forecast

@@ -5,8 +5,8 @@ import numpy as np
 from roadrank.ranking.ranker import Ranker
 from roadrank.ranking.scores import Scores
 from roadrank.results.selection import Selection
-from roadrank.results.target import margins_of
-from roadrank.results.testset import TestSet
+from roadrank.results.target import margins_from
+from roadrank.results.testset import FAILED, Result, TestSet
 
 # The model is adapted again whenever the new results have grown by this factor. Set by judgement,
 # so that a night of any length needs only a few dozen fits. With no such fits, a model that has not
@@ -32,16 +32,18 @@ class Forecaster:
         self._failed = record.failed[counts]
         self._duration_s = np.where(selection.duration_counts, record.duration_s, np.nan)[counts]
         self._weight = selection.weight[counts]
-        self._margin = margins_of(record)[counts]
+        self._min_oob_distance_m = record.min_oob_distance_m[counts]
+        self._max_oob_share = record.max_oob_share[counts]
         self._new_results = 0
         self._refit()
 
-    def add_result(self, row: int, failed: bool, duration_s: float) -> None:
+    def add_result(self, row: int, run: Result) -> None:
         self._road_index = np.append(self._road_index, row)
-        self._failed = np.append(self._failed, failed)
-        self._duration_s = np.append(self._duration_s, duration_s)
+        self._failed = np.append(self._failed, run.outcome == FAILED)
+        self._duration_s = np.append(self._duration_s, run.duration_s)
         self._weight = np.append(self._weight, 1.0)
-        self._margin = np.append(self._margin, np.nan)
+        self._min_oob_distance_m = np.append(self._min_oob_distance_m, run.min_oob_distance_m)
+        self._max_oob_share = np.append(self._max_oob_share, run.max_oob_share)
         self._new_results += 1
         if self._new_results >= _REFIT_GROWTH * self._new_results_at_last_fit:
             self._refit()
@@ -53,7 +55,7 @@ class Forecaster:
             self._duration_s,
             self._weight,
             self._road_index,
-            self._margin,
+            margins_from(self._min_oob_distance_m, self._max_oob_share),
         )
         self.forecast = adapted.predict(self._suite_scores)
         self._new_results_at_last_fit = self._new_results

@@ -85,12 +85,16 @@ def target_of(results: TestSet, counted: Bools | None = None) -> Target:
 
 
 def margins_of(results: TestSet) -> Floats:
-    """Each run's margin, or NaN. The smaller it is, the nearer the run came to failing.
+    """Each run's margin, or NaN. The smaller it is, the nearer the run came to failing."""
+    return margins_from(results.min_oob_distance_m, results.max_oob_share)
 
-    Metres to the lane's edge cannot be compared with a share of the car outside the lane. So one
-    measure is taken for all runs: that which tells more of them apart.
+
+def margins_from(min_oob_distance_m: Floats, max_oob_share: Floats) -> Floats:
+    """Metres to the lane's edge cannot be compared with a share of the car outside the lane.
+
+    So one measure is taken for all runs: that which tells more of them apart.
     """
-    measures = [results.min_oob_distance_m, -results.max_oob_share]
+    measures = [min_oob_distance_m, -max_oob_share]
     return max(measures, key=lambda margin: len(np.unique(margin[np.isfinite(margin)])))
 
 
