@@ -119,7 +119,14 @@ def test_they_get_more_while_they_turn_out_fixed(suite):
     assert always_failing[night(suite, NONE, "v2", 40)].mean() > 0.7
 
 
-def test_but_not_while_regressions_turn_up(suite):
+def test_but_only_after_the_nearest_fifth_of_the_passing_tests(suite):
+    always_failing = ROWS < 50
+    record(suite, always_failing, "v1")
+    ran = night(suite, NONE, "v2", 12)
+    assert np.flatnonzero(always_failing[ran]).tolist() == [9, 11]  # a tenth run, then its group's
+
+
+def test_and_not_while_regressions_turn_up(suite):
     always_failing = ROWS < 50
     record(suite, always_failing, "v1")
     assert always_failing[night(suite, ~always_failing, "v2", 40)].mean() == 0.1

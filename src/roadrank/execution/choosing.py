@@ -33,6 +33,10 @@ _ASSUMED_SHARE_OF_PASSING_TESTS = 0.007
 _ASSUMED_FIX_RATE = 0.25
 _ASSUMED_FAILING_TESTS = 4
 
+# A known failure from the previous version waits until this share of the passing tests has been
+# checked. Otherwise a release that fixes many tests would hide the few that it breaks.
+_SHARE_SEARCHED_FIRST = 0.2
+
 # Below this rate of regressions, the passing tests that have missed most versions go first. With
 # that order at any rate, nightly releases left twice as many failures hidden.
 _RATE_OF_A_FRUITFUL_SEARCH = 0.25
@@ -64,7 +68,8 @@ class Chooser:
         self._outcome_before = np.where(self._checked, states.earlier_outcome, states.last_outcome)
         self._last_regressions = states.newly_regressed
         self._nearest_first = _regression_chance(states, self._risk) / self._cost()
-        self._overdue_first = states.versions_missed + percentiles(self._nearest_first)
+        self._overdue_first = states.versions_behind + percentiles(self._nearest_first)
+        self._has_missed_a_version = states.versions_behind > 1
 
         self._run_number = states.run_count
         self._times_started = np.zeros(len(states), np.int64)
@@ -108,20 +113,28 @@ class Chooser:
         self._states.add_run(row, run.outcome)
 
     def _groups(self, due: Bools) -> list[_Group]:
-        states = self._states
-        passing_tests = np.count_nonzero(self._outcome_before == PASSED)
-        assumed_tests = max(_ASSUMED_SHARE_OF_PASSING_TESTS * passing_tests, 1)
-        regression_rate = self._rate_of_changes(PASSED, _ASSUMED_REGRESSION_RATE, assumed_tests)
-        fix_rate = self._rate_of_changes(FAILED, _ASSUMED_FIX_RATE, _ASSUMED_FAILING_TESTS)
+        never_run = _Group(due & self._states.never_run, _FIRST_RUN_WORTH, self._first_run_priority)
+        return [self._passing_tests(due), never_run, self._known_failures(due)]
 
-        is_fruitful = regression_rate >= _RATE_OF_A_FRUITFUL_SEARCH
-        passing_priority = self._nearest_first if is_fruitful else self._overdue_first
-        passing_worth = max(regression_rate, _LEAST_PASSING_WORTH)
-        return [
-            _Group(due & states.last_passed, passing_worth, lambda: passing_priority),
-            _Group(due & states.never_run, _FIRST_RUN_WORTH, self._first_run_priority),
-            _Group(due & states.last_failed, _FIX_WORTH * fix_rate, self._fix_priority),
-        ]
+    def _passing_tests(self, due: Bools) -> _Group:
+        passed_before = np.count_nonzero(self._outcome_before == PASSED)
+        assumed_tests = max(_ASSUMED_SHARE_OF_PASSING_TESTS * passed_before, 1)
+        rate = self._rate_of_changes(PASSED, _ASSUMED_REGRESSION_RATE, assumed_tests)
+        is_fruitful = rate >= _RATE_OF_A_FRUITFUL_SEARCH
+        priority = self._nearest_first if is_fruitful else self._overdue_first
+        worth = max(rate, _LEAST_PASSING_WORTH)
+        return _Group(due & self._states.last_passed, worth, lambda: priority)
+
+    def _known_failures(self, due: Bools) -> _Group:
+        states = self._states
+        rows = due & states.last_failed
+        passed_before = self._outcome_before == PASSED
+        searched = np.count_nonzero(passed_before & self._checked)
+        has_searched_enough = searched >= _SHARE_SEARCHED_FIRST * np.count_nonzero(passed_before)
+        if not has_searched_enough and (due & states.last_passed).any():
+            rows &= self._has_missed_a_version
+        rate = self._rate_of_changes(FAILED, _ASSUMED_FIX_RATE, _ASSUMED_FAILING_TESTS)
+        return _Group(rows, _FIX_WORTH * rate, self._fix_priority)
 
     def _rate_of_changes(self, outcome: int, assumed_rate: float, assumed_tests: float) -> float:
         """Of the checked tests that had this outcome before, the share that has the other now."""

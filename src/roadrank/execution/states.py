@@ -131,8 +131,8 @@ class TestStates:
         return self.last_failed & (results_before_the_last == PASSED).any(axis=1)
 
     @property
-    def versions_missed(self) -> Floats:
-        """Since its last result. Without named versions, each round of the suite counts as one."""
+    def versions_behind(self) -> Floats:
+        """1 for a result of the previous version. Without names, a round of the suite adds 1."""
         if self.versions_named:
             return self.software_age.astype(float)
         return 1.0 + self.runs_waited // len(self)
