@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import roadrank
+from roadrank.results import recorded
 
 HERE = Path(__file__).parent
 
@@ -133,3 +134,18 @@ def test_a_record_of_results_format_2_is_read_in_place_and_migrated_when_it_grow
     after = roadrank.read("results:/nightly")
     assert after.where({"branch": ""}).fingerprint == before.fingerprint
     assert sum(map(bool, after.where({"weather": "fog"}).trajectory)) == 1
+
+
+def test_format_4_of_data_and_model_and_results_format_3():
+    Path(".roadrank/results").mkdir(parents=True)
+    shutil.copy(HERE / "results-3.db", ".roadrank/results/nightly.db")
+    for source in (HERE / "data-4.parquet", "results:/nightly"):
+        tests = roadrank.read(source).where({"weather": "fog", "branch": "fix"})
+        assert tests.fingerprint == "2978d1ce453baba2"
+    assert recorded.outputs("nightly", [1, 3]) == {1: "left the lane", 3: ""}
+
+    ranker = roadrank.load(str(HERE / "model-4.onnx"))
+    clear = ranker.with_set_up(name="cps").model.score(tests.roads)
+    fog = ranker.with_set_up(name="cps", params={"weather": "fog"}).model.score(tests.roads)
+    assert clear.logit == pytest.approx([-0.1767, -0.2715, -0.6418, -0.0062], abs=1e-3)
+    assert fog.logit == pytest.approx([0.566, 0.5242, 0.1558, 0.766], abs=1e-3)
