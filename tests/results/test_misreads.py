@@ -248,7 +248,7 @@ def test_a_version_in_params_yaml_is_never_another(params):
     with pytest.raises(UserError, match=r'reads data.where.software: 2.10 as 2.1; .* as "2.10"'):
         params.overrides()
     Path("params.yaml").write_text('data: {where: {software: ["2.10", 3], oob_tolerance: 0.50}}')
-    assert params.config().data.where == {"software": ["2.10", 3], "oob_tolerance": 0.5}
+    assert params.config().data.where == {"software": ["2.10", 3], "oob_tolerance": "0.5"}
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def show(
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Show what a model learned from, its settings, and who trained and promoted it."""
+    """Show what a model learned from, how, and who promoted it."""
     model = roadrank.load(version, model_name).model
     fields: dict[str, Any] = {"model": model.label, "learned_from": None, "decisions": []}
     if isinstance(refs.parse(version, model_name), refs.Registered):

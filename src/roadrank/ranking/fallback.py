@@ -12,12 +12,12 @@ from roadrank.system.places import SHIPPED_MODEL
 
 
 def answering_model(model: Model, set_up: SetUp) -> Model:
-    """This model if it `has_learned` the set-up, and else the shipped one, set to the set-up."""
-    answering = model if has_learned(model, set_up) else _shipped_model()
+    """This model if it `answers_itself` the set-up, and else the shipped one, set to the set-up."""
+    answering = model if answers_itself(model, set_up) else _shipped_model()
     return answering.for_set_up(set_up.completed())
 
 
-def has_learned(model: Model, set_up: SetUp) -> bool:
+def answers_itself(model: Model, set_up: SetUp) -> bool:
     """Whether the model answers for this set-up itself.
 
     Results that state no set-up are taken to be of the one that is asked for, so a model that
@@ -43,7 +43,7 @@ def set_up_notice(model: Model, set_up: SetUp) -> str:
             f"{model.label} ignores the set-up, because its training results stated none. "
             "If they were of another set-up, use --model shipped"
         )
-    if has_learned(model, set_up):
+    if answers_itself(model, set_up):
         return ""
     learned = "; ".join(map(str, _stated_set_ups(model)))
     return (
