@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 
 FOR_EVER_S = 600
+# It outlasts any check that it was killed. It is no longer, since Wine leaves it running.
+SIMULATOR = [sys.executable, "-c", "import time; time.sleep(60)"]
 
 
 def note(name, text):
@@ -30,7 +32,7 @@ def run(path):
         elif step == "crash":
             sys.exit(f"{test['test_id']} crashed the simulator")
         elif step == "hang":
-            simulator = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+            simulator = subprocess.Popen(SIMULATOR)
             note("simulators", simulator.pid)
             time.sleep(FOR_EVER_S)
         elif step.startswith("wait for "):
