@@ -15,16 +15,16 @@ from roadrank.results.testset import FAILED, NO_RESULT, PASSED, Result
 # benchmarks/releases.py, and on scripted releases over SensoDat's and scissor-towns' outcomes.
 # docs/choosing.md gives the figures.
 
-# One run in this many goes to the test that has waited longest. One in five found 7% fewer
-# regressions, and one in twenty 1% more.
+# One run in this many goes to the test that has waited longest. In a prototype, one in five found
+# 7% fewer regressions, and one in twenty 1% more.
 _LONGEST_WAITING_EVERY = 10
 
 # What a run may be worth, where finding a regression is worth 1. A higher worth of a fix shows
 # fixes sooner and regressions later.
 _FIRST_RUN_WORTH = 0.3
-_FIX_WORTH = 0.5
+_FIX_WORTH = 0.75
 # Set by judgement, so that known failures get six runs under a version that fixes none of them.
-_LEAST_PASSING_WORTH = 0.05
+_LEAST_PASSING_WORTH = 0.08
 
 # Under a new version, the rates start as if some tests had been checked already. For regressions
 # that is a share of the passing tests, so that a large suite is searched for longer.
