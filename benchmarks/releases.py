@@ -21,7 +21,8 @@ import roadrank
 from roadrank.cli.output import print_table
 from roadrank.execution.highway_car import Car, drive
 from roadrank.results import recorded
-from roadrank.results.testset import FAILED, PASSED, Result, TestSet
+from roadrank.results.result import FAILED, PASSED, Result
+from roadrank.results.testset import TestSet
 from roadrank.simulation.generators import generate
 
 ROOM_SHARE = 0.2

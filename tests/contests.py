@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from roadrank.evaluation.scoring import SIGNIFICANCE, Scorer, compare_pairs
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.result import Result
+from roadrank.results.testset import TestSet
 
 
 def called_different(

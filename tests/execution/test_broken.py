@@ -17,7 +17,7 @@ from roadrank.execution import pace
 from roadrank.execution.answers import Answer
 from roadrank.execution.statuses import Attempt
 from roadrank.results import recorded
-from roadrank.results.testset import NO_RESULT, PASSED
+from roadrank.results.result import NO_RESULT, PASSED
 from roadrank.system.places import recorded_file
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import roadrank
 from roadrank.execution.states import TestStates
 from roadrank.results import recorded
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 
 TESTS = 100
 ROWS = np.arange(TESTS)

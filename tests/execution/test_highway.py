@@ -13,7 +13,7 @@ from roadrank.errors import UserError
 from roadrank.execution.highway import run_test_file
 from roadrank.execution.highway_car import Car, drive, result_of
 from roadrank.results.readers import json_tests
-from roadrank.results.testset import FAILED, PASSED
+from roadrank.results.result import FAILED, PASSED
 
 RUNNER = [sys.executable, "-m", "roadrank.execution.highway"]
 

@@ -12,7 +12,8 @@ import roadrank
 from roadrank.execution.states import TestStates
 from roadrank.results import recorded
 from roadrank.results.conditions import CPS
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, TestSet
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
+from roadrank.results.testset import TestSet
 
 FINDINGS = ("new_failures", "fixed", "still_failing", "flaky")
 

@@ -12,7 +12,8 @@ from roadrank.gate.rankings import rank_with_both
 from roadrank.gate.thresholds import read_thresholds
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import CPS, SCISSOR, SENSODAT, Condition, Software
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.result import Result
+from roadrank.results.testset import TestSet
 
 THRESHOLDS = read_thresholds()
 DAY_S = 86_400

@@ -16,7 +16,8 @@ from roadrank.evaluation.metrics import auc
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
 from roadrank.ranking.twins import shared_among_twins
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.result import Result
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads
 
 

@@ -13,7 +13,8 @@ import roadrank
 from roadrank import UserError
 from roadrank.results import store
 from roadrank.results.readers import json_tests
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, Result, TestSet
+from roadrank.results.result import FAILED, NO_RESULT, PASSED, Result
+from roadrank.results.testset import TestSet
 from roadrank.text.times import parse_time
 
 MORE = ODD_FILES / "more"

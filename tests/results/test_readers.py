@@ -11,7 +11,8 @@ from scipy.special import fresnel
 import roadrank
 from roadrank import UserError
 from roadrank.results import files, sources, store
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, Result, TestSet
+from roadrank.results.result import FAILED, NO_RESULT, PASSED, Result
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import lengths_m
 
 ROAD = wavy(100).round(4)

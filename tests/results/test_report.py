@@ -8,7 +8,7 @@ from helpers import HOSTILE, page_in_browser
 
 from roadrank.results import recorded, trajectories
 from roadrank.results.conditions import CPS, SCISSOR, Condition, Software
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, Result
+from roadrank.results.result import FAILED, NO_RESULT, PASSED, Result
 from roadrank.roads.bends import shape_before
 
 OUTCOMES = {"P": PASSED, "F": FAILED, "E": NO_RESULT}

@@ -20,8 +20,9 @@ from roadrank.results.conditions import (
     Software,
     requested_set_up,
 )
+from roadrank.results.result import NO_RESULT, Result
 from roadrank.results.selection import choose_set_up, select, select_each
-from roadrank.results.testset import NO_RESULT, Result, TestSet
+from roadrank.results.testset import TestSet
 
 DAY_S = 86400
 ROADS = [wavy(60 + 2 * number, spacing_m=5) for number in range(60)]

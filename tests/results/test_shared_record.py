@@ -19,7 +19,7 @@ from roadrank.results.adding import add_results, upload
 from roadrank.results.claims import Worker
 from roadrank.results.conditions import CPS, SCISSOR, Condition, Software
 from roadrank.results.location import URI_VARIABLE
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, Result
+from roadrank.results.result import FAILED, NO_RESULT, PASSED, Result
 
 V1 = Condition(CPS, Software("v1"))
 PREDICTION = recorded.Prediction(0.25, 61.5, "a model")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.result import Result
+from roadrank.results.testset import TestSet
 from roadrank.roads.families import shapes_of
 from roadrank.roads.splits import clear_of_other_folds, folds, split, split_without_families
 

@@ -4,7 +4,8 @@ import tracemalloc
 import numpy as np
 from helpers import wavy
 
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.result import Result
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from helpers import wavy
 
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.result import Result
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads, lengths_m
 from roadrank.roads.identity import RoadIndex, road_numbers, signatures_of
 from roadrank.roads.splits import folds, split

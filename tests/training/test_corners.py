@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.result import Result
+from roadrank.results.testset import TestSet
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking, fit, predict
 from roadrank.training.recipe import recipe_for

@@ -49,7 +49,7 @@ def show(
     """Show one test's runs, and where and since when it fails."""
     from roadrank.execution.timeline import place_of_failure
     from roadrank.results import recorded
-    from roadrank.results.testset import PASSED
+    from roadrank.results.result import PASSED
 
     record = _runs_of_test(_read_record(model_name), test_id)
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
@@ -162,7 +162,7 @@ def _timeline(record: "RecordedRuns", set_up: "SetUp", branch: str) -> "Timeline
 
 
 def _run_fields(record: "RecordedRuns") -> list[dict[str, Any]]:
-    from roadrank.results.testset import FAILED, PASSED
+    from roadrank.results.result import FAILED, PASSED
 
     runs = record.runs
     return [

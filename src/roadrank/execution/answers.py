@@ -12,7 +12,7 @@ from roadrank.errors import UserError, require
 from roadrank.results import trajectories
 from roadrank.results.readers import json_tests
 from roadrank.results.recorded import OUTPUT_CHARACTERS
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 
 VERDICTS = {"PASS": PASSED, "FAIL": FAILED, "ERROR": NO_RESULT}
 

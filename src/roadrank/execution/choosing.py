@@ -8,8 +8,8 @@ import numpy as np
 from roadrank.arrays import Bools, Floats
 from roadrank.execution.forecasting import Forecaster
 from roadrank.execution.states import TestStates
+from roadrank.results.result import FAILED, NO_RESULT, PASSED, Result
 from roadrank.results.target import percentiles
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, Result
 
 # Unless it says otherwise, a constant was chosen on the development releases of
 # benchmarks/releases.py, and on scripted releases over SensoDat's and scissor-towns' outcomes.

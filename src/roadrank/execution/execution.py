@@ -24,9 +24,10 @@ from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import COST_EXPONENTS, Ranker, first_row_of_each_test
 from roadrank.results import recorded
 from roadrank.results.conditions import Condition, SetUp, Software
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 from roadrank.results.selection import choose_set_up, select
 from roadrank.results.target import margins_of
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, TestSet
+from roadrank.results.testset import TestSet
 from roadrank.text.times import format_duration
 
 log = logging.getLogger(__name__)

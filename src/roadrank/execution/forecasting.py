@@ -4,9 +4,10 @@ import numpy as np
 
 from roadrank.ranking.ranker import Ranker
 from roadrank.ranking.scores import Scores
+from roadrank.results.result import FAILED, Result
 from roadrank.results.selection import Selection
 from roadrank.results.target import margins_from
-from roadrank.results.testset import FAILED, Result, TestSet
+from roadrank.results.testset import TestSet
 
 # The model is adapted again whenever the new results have grown by this factor. Set by judgement,
 # so that a night of any length needs only a few dozen fits. With no such fits, a model that has not

@@ -13,7 +13,7 @@ from highway_env.vehicle.dynamics import BicycleVehicle
 from roadrank.arrays import Floats, Points
 from roadrank.errors import require
 from roadrank.results import trajectories
-from roadrank.results.testset import FAILED, PASSED, Result
+from roadrank.results.result import FAILED, PASSED, Result
 from roadrank.roads import spline
 from roadrank.roads.geometry import UNUSABLE, Roads, lengths_m
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from roadrank.execution.answers import Answer
 from roadrank.execution.execution import Execution, Test
 from roadrank.execution.runner import Runner
-from roadrank.results.testset import FAILED, NO_RESULT
+from roadrank.results.result import FAILED, NO_RESULT
 from roadrank.system import progress
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import numpy as np
 from roadrank.arrays import Floats
 from roadrank.execution.answers import Answer
 from roadrank.execution.statuses import Attempt
-from roadrank.results.testset import NO_RESULT
+from roadrank.results.result import NO_RESULT
 
 # All set by judgement, and not measured.
 # Enough runs to average out a slow one, and few enough to follow a load that changes in the night.

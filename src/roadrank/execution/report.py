@@ -8,7 +8,7 @@ import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.execution.statuses import STATUSES, Attempt, status_of
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 
 _OUTCOME_WORDS = {PASSED: "PASS", FAILED: "FAIL", NO_RESULT: "ERROR"}
 

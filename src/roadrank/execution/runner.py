@@ -11,7 +11,7 @@ from pathlib import Path
 from roadrank.execution.answers import Answer, Output, read_answer
 from roadrank.execution.execution import Test
 from roadrank.execution.processes import POLL_S, RunnerCommand, kill_process_tree, take_end
-from roadrank.results.testset import NO_RESULT
+from roadrank.results.result import NO_RESULT
 
 
 class TestFile:

@@ -13,7 +13,7 @@ from roadrank.errors import UserError
 from roadrank.results.claims import Worker, claim_key
 from roadrank.results.conditions import Condition
 from roadrank.results.recorded import Prediction
-from roadrank.results.testset import Result
+from roadrank.results.result import Result
 
 _CLOSING_WAIT_S = 2.0  # by judgement: far longer than one transaction takes
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.execution.matching import NOT_IN_SUITE
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 
 # These three were set by judgement, not measured. Ten results hold a few nights of reruns. A test
 # that fails one run in two gives five equal results in a row only one time in sixteen. Two changes

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 
 RUN_ELSEWHERE = "run_by_other_workers"
 STATUSES = (

@@ -12,8 +12,9 @@ from roadrank.execution.statuses import Attempt, Status, status_of
 from roadrank.results import trajectories
 from roadrank.results.conditions import Condition, Software
 from roadrank.results.recorded import RecordedRuns
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 from roadrank.results.selection import select
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED, TestSet
+from roadrank.results.testset import TestSet
 from roadrank.roads import bends
 from roadrank.text.times import PAUSE_BETWEEN_NIGHTS_S
 

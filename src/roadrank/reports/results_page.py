@@ -10,7 +10,7 @@ from roadrank.arrays import Points
 from roadrank.execution.timeline import FailurePlace, TestTimeline, Timeline, place_of_failure
 from roadrank.reports.pages import render
 from roadrank.reports.tables import Table
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 from roadrank.results.trajectories import positions_of
 from roadrank.text.times import format_time
 

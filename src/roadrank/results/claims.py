@@ -19,7 +19,7 @@ from roadrank.errors import UserError
 from roadrank.results import recorded
 from roadrank.results.conditions import Condition, Software
 from roadrank.results.database import Database
-from roadrank.results.testset import Result
+from roadrank.results.result import Result
 
 # By judgement. Too short a grace period only makes a live worker's test run twice.
 HEARTBEAT_S = 2.0

@@ -16,7 +16,8 @@ import numpy as np
 
 from roadrank.arrays import Bools, Ints, group_numbers
 from roadrank.results.conditions import SET_UP_NUMBERS
-from roadrank.results.testset import COPY, NO_RESULT, TestSet, is_unstated
+from roadrank.results.result import COPY, NO_RESULT, is_unstated
+from roadrank.results.testset import TestSet
 
 log = logging.getLogger(__name__)
 

@@ -20,8 +20,9 @@ from roadrank.results import copies, location
 from roadrank.results.conditions import UNKNOWN, SetUp, params_text
 from roadrank.results.readers import csv_points, csv_tests, json_tests, opendrive
 from roadrank.results.readers.values import NotTests
+from roadrank.results.result import Result, is_unstated
 from roadrank.results.sources import File, expand, files_in
-from roadrank.results.testset import Result, TestSet, is_unstated
+from roadrank.results.testset import TestSet
 from roadrank.system import progress
 from roadrank.system.places import recorded_file
 from roadrank.system.processes import Pools, cores

@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 
 from roadrank.arrays import Bools, Floats, Ints, Texts, factorize
 from roadrank.results.database import ADDED_IN_FORMAT_3, Database
-from roadrank.results.testset import COLUMNS, NO_RESULT, Result, TestSet
+from roadrank.results.result import COLUMNS, NO_RESULT, Result
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads
 
 # Of a runner's output. By judgement: a traceback and the lines before it fit.

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 
 from roadrank.arrays import Points, factorize, offsets_of
 from roadrank.results.conditions import SET_UP_NUMBERS
-from roadrank.results.testset import COLUMNS, MARGINS, NO_RESULT, Result, TestSet
+from roadrank.results.result import COLUMNS, MARGINS, NO_RESULT, Result
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads
 from roadrank.system.places import atomic_write, home
 

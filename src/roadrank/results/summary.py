@@ -7,7 +7,8 @@ import numpy as np
 
 from roadrank.arrays import Floats
 from roadrank.results.conditions import SET_UP_NUMBERS
-from roadrank.results.testset import COPY, MARGINS, PASSED, TestSet
+from roadrank.results.result import COPY, MARGINS, PASSED
+from roadrank.results.testset import TestSet
 from roadrank.roads.identity import TOLERANCE_M, road_numbers
 from roadrank.roads.splits import split
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from roadrank.results.testset import Result, TestSet
+from roadrank.results.result import Result
+from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads
 from roadrank.simulation.drivers import having
 from roadrank.simulation.driving import RUNS_AT_ONCE, drive

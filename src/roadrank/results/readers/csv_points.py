@@ -11,7 +11,7 @@ import numpy as np
 from roadrank.results.readers import csv_tests, fields, names, points, units, values, whole_file
 from roadrank.results.readers.fields import Facts
 from roadrank.results.readers.tables import CsvTable, NumberParser
-from roadrank.results.testset import Result
+from roadrank.results.result import Result
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.results.readers import fields, names, points, units, values, whole_file
 from roadrank.results.readers.fields import Facts
 from roadrank.results.readers.tables import CsvTable, NumberParser
-from roadrank.results.testset import Result
+from roadrank.results.result import Result
 
 SET_UP_FILE = "experiment_description.csv"  # the CPS competition writes one beside its tests
 _ROAD_COLUMNS = ("roadpoints", "controlpoints", "points", "road")

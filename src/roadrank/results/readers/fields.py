@@ -12,7 +12,7 @@ from contextlib import suppress
 from roadrank.arrays import Points
 from roadrank.results.conditions import SET_UP_NUMBERS, params_of, params_text
 from roadrank.results.readers import names, units, values
-from roadrank.results.testset import NO_RESULT, Result
+from roadrank.results.result import NO_RESULT, Result
 
 Facts = dict[str, object]  # under our names for them, which are the keys of `names.FACT_ALIASES`
 

@@ -17,7 +17,7 @@ from roadrank.arrays import Points
 from roadrank.results.readers import fields, names, points, values, whole_file
 from roadrank.results.readers.fields import Facts
 from roadrank.results.readers.states import stops_short, with_driving
-from roadrank.results.testset import NO_RESULT, Result
+from roadrank.results.result import NO_RESULT, Result
 
 JsonObject = dict[str, Any]  # with plain names as its keys, and the unit after a number
 

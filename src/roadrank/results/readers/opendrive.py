@@ -11,7 +11,7 @@ import numpy as np
 from roadrank.arrays import Points
 from roadrank.results.readers import fields, whole_file
 from roadrank.results.readers.reference_lines import SHAPES, Attributes, Shape, reference_line
-from roadrank.results.testset import Result
+from roadrank.results.result import Result
 
 _DRIVING_LANES = {
     "driving",

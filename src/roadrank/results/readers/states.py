@@ -8,7 +8,7 @@ import numpy as np
 from roadrank.arrays import Points
 from roadrank.results import trajectories
 from roadrank.results.readers import values
-from roadrank.results.testset import Result
+from roadrank.results.result import Result
 
 # Where the CPS competition keeps each value, in a state that it has written as a list.
 _CPS_COLUMNS = {"pos": 1, "velkmh": 11, "oobdistance": 15}

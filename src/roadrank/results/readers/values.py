@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from roadrank.results.testset import FAILED, NO_RESULT, PASSED
+from roadrank.results.result import FAILED, NO_RESULT, PASSED
 
 _BLANK_WORDS = ("", "none", "null", "nan", "na")
 _TRUE_WORDS = ("true", "yes", "y", "1", "1.0")

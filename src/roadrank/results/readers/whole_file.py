@@ -9,7 +9,7 @@ from typing import Any
 
 from roadrank.results.readers import fields, names, units, values
 from roadrank.results.readers.fields import Facts
-from roadrank.results.testset import Result
+from roadrank.results.result import Result
 from roadrank.text import times
 
 log = logging.getLogger(__name__)
