@@ -72,8 +72,6 @@ def test_a_release_that_fails_on_other_roads_outdates_the_model(cli, suite, as_p
 def test_a_change_under_one_version_is_drift_that_retraining_cannot_mend(
     cli, suite, risk, as_predicted
 ):
-    # The whole night must fit in the monitor's window, since earlier failures are run first.
-    suite = suite.take(np.arange(100))
     night(suite, "v1", as_predicted)
     night(suite, "v1", as_predicted & (risk > np.percentile(risk[as_predicted], 60)))
     found = cli("monitor", "--json", code=1).json

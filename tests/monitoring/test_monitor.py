@@ -66,12 +66,12 @@ def test_each_kind_of_drift_is_named(model, fresh):
     slowed.duration_s[100:] *= 3.3
     assert "runs take 3" in signs(model, slowed)[0]
     assert (
-        "in metres"
+        "in feet"
         in signs(model, tests.with_roads(Roads(tests.roads.points * 3.28, tests.roads.offsets)))[-1]
     )
     rerun = fresh.take(np.concatenate([np.arange(1500), np.flatnonzero(fresh.failed)[:33]]))
     rerun.outcome[-33:] = 0
-    assert "33 of 33 roads that failed before now pass" in signs(model, rerun)
+    assert "33 of 33 roads that failed before now pass" in signs(model, rerun)[0]
 
 
 def test_the_server_exports_the_figures_of_initialize(results):

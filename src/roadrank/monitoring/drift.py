@@ -111,7 +111,9 @@ def _check_reruns(roads: _Roads, diagnosis: Diagnosis) -> bool:
     """Whether more roads than flakiness explains have changed their outcome."""
     rerun = np.flatnonzero(roads.in_training | roads.was_rerun)
     rerun = rerun[roads.latest_row[rerun].argsort()]
-    recent = rerun[-WINDOW:]
+    # The latest of each outcome, since a night can run all its known failures before the others.
+    failed_before = roads.failed_before[rerun]
+    recent = np.append(rerun[failed_before][-WINDOW:], rerun[~failed_before][-WINDOW:])
     sentence = _changed_outcomes(roads.failed_before[recent], roads.latest.failed[recent])
     if sentence is None:
         return False
