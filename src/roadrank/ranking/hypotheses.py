@@ -58,7 +58,7 @@ class _Hypothesis(NamedTuple):
 
 
 _EXPECTED_DRIVER = _Hypothesis(
-    probability=0.83,
+    probability=0.81,
     intercept_deviation=0.2,
     logit=_Normal(1.0, 0.1),
     head_logits=_Normal(0, 0.01),
@@ -72,7 +72,7 @@ _LESS_PREDICTABLE_DRIVER = _Hypothesis(
     auxiliary_outputs=_Normal(0, 0.01),
 )
 _OTHER_FAILURE_RATE = _Hypothesis(
-    probability=0.05,
+    probability=0.07,
     intercept_deviation=2.5,
     logit=_Normal(0.6, 0.3),
     head_logits=_Normal(0, 0.05),
