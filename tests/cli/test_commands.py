@@ -9,6 +9,7 @@ from helpers import altered, competition_tests, register, write_json
 import roadrank
 
 
+@pytest.mark.slow
 def test_every_format_gives_the_same_order(cli, results_file):
     expected = roadrank.load().rank(roadrank.read(results_file))
     as_json = cli("prioritize", results_file, "--json").json
@@ -128,6 +129,7 @@ def test_a_mistake_is_one_line_on_stderr(cli, arguments, message):
 @pytest.mark.parametrize(
     "ref", ["1", "challenger", "@challenger", "models:/mine/1", "models:/mine@challenger"]
 )
+@pytest.mark.slow
 def test_every_command_takes_every_kind_of_reference(cli, ref, results):
     register(altered(), "mine")
     suite, name = (

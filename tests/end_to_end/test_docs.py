@@ -59,6 +59,7 @@ def test_links_lead_somewhere_and_commands_parse(page):
                 compose_config(job)
 
 
+@pytest.mark.slow
 def test_the_guide_to_tuning_promoting_and_deploying(cli, results):
     """Every command as it stands, but for the download, and with the server on a free port."""
     write_json("results.json", competition_tests(results.take(np.arange(1300))))
@@ -74,6 +75,7 @@ def test_the_guide_to_tuning_promoting_and_deploying(cli, results):
     assert not served and Path("tool/models/roadrank-1.onnx").exists()
 
 
+@pytest.mark.slow
 def test_the_guide_to_a_nightly_suite(cli, monkeypatch):
     """With the real highway-env."""
     page = ROOT / "docs" / "guide-nightly.md"
@@ -99,6 +101,7 @@ def test_the_guide_to_a_nightly_suite(cli, monkeypatch):
     assert "by models:/highway/1" in ended["prioritize"].err
 
 
+@pytest.mark.slow
 def test_the_guide_to_comparing_tools(cli):
     page = ROOT / "docs" / "guide-compare.md"
     Path("my_tool.py").write_text(blocks(page, "python")[0])
@@ -136,6 +139,7 @@ def test_the_ask_and_tell_example(results):
     assert len(roadrank.read("results:/roadrank")) == 50
 
 
+@pytest.mark.slow
 def test_the_pyfunc_example():
     set_champion(register(altered()).number)
     (code,) = blocks(ROOT / "docs" / "registry.md", "python")
@@ -144,6 +148,7 @@ def test_the_pyfunc_example():
     )
 
 
+@pytest.mark.slow
 def test_the_plug_in_example(cli, results_file):
     for language in ("python", "yaml"):
         (text,) = blocks(ROOT / "docs" / "training.md", language)

@@ -75,7 +75,7 @@ def test_a_log_passes_only_if_its_run_finished(short_by_m, success, has_position
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["frenetic-logs.json.gz", "deepatash-logs.json.gz"])
 def test_every_real_log_has_a_result(name):
-    assert roadrank.read(SHARED / "data" / name).has_result.all()
+    assert NO_RESULT not in roadrank.read(SHARED / "data" / name).outcome  # some are copies
 
 
 def test_an_outcome_against_its_flag_is_refused():

@@ -11,6 +11,7 @@ from roadrank.evaluation.metrics import auc
 from roadrank.results.testset import TestSet
 
 
+@pytest.mark.slow
 def test_adding_the_same_files_twice_adds_nothing(cli, results_file):
     def added(*arguments):
         return cli("results", "add", *arguments, "--json").json["added"]
@@ -76,6 +77,7 @@ def test_recorded_results_serve_wherever_data_does(cli, results, where, runs):
     assert (ordered["history"], ordered["model"]) == (runs, "shipped")
 
 
+@pytest.mark.slow
 def test_training_takes_recorded_results_without_those_that_are_outdated(cli, results):
     pytest.importorskip("torch")
     from roadrank import workflow
@@ -138,6 +140,7 @@ def test_an_older_version_of_the_same_driver_still_counts(results):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_another_drivers_results_do_not_spoil_a_newer_versions():
     old, towns = (
         roadrank.read(SHARED / "data" / name) for name in ("scissor-sample", "scissor-towns.json")
