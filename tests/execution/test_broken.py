@@ -14,7 +14,7 @@ from helpers import COMMAND, posix_only, process, wait_until
 from junitparser import JUnitXml
 
 from roadrank.execution import pace
-from roadrank.execution.answers import Answer
+from roadrank.execution.answers import RunnerAnswer
 from roadrank.execution.statuses import Attempt
 from roadrank.results import recorded
 from roadrank.results.result import NO_RESULT, PASSED
@@ -96,12 +96,12 @@ def test_the_limit_is_ten_times_the_expected_time_once_three_runs_have_shown_the
     def add(clock_s, answer):
         night.add(Attempt(0, answer.outcome, 1.0, clock_s, 0, ""), answer)
 
-    add(70, Answer(PASSED, included_start=True))
-    add(500, Answer(PASSED, was_stopped=True))
-    add(0.1, Answer(NO_RESULT))
+    add(70, RunnerAnswer(PASSED, included_start=True))
+    add(500, RunnerAnswer(PASSED, was_stopped=True))
+    add(0.1, RunnerAnswer(NO_RESULT))
     for _ in range(3):
         assert night.limit_s(cost, 1, includes_start=False) == 500
-        add(8, Answer(PASSED))
+        add(8, RunnerAnswer(PASSED))
     assert night.limit_s(cost, 1, includes_start=False) == 160
     assert night.limit_s(cost, 2, includes_start=False) == 30
     assert night.limit_s(cost, 1, includes_start=True) == 860

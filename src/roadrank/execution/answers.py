@@ -24,7 +24,7 @@ _QUOTED_CAUSE_CHARACTERS = 280
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-~])")
 
 
-class Answer(NamedTuple):
+class RunnerAnswer(NamedTuple):
     """What is unknown is NaN or empty."""
 
     outcome: int  # NO_RESULT for an error
@@ -75,7 +75,7 @@ def last_line(text: str) -> str:
     return text.rpartition("\n")[2].strip()
 
 
-def read_answer(written: bytes | None, output: Output, exit_code: int | None) -> Answer:
+def read_answer(written: bytes | None, output: Output, exit_code: int | None) -> RunnerAnswer:
     """The outcome that the runner wrote into the test's file, or else the one that it printed.
 
     `written` is None if it left the file as it was, and `exit_code` if it is still running.
@@ -83,7 +83,7 @@ def read_answer(written: bytes | None, output: Output, exit_code: int | None) ->
     log, _, printed = output.stdout.rpartition("\n")
     printed = printed.strip()
     verdict = VERDICTS.get(printed.upper())
-    answer = Answer(NO_RESULT, output=output.joined())
+    answer = RunnerAnswer(NO_RESULT, output=output.joined())
 
     if written is not None:
         try:
@@ -112,7 +112,7 @@ def read_answer(written: bytes | None, output: Output, exit_code: int | None) ->
     if cause:
         details.append(cause[:_QUOTED_CAUSE_CHARACTERS])
     error_text = f"{problem} ({'; '.join(details)})" if details else problem
-    return Answer(NO_RESULT, error=error_text, output=answer.output)
+    return RunnerAnswer(NO_RESULT, error=error_text, output=answer.output)
 
 
 def told_number(

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from roadrank.arrays import Bools, Floats, Points
 from roadrank.errors import UserError, require
-from roadrank.execution.answers import Answer, told_number, told_trajectory
+from roadrank.execution.answers import RunnerAnswer, told_number, told_trajectory
 from roadrank.execution.choosing import Chooser
 from roadrank.execution.forecasting import Forecaster
 from roadrank.execution.matching import suite_rows
@@ -134,7 +134,7 @@ class Execution:
         if not (failed is None or isinstance(failed, bool | np.bool_)):
             raise UserError(f"failed must be True, False or None, not {failed!r}")
         require(test.row in self._running, f"the result of {test.id!r} has been told already")
-        answer = Answer(
+        answer = RunnerAnswer(
             outcome={True: FAILED, False: PASSED, None: NO_RESULT}[failed],
             duration_s=told_number(duration_s, "duration_s", lowest=0),
             error=str(error),
@@ -208,7 +208,7 @@ class Execution:
         row = int(self._random.choice(np.flatnonzero(candidates)))
         return self._hand_out(row) if self._share.claim(row) else self.next_sound_test(may_rerun)
 
-    def record(self, test: Test, answer: Answer) -> None:
+    def record(self, test: Test, answer: RunnerAnswer) -> None:
         now_s = time.monotonic()
         clock_s = now_s - test.asked_s
         is_timed = not math.isnan(answer.duration_s)

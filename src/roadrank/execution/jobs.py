@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
-from roadrank.execution.answers import Answer
+from roadrank.execution.answers import RunnerAnswer
 from roadrank.execution.execution import Execution, Test
 from roadrank.execution.runner import Runner
 from roadrank.results.result import FAILED, NO_RESULT
@@ -49,7 +49,7 @@ class Jobs:
         self._runners = runners
         self._timeout_s = timeout_s
         self._idle = [_Job(runner) for runner in runners]
-        self._running: dict[Future[Answer], _Run] = {}
+        self._running: dict[Future[RunnerAnswer], _Run] = {}
         self._has_waited = False
         self.interrupted = False
         self.broken_simulators: list[str] = []  # a message for each job that had to stop
@@ -114,7 +114,7 @@ class Jobs:
         self._has_waited = True
         time.sleep(_POOL_POLL_S)
 
-    def _finish(self, future: Future[Answer]) -> None:
+    def _finish(self, future: Future[RunnerAnswer]) -> None:
         run = self._running.pop(future)
         answer = future.result()
         if answer.was_stopped and answer.outcome == NO_RESULT:
@@ -146,7 +146,7 @@ class Jobs:
         return f"no end after {limit_s:.0f} s; if it needs longer, give --timeout"
 
 
-def _log_answer(test: Test, answer: Answer) -> None:
+def _log_answer(test: Test, answer: RunnerAnswer) -> None:
     if answer.outcome == NO_RESULT:
         log.info("ERROR %s: %s", test.id, answer.error)
         return

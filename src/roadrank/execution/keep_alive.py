@@ -9,7 +9,14 @@ import threading
 from pathlib import Path
 
 from roadrank.errors import require
-from roadrank.execution.answers import VERDICTS, Answer, Output, last_line, plain_text, read_answer
+from roadrank.execution.answers import (
+    VERDICTS,
+    Output,
+    RunnerAnswer,
+    last_line,
+    plain_text,
+    read_answer,
+)
 from roadrank.execution.processes import (
     POLL_S,
     TAIL_BYTES,
@@ -36,7 +43,7 @@ class KeepAliveRunner(Runner):
         super().__init__(command, job)
         self._process: _Process | None = None
 
-    def _run_file(self, file: TestFile, stop: threading.Event) -> Answer:
+    def _run_file(self, file: TestFile, stop: threading.Event) -> RunnerAnswer:
         self.is_starting = self._process is None
         if self._process is None:
             self._process = _Process(self._command, self.job)

@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 
 from roadrank.arrays import Floats
-from roadrank.execution.answers import Answer
+from roadrank.execution.answers import RunnerAnswer
 from roadrank.execution.statuses import Attempt
 from roadrank.results.result import NO_RESULT
 
@@ -30,7 +30,7 @@ class Pace:
         self._runs: deque[Attempt] = deque(maxlen=_LATEST_RUNS)
         self._longest_start_s = math.nan  # of a kept-alive runner, with its first test
 
-    def add(self, run: Attempt, answer: Answer) -> None:
+    def add(self, run: Attempt, answer: RunnerAnswer) -> None:
         if run.outcome == NO_RESULT or answer.was_stopped:
             return
         if answer.included_start:

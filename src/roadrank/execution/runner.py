@@ -8,7 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from roadrank.execution.answers import Answer, Output, read_answer
+from roadrank.execution.answers import Output, RunnerAnswer, read_answer
 from roadrank.execution.execution import Test
 from roadrank.execution.processes import POLL_S, RunnerCommand, kill_process_tree, take_end
 from roadrank.results.result import NO_RESULT
@@ -39,17 +39,17 @@ class Runner(ABC):
         self.job = job
         self.is_starting = False  # whether this run includes a start that later runs are spared
 
-    def run(self, test: Test, stop: threading.Event) -> Answer:
+    def run(self, test: Test, stop: threading.Event) -> RunnerAnswer:
         """Setting `stop` ends the runner. A verdict that it had given by then still counts."""
         with tempfile.TemporaryDirectory(prefix="roadrank-", ignore_cleanup_errors=True) as folder:
             file = TestFile(folder, test)  # a full disk is no error of the test's
             try:
                 return self._run_file(file, stop)
             except (OSError, ValueError) as error:
-                return Answer(NO_RESULT, error=str(error))
+                return RunnerAnswer(NO_RESULT, error=str(error))
 
     @abstractmethod
-    def _run_file(self, file: TestFile, stop: threading.Event) -> Answer: ...
+    def _run_file(self, file: TestFile, stop: threading.Event) -> RunnerAnswer: ...
 
     @abstractmethod
     def close(self) -> None:
@@ -57,7 +57,7 @@ class Runner(ABC):
 
 
 class OneTestRunner(Runner):
-    def _run_file(self, file: TestFile, stop: threading.Event) -> Answer:
+    def _run_file(self, file: TestFile, stop: threading.Event) -> RunnerAnswer:
         values = {
             "id": file.test_id,
             "path": str(file.path),

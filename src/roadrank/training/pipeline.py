@@ -2,6 +2,7 @@
 
 import logging
 import subprocess
+import time
 from dataclasses import dataclass, replace
 from importlib.metadata import version as installed_version
 
@@ -204,7 +205,8 @@ def _lineage(recipe: Recipe, dataset: Dataset) -> Values:
         "origin": results.origin,
         "split_by": dataset.split_by,
         "folds_keep_families": True,  # without it, out-of-fold scores may leak: see leakage.py
-        "last_run_at": float(np.nan_to_num(results.run_at).max()) or None,
+        # A time in the future, from a wrong clock, would hide later runs from the monitor.
+        "last_run_at": min(float(np.nan_to_num(results.run_at).max()), time.time()) or None,
         "commit": _git_commit(),
         "roadrank": installed_version("roadrank"),
         "config": recipe.settings,

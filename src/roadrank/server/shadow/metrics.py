@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from roadrank.server.shadow.worker import Aucs, Comparison
+from roadrank.server.shadow.worker import Aucs, ShadowComparison
 
 # Set by judgement: finest near 1, where two good models lie. Unrelated orders give 0.5.
 _AGREEMENT_BUCKETS = (0.25, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99, 1.0)
@@ -49,7 +49,7 @@ class ShadowMetrics(Collector):
             registry=self.registry,
         )
 
-    def observe(self, comparison: Comparison) -> None:
+    def observe(self, comparison: ShadowComparison) -> None:
         if comparison.agreement is not None:
             self._agreement.observe(comparison.agreement)
         if comparison.aucs is not None:

@@ -14,7 +14,7 @@ from roadrank.server.limits import Limits
 from roadrank.server.shadow import worker
 from roadrank.server.shadow.backlog import Backlog
 from roadrank.server.shadow.metrics import ShadowMetrics
-from roadrank.server.shadow.worker import Aucs, Report, ShadowSettings
+from roadrank.server.shadow.worker import Aucs, ShadowReport, ShadowSettings
 from roadrank.system.processes import Pools
 from roadrank.text.escaping import counted
 
@@ -85,7 +85,7 @@ class Supervisor:
         async with asyncio.timeout(self._limits.shadow_s):
             return await asyncio.wrap_future(process.submit(work, *arguments))
 
-    def _publish(self, report: Report) -> None:
+    def _publish(self, report: ShadowReport) -> None:
         if report.label is not None and report.label != self.metrics.label:
             log.info("The shadow is now %s", report.label)
             self.metrics.aucs = None  # they were of another model

@@ -40,7 +40,7 @@ class Aucs(NamedTuple):
     result_count: int
 
 
-class Comparison(NamedTuple):
+class ShadowComparison(NamedTuple):
     call_name: str
     took_s: float
     agreement: float | None = None  # for an order of two tests or more
@@ -48,12 +48,12 @@ class Comparison(NamedTuple):
 
 
 @dataclass
-class Report:
+class ShadowReport:
     """On one batch of calls."""
 
     label: str | None  # of the shadow model; None until one has been loaded
     problem: str | None  # why the reference cannot be read or loaded now
-    comparisons: list[Comparison]
+    comparisons: list[ShadowComparison]
     errors: list[str]  # one for each call that the shadow failed on
     dropped_count: int = 0
 
@@ -73,10 +73,12 @@ class _Worker:
         self._history_bytes = 0
         self._histories: OrderedDict[int, _KeptHistory] = OrderedDict()  # last used is last
 
-    def compare(self, calls: list[CopiedCall]) -> Report:
+    def compare(self, calls: list[CopiedCall]) -> ShadowReport:
         problem = self._load()
         base = self._follower.ranker if self._follower else None
-        report = Report(base.model.label if base else None, problem, comparisons=[], errors=[])
+        report = ShadowReport(
+            base.model.label if base else None, problem, comparisons=[], errors=[]
+        )
         for call in calls:
             number = call.answer.history_number
             if number is not None and isinstance(call.answer, InitializeAnswer):
@@ -109,13 +111,15 @@ class _Worker:
             _, idle_longest = self._histories.popitem(last=False)
             self._history_bytes -= idle_longest.call.size_bytes
 
-    def _compare_call(self, base: Ranker, call: CopiedCall) -> Comparison:
+    def _compare_call(self, base: Ranker, call: CopiedCall) -> ShadowComparison:
         if isinstance(call.answer, InitializeAnswer):
             return self._compare_aucs(base, call, call.answer)
         ranker = self._ranker_for(call.answer.history_number, base)
         return _compare_orders(ranker, call, call.answer)
 
-    def _compare_aucs(self, base: Ranker, call: CopiedCall, answer: InitializeAnswer) -> Comparison:
+    def _compare_aucs(
+        self, base: Ranker, call: CopiedCall, answer: InitializeAnswer
+    ) -> ShadowComparison:
         start_s = time.perf_counter()
         results = self._initialize(base, call)
         took_s = time.perf_counter() - start_s
@@ -128,7 +132,7 @@ class _Worker:
             shadow=self._settings.auc(failed, logit[held_out]),
             result_count=len(failed),
         )
-        return Comparison(call.name, took_s, aucs=aucs)
+        return ShadowComparison(call.name, took_s, aucs=aucs)
 
     def _initialize(self, base: Ranker, call: CopiedCall) -> ScoredResults:
         parts = [scoring.score_results(base.model, chunk) for chunk in call.chunks]
@@ -150,7 +154,7 @@ class _Worker:
         return history.ranker
 
 
-def _compare_orders(ranker: Ranker, call: CopiedCall, answer: OrderAnswer) -> Comparison:
+def _compare_orders(ranker: Ranker, call: CopiedCall, answer: OrderAnswer) -> ShadowComparison:
     start_s = time.perf_counter()
     ids = []
     forecasts = []
@@ -164,8 +168,8 @@ def _compare_orders(ranker: Ranker, call: CopiedCall, answer: OrderAnswer) -> Co
     if np.count_nonzero(np.isnan(ranking.score)) > answer.unusable_count:
         raise ValueError("its scores are not finite")
     if len(ids) < 2:
-        return Comparison(call.name, took_s)
-    return Comparison(call.name, took_s, agreement=agreement(answer.rows, ranking.rows))
+        return ShadowComparison(call.name, took_s)
+    return ShadowComparison(call.name, took_s, agreement=agreement(answer.rows, ranking.rows))
 
 
 def agreement(order: Ints, other_order: Ints) -> float:
@@ -190,5 +194,5 @@ def start(settings: ShadowSettings, history_limit_bytes: int) -> None:
     _worker = _Worker(settings, history_limit_bytes)
 
 
-def compare(calls: list[CopiedCall]) -> Report:
+def compare(calls: list[CopiedCall]) -> ShadowReport:
     return _worker.compare(calls)
