@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+from importlib.util import find_spec
 
 from helpers import free_port, missing, process, wait_until
 
@@ -18,7 +19,7 @@ def postgres():
     initdb = shutil.which("initdb") or max(
         glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None
     )
-    if not initdb:
+    if not (initdb and find_spec("psycopg")):
         missing("PostgreSQL")
     import psycopg
 
