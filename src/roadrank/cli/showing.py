@@ -1,6 +1,5 @@
 """`models show`: what a model's file and the registry say of it."""
 
-import hashlib
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,7 +54,7 @@ def _file_fields(model: "Model") -> dict[str, Any]:
     pretrained = roadrank.load(refs.PRETRAINED).model
     from_pretraining = pretrained.seen.contains(card.seen_signatures)
     fields = {
-        "sha256": hashlib.sha256(model.onnx_bytes).hexdigest(),
+        "sha256": model.sha256,
         "metrics": card.metrics,
         "results_seen": None if model.training_roads_unknown else int((~from_pretraining).sum()),
         "set_ups": [f"({head.set_up})" for head in card.heads],

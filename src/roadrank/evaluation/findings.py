@@ -1,6 +1,5 @@
 """What an evaluation or a comparison found, in figures and in words, and how to repeat it."""
 
-import hashlib
 import math
 import platform
 from collections.abc import Sequence
@@ -160,7 +159,7 @@ def provenance_of(
         "tests": len(pool),
         "failing_tests": int(pool.failed.sum()),
         "settings": settings,
-        "models": {model.label: hashlib.sha256(model.onnx_bytes).hexdigest() for model in models},
+        "models": {model.label: model.sha256 for model in models},
         "versions": versions,
     }
 

@@ -1,6 +1,5 @@
 """One pass over a suite under one condition, in Optuna's ask-and-tell manner."""
 
-import hashlib
 import logging
 import math
 import time
@@ -94,7 +93,7 @@ class Execution:
         if ranker.notice:
             log.warning("%s", ranker.notice)
         self._model_label = ranker.model.label
-        self._model_sha256 = hashlib.sha256(ranker.model.onnx_bytes).hexdigest()
+        self._model_sha256 = ranker.model.sha256
         self._gives_risks = not ranker.model.learned_margins
 
         self._share = SuiteShare(model_name, self.condition, self._tests)

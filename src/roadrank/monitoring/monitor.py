@@ -1,6 +1,5 @@
 """Checking a model against results: for each set-up, the figures, signs of drift and trend."""
 
-import hashlib
 import logging
 import math
 from dataclasses import dataclass, replace
@@ -149,7 +148,7 @@ def _with_recorded_predictions(
     observed: Observed, record: RecordedRuns, rows: Ints, model: Model
 ) -> Observed:
     """What `execute` predicted with this model and the results so far, wherever it did."""
-    by_this_model = record.model_sha256[rows] == hashlib.sha256(model.onnx_bytes).hexdigest()
+    by_this_model = record.model_sha256[rows] == model.sha256
     risk = np.where(by_this_model, record.predicted_risk[rows], np.nan)
     expected_s = np.where(by_this_model, record.predicted_s[rows], np.nan)
     return replace(

@@ -1,6 +1,7 @@
 """One ONNX file, run on roads."""
 
 import copy
+import hashlib
 import timeit
 from collections.abc import Callable
 from dataclasses import replace
@@ -118,6 +119,11 @@ class Model:
     @classmethod
     def load(cls, source: ModelSource) -> "Model":
         return cls(source.read(), source.label)
+
+    @property
+    def sha256(self) -> str:
+        """Of the file, by which a model is known whatever its label."""
+        return hashlib.sha256(self.onnx_bytes).hexdigest()
 
     @property
     def simulated(self) -> bool:

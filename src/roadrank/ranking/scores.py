@@ -1,7 +1,7 @@
 """What a model says about roads, before any history is taken into account."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -77,10 +77,6 @@ class Scores:
         """The rows that hold the scores of these roads, leaving out the unusable ones."""
         row_of_road = self.usable.cumsum() - 1
         return np.asarray(row_of_road[road_index[self.usable[road_index]]])
-
-    def for_runs(self, road_index: Ints) -> "Scores":
-        """A score for each run, given the number of each run's road, usable or not."""
-        return replace(self.take(self.usable_rows(road_index)), usable=self.usable[road_index])
 
 
 class Forecast(NamedTuple):

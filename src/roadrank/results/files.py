@@ -24,7 +24,6 @@ from roadrank.results.result import Result, is_unstated
 from roadrank.results.sources import File, expand, files_in
 from roadrank.results.testset import TestSet
 from roadrank.system import progress
-from roadrank.system.places import recorded_file
 from roadrank.system.processes import Pools, cores
 
 log = logging.getLogger(__name__)
@@ -104,10 +103,9 @@ def read_tests(
     return copies.without_copies(tests, provenance, list(contents))
 
 
-def find_files(sources: Iterable[str | Path]) -> list[Path]:
-    """The files that `read_tests` would open."""
-    record_names, paths = _record_names_and_paths(sources)
-    return [path for path, _ in _expanded([*map(recorded_file, record_names), *paths])]
+def find_files(paths: Iterable[str | Path]) -> list[Path]:
+    """The files that `read_tests` would open for these paths."""
+    return [path for path, _ in _expanded(paths)]
 
 
 def _record_names_and_paths(sources: Iterable[str | Path]) -> tuple[list[str], list[str | Path]]:

@@ -1,6 +1,5 @@
 """The README of an exported submission, which describes its model from the model's own file."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,7 +39,7 @@ def readme(model: Model, model_file: str, name: str) -> str:
     set_ups = [str(head.set_up) for head in card.heads if head.set_up.stated]
     facts = {
         "File": f"{model_file}, {len(model.onnx_bytes) / 1e6:.1f} MB",
-        "SHA-256": hashlib.sha256(model.onnx_bytes).hexdigest(),
+        "SHA-256": model.sha256,
         "Network": _class_and_settings(card.network),
         "Features": _class_and_settings(card.features),
         "Trained on": _training_results(card.lineage),
