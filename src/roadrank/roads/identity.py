@@ -19,8 +19,12 @@ TOLERANCE_M = 0.15
 
 _MARK_SHARES = np.linspace(0, 1, 13)  # of a road's length; every fourth mark ends a third of it
 _LENGTH_COLUMN = 3  # of a signature
-_KEY_STRIDE = 1e7  # more cells than any road is long, so that two cells make one search key
-_NEIGHBOURING_CELLS = (-1, 0, 1)
+# A search key has a digit for the cell of the first chord and of each bend. Of the sets of three
+# columns that were tried, these leave the fewest false candidates on the public data sets. A cell
+# that overflows its digit only adds candidates, and the largest key is still exact as a float.
+_KEY_WEIGHTS = np.array([1e8, 0, 0, 0, 1e4, 1])
+# From a key to those of its neighbours in the first two digits. A range covers the third.
+_NEIGHBOURING_KEYS = np.add.outer([-1e8, 0, 1e8], [-1e4, 0, 1e4]).ravel()
 _PAIRS_AT_ONCE = 50_000  # keeps the arrays of a search to a few megabytes
 
 
@@ -71,7 +75,8 @@ class RoadIndex:
     def __init__(self, signatures: Floats) -> None:
         signatures = signatures.astype(np.float64)
         cells = np.floor(signatures / TOLERANCE_M)
-        order = np.lexsort(cells.T[::-1])
+        keys = cells @ _KEY_WEIGHTS
+        order = np.lexsort((*cells.T, keys))
         cells = cells[order]
 
         starts_entry = np.ones(len(order), bool)
@@ -80,7 +85,7 @@ class RoadIndex:
 
         self._low = np.minimum.reduceat(signatures[order], starts)
         self._high = np.maximum.reduceat(signatures[order], starts)
-        self._keys = cells[starts, 0] * _KEY_STRIDE + cells[starts, 1]
+        self._keys = keys[order[starts]]
         self.entry_of: Ints = np.empty(len(order), np.int64)  # for each signature that was given
         self.entry_of[order] = starts_entry.cumsum() - 1
 
@@ -102,7 +107,8 @@ class RoadIndex:
         """Sums `amounts` [kinds, entries] over each signature's matches, as [kinds, signatures]."""
         totals = np.zeros((len(amounts), len(signatures)))
         for rows, entries in self._matches(signatures):
-            totals += [np.bincount(rows, amount[entries], len(signatures)) for amount in amounts]
+            for total, amount in zip(totals, amounts, strict=True):
+                np.add.at(total, rows, amount[entries])
         return totals
 
     def means(self, signatures: Floats, values: Floats) -> Floats:
@@ -125,12 +131,12 @@ class RoadIndex:
     def _matches(self, signatures: Floats) -> Iterator[tuple[Ints, Ints]]:
         """Pairs of a row and an entry that are the same road, a bounded number at a time.
 
-        The candidates lie in the same or a neighbouring cell in their first two lengths. As the
-        keys are sorted, they make three ranges of entries for each row.
+        The candidates lie in the same or a neighbouring cell in each digit of the key. As the keys
+        are sorted, they make nine ranges of entries for each row.
         """
         signatures = signatures.astype(np.float64)
-        cells = np.floor(signatures[:, :2] / TOLERANCE_M)
-        middle_keys = ((cells[:, :1] + _NEIGHBOURING_CELLS) * _KEY_STRIDE + cells[:, 1:]).ravel()
+        keys = np.floor(signatures / TOLERANCE_M) @ _KEY_WEIGHTS
+        middle_keys = np.add.outer(keys, _NEIGHBOURING_KEYS).ravel()
         starts = self._keys.searchsorted(middle_keys - 1)
         counts = self._keys.searchsorted(middle_keys + 1, "right") - starts
         if not counts.any():
@@ -139,7 +145,7 @@ class RoadIndex:
         batch_of_range = counts.cumsum() // _PAIRS_AT_ONCE
         batch_starts = np.flatnonzero(batch_of_range[1:] != batch_of_range[:-1]) + 1
         for batch in np.split(np.arange(len(starts)), batch_starts):
-            rows = batch.repeat(counts[batch]) // len(_NEIGHBOURING_CELLS)
+            rows = batch.repeat(counts[batch]) // len(_NEIGHBOURING_KEYS)
             entries = ranges(starts[batch], counts[batch])
             asked = signatures[rows]
             same_road = self._within_tolerance(asked, asked, entries)
