@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from roadrank.arrays import Bools, Floats, Ints, offsets_of, ranges
 from roadrank.errors import UserError
@@ -25,6 +26,8 @@ from roadrank.roads.splits import Splits, split
 # 12 km, so ordinary roads never reach the limit.
 _MAX_PADDED_STEPS_PER_BATCH = 200_000
 _PREDICTION_BATCH_SIZE = 128
+# In a list of steps' rows, the mark of a gap or of padding.
+_NO_STEP = -1
 
 Batch = dict[str, Tensor]
 
@@ -33,7 +36,7 @@ Batch = dict[str, Tensor]
 class StepTable:
     """Targets for each step of each example. Examples with equal targets can share their rows."""
 
-    columns: dict[str, Tensor]  # each [steps, ...]
+    columns: dict[str, Tensor]  # each [steps, columns]
     starts: Ints  # [examples]: the row of each example's first step
 
 
@@ -80,7 +83,8 @@ class Examples:
         return replace(self, targets=self.targets | tensors)
 
     def on_device(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.values.device)
+        # A blocking copy would wait for all the work that a GPU has queued.
+        return torch.from_numpy(values).to(self.values.device, non_blocking=True)
 
     def step_rows(self, rows: Ints) -> Tensor:
         """Where the steps of these examples lie in `values`."""
@@ -89,20 +93,25 @@ class Examples:
     def batch(self, rows: Ints, gap_steps: int) -> Batch:
         """The network's inputs `steps` and `places`, and the targets.
 
-        Step targets come as [examples, steps, ...], padded with zeros.
+        Step targets come as [examples, steps, columns], padded with zeros.
         """
-        step_places, place_table, size = layout(self.counts[rows], gap_steps)
-        features = self.values.T.index_select(0, self.step_rows(rows))
-        steps = _scattered(features, self.on_device(step_places), _rounded_up(size))
-        batch = {"steps": steps.T, "places": self.on_device(place_table)}
+        counts = self.counts[rows]
+        placed = layout(counts, gap_steps)
+        source = np.full(_rounded_up(placed.row_size), _NO_STEP)
+        source[placed.step_places] = ranges(self.starts[rows], counts)
+        steps = _gathered(self.values.T, self.on_device(source))
+        batch = {"steps": steps.T, "places": self.on_device(placed.road_places)}
+
+        example_rows = self.on_device(rows)
         for name, values in self.targets.items():
-            batch[name] = values[self.on_device(rows)]
+            batch[name] = values.index_select(0, example_rows)
+
         if self.step_targets is not None:
-            source = self.on_device(ranges(self.step_targets.starts[rows], self.counts[rows]))
-            unpadded = self.on_device(np.flatnonzero(place_table))
+            step = np.arange(counts.max())
+            table_rows = self.step_targets.starts[rows, None] + step
+            padded = self.on_device(np.where(step < counts[:, None], table_rows, _NO_STEP))
             for name, values in self.step_targets.columns.items():
-                padded = _scattered(values.index_select(0, source), unpadded, place_table.size)
-                batch[name] = padded.unflatten(0, place_table.shape)
+                batch[name] = _gathered(values, padded)
         return batch
 
     def groups(self, rows: Ints, batch_size: int) -> list[Ints]:
@@ -134,9 +143,10 @@ def _split(rows: Ints, max_size: int) -> list[Ints]:
     return np.array_split(rows, math.ceil(len(rows) / max_size))
 
 
-def _scattered(values: Tensor, places: Tensor, size: int) -> Tensor:
-    """`size` rows of zeros, with `values` at `places`."""
-    return values.new_zeros(size, *values.shape[1:]).index_copy_(0, places, values)
+def _gathered(table: Tensor, rows: Tensor) -> Tensor:
+    """[*rows' shape, columns]: these rows of the table, with zeros for `_NO_STEP`."""
+    values = functional.embedding(rows.clamp(min=0), table)
+    return values.masked_fill_((rows == _NO_STEP)[..., None], 0)
 
 
 def _rounded_up(size: int) -> int:

@@ -58,6 +58,10 @@ class RoadDataModule(lightning.LightningDataModule):
         """The module is its own torch data set, which the sampler asks for whole batches."""
         return self.examples.batch(rows, self.gap_steps)
 
+    def transfer_batch_to_device(self, batch: Batch, device: Any, dataloader_idx: int) -> Batch:
+        """Batches are gathered on the device, so there is nothing to move."""
+        return batch
+
     def train_dataloader(self) -> DataLoader[Any]:
         sampler = EpochSampler(self.examples, self.train_rows, self.batch_size, self.seed)
         return _loader(self, sampler)

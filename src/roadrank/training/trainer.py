@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 import lightning
+import torch
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
@@ -29,6 +30,9 @@ logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
 logging.getLogger("lightning.pytorch.profilers").setLevel(logging.INFO)
 # cuBLAS needs this setting to give repeatable results.
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+# In its deterministic mode, torch would also fill each new tensor before it is written. That is one
+# more launch for each on a GPU, and matters only to code that reads memory which it never wrote.
+torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
 def trainer_for(
