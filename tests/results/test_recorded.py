@@ -160,3 +160,14 @@ def test_another_drivers_results_do_not_spoil_a_newer_versions():
         )
     (both_auc, both_s), (alone_auc, alone_s) = np.mean(figures, 0)
     assert both_auc > alone_auc - 0.02 and both_s == pytest.approx(alone_s, rel=0.15)
+
+
+def test_a_rewritten_file_under_another_set_up_holds_other_runs(cli):
+    def added(*options):
+        return cli("results", "add", ODD_FILES / "reruns", *options, "--json").json["added"]
+
+    assert added("--set-up", "cps") == 5
+    assert added("--set-up", "scissor") == 5
+    assert added("--set-up", "cps", "--param", "weather=fog") == 5
+    assert added("--set-up", "cps") == 0
+    assert added() == 0

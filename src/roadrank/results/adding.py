@@ -9,6 +9,7 @@ import numpy as np
 
 from roadrank.errors import require
 from roadrank.results import copies, recorded
+from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.results.database import Database
 from roadrank.results.location import URI_VARIABLE
 from roadrank.results.testset import TestSet
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 # A recorded run always has its time, so these tell it from every other.
 _RUN_IDENTITY = ["id", "road", "outcome", "run_at", "duration_s", "software", "branch"]
+_RUN_IDENTITY += [*SET_UP_NUMBERS, "params"]
 _ROWS_AT_ONCE = 2_000  # with trajectories, some megabytes
 
 

@@ -23,8 +23,7 @@ log = logging.getLogger(__name__)
 
 Facts = tuple[object, ...]  # of one run, with None for each that it does not state
 
-_TIME_AND_SOFTWARE = ("run_at", "software", "branch")
-_TIME_AND_CONDITION = (*_TIME_AND_SOFTWARE, *SET_UP_NUMBERS, "params")
+_TIME_AND_CONDITION = ("run_at", "software", "branch", *SET_UP_NUMBERS, "params")
 # A clock that counts hundredths of a second shows them in nine runs of ten, and a simulator with
 # steps of 0.05 s in half of its runs.
 _SHARE_WITH_HUNDREDTHS = 1 / 3
@@ -75,7 +74,7 @@ def missing_from(old: TestSet, new: TestSet) -> int:
     """How many of the runs in `old` are not in `new`."""
     old = old.take(old.has_result)
     both = TestSet.join([old, new])
-    stamps = [getattr(both, name) for name in _TIME_AND_SOFTWARE]
+    stamps = [getattr(both, name) for name in ("run_at", "software", "branch")]
     run = group_numbers(both.road_index, both.outcome, both.duration_s, *stamps).tolist()
     return (Counter(run[: len(old)]) - Counter(run[len(old) :])).total()
 
@@ -94,7 +93,7 @@ def _has_same_source(tests: TestSet, provenance: Provenance) -> Bools:
     rows = np.flatnonzero(_varies_within(content, provenance.file_number))
     has_source = tests.source[rows] != ""
     stored_first = np.lexsort((provenance.file_number[rows], has_source, ~provenance.stored[rows]))
-    stamps = _facts_by_row(tests, rows, _TIME_AND_SOFTWARE)
+    stamps = _facts_by_row(tests, rows)
 
     kept: dict[Hashable, list[int]] = defaultdict(list)  # rows, by source and content
     unmatched: dict[Hashable, list[int]] = {}  # for each file, the kept rows that it hasn't matched
@@ -137,7 +136,7 @@ def _has_same_duration(tests: TestSet, provenance: Provenance) -> Bools:
     unit = np.where(provenance.stored, provenance.file_number, -1 - np.arange(len(tests)))
 
     for equal_runs in _groups(rows, run, _varies_within(run, unit[rows])):
-        facts = _facts_by_row(tests, equal_runs, _TIME_AND_CONDITION)
+        facts = _facts_by_row(tests, equal_runs)
         is_copy[_copies_among(facts, unit)] = True
     return is_copy
 
@@ -236,11 +235,16 @@ def _groups(rows: Ints, group: Ints, wanted: Bools) -> Iterator[Ints]:
         yield from np.split(rows[wanted][order], starts)
 
 
-def _facts_by_row(tests: TestSet, rows: Ints, names: Sequence[str]) -> dict[int, Facts]:
+def _facts_by_row(tests: TestSet, rows: Ints) -> dict[int, Facts]:
+    """The time and the condition. A set-up without params differs from every one with some."""
+    states_set_up = np.isfinite([getattr(tests, name)[rows] for name in SET_UP_NUMBERS]).any(axis=0)
     columns = []
-    for name in names:
+    for name in _TIME_AND_CONDITION:
         values = getattr(tests, name)[rows].astype(object)
-        values[is_unstated(values)] = None
+        unstated = is_unstated(values)
+        if name == "params":
+            unstated &= ~states_set_up
+        values[unstated] = None
         columns.append(values.tolist())
     return dict(zip(rows.tolist(), zip(*columns, strict=True), strict=True))
 
