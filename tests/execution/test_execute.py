@@ -262,3 +262,9 @@ def test_the_condition_is_recorded_reported_and_listed(cli, suite):
         ({"risk_factor": 1.5, "max_speed_kmh": 50, "oob_tolerance": 0.3}, "v1", "", 3),
     ]
     assert cli("results", "list").out.count("weather=fog") == 2
+
+
+def test_a_night_on_the_default_branch_keeps_its_set_up_after_a_branchs_other_one(scripted):
+    usual = scripted.night("--set-up", "cps")["set_up"]
+    scripted.night("--set-up", "scissor", "--branch", "slow")
+    assert scripted.night()["set_up"] == usual

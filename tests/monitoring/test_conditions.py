@@ -63,7 +63,7 @@ def test_a_branch_is_checked_only_when_it_is_named(model, record):
     assert drifts(model, Software(branch="lidar")) == [True]
     with pytest.raises(UserError, match="no result of v9"):
         drifts(model, Software("v9"))
-    with pytest.raises(UserError, match=r"no result of .* on radar"):
+    with pytest.raises(UserError, match="no result on the branch radar"):
         drifts(model, Software(branch="radar"))
 
 

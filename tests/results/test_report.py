@@ -102,3 +102,15 @@ def test_the_report_shows_new_failures_first_and_keeps_ids_and_output_as_text(cl
     assert "<img" not in page and "<b>trouble" not in page
     assert page.index("&lt;img") < page.index("Known failures") < page.index("<b>old</b>")
     assert "Sharp left bend: 1" in page and page.count('class="car"') == 7
+
+
+def test_a_branchs_report_is_of_the_version_that_last_ran_on_it(cli, nights):
+    record("steady", "P", 2.6, "v3", branch="try")
+    page = cli("results", "report", "--branch", "try").out.strip()
+    assert "1 flaky" in Path(page).read_text()
+    assert "on the branch tyr" in cli("results", "report", "--branch", "tyr", code=2).err
+
+
+def test_the_list_counts_errors_apart(cli, nights):
+    last_night = cli("results", "list", "--json").json[-1]
+    assert [last_night[key] for key in ("software", "runs", "errors")] == ["v4", 3, 1]

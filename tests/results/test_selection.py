@@ -210,3 +210,17 @@ def test_a_road_is_held_once_however_often_it_was_run():
     assert (len(results), len(results.distinct_roads)) == (150, 30)
     renamed = replace(results, ids="new " + results.ids)
     assert len(TestSet.join([results, renamed]).distinct_roads) == 30
+
+
+def test_a_branchs_set_up_is_not_taken_for_the_default_branch():
+    history = nights(night(1, set_up=CPS), night(2, set_up=FOG, branch="foggy"))
+    assert select(history, Condition()).condition.set_up == CPS
+    assert choose_set_up(UNKNOWN, None, history, "foggy") == FOG
+    assert choose_set_up(UNKNOWN, None, history, "new") == CPS
+    assert choose_set_up(UNKNOWN, None, nights(night(2, set_up=FOG, branch="foggy"))) == FOG
+
+
+def test_a_filter_takes_main_master_and_no_name_for_one_branch():
+    results = nights(night(1), night(2, branch="master"), night(3, branch="foggy"))
+    assert set(results.where({"branch": "main"}).branch) == {"", "master"}
+    assert set(results.where({"branch": "!main"}).branch) == {"foggy"}

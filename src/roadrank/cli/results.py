@@ -28,6 +28,7 @@ _LIST_TITLES = {
     "runs": "runs",
     "tests": "tests",
     "failures": "failures",
+    "errors": "errors",
     "origin": "results",
     "first": "first (UTC)",
     "last": "last (UTC)",
@@ -96,11 +97,14 @@ def list_(
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Count the runs under each set-up, version and branch."""
+    """Count the runs under each set-up, version and branch.
+
+    A run that ended in an error is counted only among the errors.
+    """
     from roadrank.results import recorded
     from roadrank.results.counts import count_by_condition
 
-    runs = recorded.read(check_name(model_name), trajectories=False)
+    runs = recorded.read(check_name(model_name), errors=True, trajectories=False)
     conditions = count_by_condition(runs.where(options.wanted_values(where)))
     if as_json:
         print_json([_list_fields(counts) for counts in conditions])
@@ -118,6 +122,7 @@ def _list_fields(counts: "ConditionCounts") -> dict[str, Any]:
         "runs": counts.runs,
         "tests": counts.tests,
         "failures": counts.failures,
+        "errors": counts.errors,
         "origin": counts.origin,
         "first": format_time(counts.first_run_at),
         "last": format_time(counts.last_run_at),

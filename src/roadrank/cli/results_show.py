@@ -12,6 +12,7 @@ from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.errors import UserError, require
 from roadrank.registry.location import DEFAULT_NAME
+from roadrank.results.location import HOW_TO_RECORD
 from roadrank.system.places import atomic_write, home
 from roadrank.text.escaping import printable
 from roadrank.text.times import format_time
@@ -51,7 +52,7 @@ def show(
     from roadrank.results import recorded
     from roadrank.results.result import PASSED
 
-    record = _runs_of_test(_read_record(model_name), test_id)
+    record = _runs_of_test(_read_record(model_name, branch), test_id)
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
     timeline = _timeline(record, set_up, branch)
     (test,) = timeline.tests
@@ -119,7 +120,7 @@ def report(
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out writes a page, so its file must end in .html, unlike {out}")
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
-    timeline = _timeline(_read_record(model_name), set_up, branch)
+    timeline = _timeline(_read_record(model_name, branch), set_up, branch)
 
     last_runs = [test.last_run for test in timeline.tests]
     trajectories = recorded.trajectories(model_name, last_runs)
@@ -135,11 +136,14 @@ def report(
         print(page)
 
 
-def _read_record(name: str) -> "RecordedRuns":
+def _read_record(name: str, branch: str) -> "RecordedRuns":
     from roadrank.results import recorded
+    from roadrank.results.conditions import DEFAULT_BRANCHES
 
     record = recorded.read_with_predictions(name, errors=True)
-    require(len(record.runs) > 0, f"nothing is recorded for {name} yet")
+    require(len(record.runs) > 0, f"nothing is recorded for {name} yet; {HOW_TO_RECORD}")
+    if branch not in DEFAULT_BRANCHES and branch not in record.runs.branch:
+        raise UserError(f"no run is recorded on the branch {branch}; see `roadrank results list`")
     return record
 
 

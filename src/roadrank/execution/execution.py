@@ -74,7 +74,7 @@ class Execution:
         self._tests = self._suite.records()
 
         record = recorded.read(model_name, errors=True, trajectories=False)
-        self.condition = Condition(choose_set_up(set_up, suite, record), software)
+        self.condition = Condition(choose_set_up(set_up, suite, record, software.branch), software)
         selection = select(record, self.condition)
         self._states = TestStates.from_runs(
             test_count=len(self._suite),

@@ -13,7 +13,7 @@ from roadrank.results import trajectories
 from roadrank.results.conditions import Condition, Software
 from roadrank.results.recorded import RecordedRuns
 from roadrank.results.result import FAILED, NO_RESULT, PASSED
-from roadrank.results.selection import select
+from roadrank.results.selection import select_as_run
 from roadrank.results.testset import TestSet
 from roadrank.roads import bends
 from roadrank.text.times import PAUSE_BETWEEN_NIGHTS_S
@@ -62,7 +62,7 @@ class Timeline:
 
 def timeline_of(record: RecordedRuns, wanted: Condition) -> Timeline:
     """A test is its id, on the road of its latest run."""
-    selection = select(record.runs, wanted)
+    selection = select_as_run(record.runs, wanted)
     rows = _on_latest_road(record.runs, selection.rows)
     runs = record.runs.take(rows)
     number = record.number[rows]

@@ -16,7 +16,7 @@ from roadrank.ranking.fallback import answering_model, set_up_notice
 from roadrank.ranking.model import Model
 from roadrank.results.conditions import Condition, SetUp
 from roadrank.results.recorded import RecordedRuns
-from roadrank.results.selection import Selection, choose_set_up, select
+from roadrank.results.selection import Selection, choose_set_up, select_as_run
 from roadrank.results.testset import TestSet
 from roadrank.roads.identity import signatures_of
 from roadrank.text.times import PAUSE_BETWEEN_NIGHTS_S, format_time
@@ -69,12 +69,12 @@ def monitor(
     All results must be finished runs on usable roads. `record` holds the same runs, with what was
     predicted for each.
     """
-    set_ups = [choose_set_up(wanted.set_up, history=results)]
+    set_ups = [choose_set_up(wanted.set_up, history=results, branch=wanted.branch)]
     if not wanted.set_up.stated:
         set_ups += [other for other in results.set_ups if other.stated and other != set_ups[0]]
     reports = []
     for set_up in set_ups:
-        selection = _select(results, Condition(set_up, wanted.software))
+        selection = select_as_run(results, Condition(set_up, wanted.software))
         if selection.current.any():
             notice = set_up_notice(model, set_up)
             if notice:
@@ -82,20 +82,13 @@ def monitor(
             reports.append(_check(answering_model(model, set_up), results, selection, record))
     if not reports:
         asked_for = [f"under {set_ups[0]}"] if wanted.set_up.stated else []
-        asked_for += [f"of {wanted.software}"] if wanted.software else []
+        if wanted.software and wanted.software.version:
+            asked_for.append(f"of {wanted.software.version}")
+        if wanted.branch:
+            asked_for.append(f"on the branch {wanted.branch}")
         which = " and ".join(asked_for) or "to check"
         raise UserError(f"there is no result {which}; see `roadrank results list`")
     return reports
-
-
-def _select(results: TestSet, condition: Condition) -> Selection:
-    """A branch that is named without a version stands for the version that last ran on it."""
-    selection = select(results, condition)
-    software = condition.software
-    if software is None or software.version or not len(selection.rows):
-        return selection
-    software = software._replace(version=results.software[selection.rows[-1]])
-    return select(results, Condition(condition.set_up, software))
 
 
 def _check(

@@ -101,6 +101,10 @@ class Condition(NamedTuple):
     set_up: SetUp = UNKNOWN
     software: Software | None = None  # None stands for the software of the latest run
 
+    @property
+    def branch(self) -> str:
+        return self.software.branch if self.software else ""
+
 
 def requested_set_up(
     risk_factor: float | None = None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadrank.arrays import factorize, group_numbers
-from roadrank.results.conditions import DEFAULT_BRANCHES, SetUp
+from roadrank.results.conditions import SetUp
 from roadrank.results.testset import TestSet
 
 
@@ -14,9 +14,10 @@ class ConditionCounts:
     set_up: SetUp
     software: str
     branch: str  # empty for the default branch
-    runs: int
-    tests: int
+    runs: int  # that passed or failed
+    tests: int  # that have such a run
     failures: int
+    errors: int
     origin: str
     first_run_at: float
     last_run_at: float
@@ -26,7 +27,7 @@ def count_by_condition(results: TestSet) -> list[ConditionCounts]:
     """In the order of the conditions' first runs."""
     if not len(results):
         return []
-    branch = np.where(np.isin(results.branch, DEFAULT_BRANCHES), "", results.branch)
+    branch = np.where(results.on_default_branch, "", results.branch)
     condition = group_numbers(results.set_up_index, results.software, branch)
     _, place = factorize(condition[results.chronological].tolist())
     rows = results.chronological[np.argsort(place, kind="stable")]
@@ -39,9 +40,10 @@ def _count(runs: TestSet, branch: str) -> ConditionCounts:
         set_up=runs.set_ups[0],
         software=runs.software[0],
         branch=branch,
-        runs=len(runs),
-        tests=len(set(runs.ids)),
+        runs=int(runs.has_result.sum()),
+        tests=len(set(runs.ids[runs.has_result])),
         failures=int(runs.failed.sum()),
+        errors=int((~runs.has_result).sum()),
         origin=runs.origin,
         first_run_at=runs.run_at[0],
         last_run_at=runs.run_at[-1],

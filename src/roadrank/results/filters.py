@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from roadrank.arrays import Bools
 from roadrank.errors import UserError
+from roadrank.results.conditions import DEFAULT_BRANCHES
 from roadrank.text.times import is_whole_day, parse_time
 
 _NOT = "!"
@@ -49,6 +50,8 @@ def _equal(name: str, column: NDArray[Any], value: str) -> Bools:
     """The value may be a pattern with * and ?, except for a time."""
     if name == "run_at":
         return _at_precision_of(value, column) == _parse(name, value)
+    if name == "branch" and value in DEFAULT_BRANCHES:
+        return np.isin(column, DEFAULT_BRANCHES)
     pattern = value
     if column.dtype == object:
         texts = column.tolist()

@@ -7,6 +7,7 @@ from pathlib import Path
 from roadrank.system.places import check_name, recorded_file
 
 URI_VARIABLE = "ROADRANK_RESULTS_URI"
+HOW_TO_RECORD = "`roadrank execute` and `roadrank results add` record runs"
 
 
 def name_in(source: str | Path) -> str | None:

@@ -59,9 +59,12 @@ class Selection:
 
 
 def choose_set_up(
-    requested: SetUp, suite: TestSet | None = None, history: TestSet | None = None
+    requested: SetUp, suite: TestSet | None = None, history: TestSet | None = None, branch: str = ""
 ) -> SetUp:
     """From the options, else the suite's files, else the latest run that states one.
+
+    That run is on `branch`, or else on the default one. Another branch's set-up is taken only if
+    neither has been run.
 
     UNKNOWN stands for the model's default. Params that are given alone join the suite's numbers.
     """
@@ -74,16 +77,27 @@ def choose_set_up(
         return suite_set_up
 
     is_stated = np.array([bool(set_up.stated) for set_up in history.set_ups], bool)
-    in_order = history.set_up_index[history.chronological]
+    rows = _of_branch(history, history.chronological, branch)
+    in_order = history.set_up_index[rows if len(rows) else history.chronological]
     stated_in_order = in_order[is_stated[in_order]]
     return history.set_ups[stated_in_order[-1]] if len(stated_in_order) else UNKNOWN
 
 
 def select(results: TestSet, condition: Condition) -> Selection:
     """The results may include runs that ended in an error. Those apply, and weigh nothing."""
-    set_up = choose_set_up(condition.set_up, history=results)
+    set_up = choose_set_up(condition.set_up, history=results, branch=condition.branch)
     matches = np.array([other in (set_up, UNKNOWN) for other in results.set_ups], bool)
     return _select_among(results, matches[results.set_up_index], set_up, condition.software)
+
+
+def select_as_run(results: TestSet, condition: Condition) -> Selection:
+    """For looking back: a branch named without a version stands for the one that last ran on it."""
+    selection = select(results, condition)
+    software = condition.software
+    if software is None or software.version or not len(selection.rows):
+        return selection
+    software = software._replace(version=results.software[selection.rows[-1]])
+    return select(results, Condition(condition.set_up, software))
 
 
 def select_each(results: TestSet) -> Selection:
@@ -110,15 +124,12 @@ def select_each(results: TestSet) -> Selection:
 def _select_among(
     results: TestSet, has_set_up: Bools, set_up: SetUp, software: Software | None
 ) -> Selection:
-    branches, branch_index = factorize(results.branch.tolist())
-    on_default = np.array([name in DEFAULT_BRANCHES for name in branches], bool)[branch_index]
+    on_default = results.on_default_branch
     in_order = results.chronological[has_set_up[results.chronological]]
-    rows = in_order[on_default[in_order]]
-
     if software is None:
-        software = _software_of_last(results, rows if len(rows) else in_order)
-    if not software.on_default_branch:
-        rows = np.append(rows, in_order[results.branch[in_order] == software.branch])
+        of_default = in_order[on_default[in_order]]
+        software = _software_of_last(results, of_default if len(of_default) else in_order)
+    rows = _of_branch(results, in_order, software.branch)
 
     age = np.full(len(results), -1)
     is_current = results.software[rows] == software.version
@@ -130,6 +141,14 @@ def _select_among(
     finished = rows[results.has_result[rows]]
     weight[finished], duration_counts[finished] = _weigh(results, finished, age[finished])
     return Selection(Condition(set_up, software), rows, age, weight, duration_counts)
+
+
+def _of_branch(results: TestSet, rows: Ints, branch: str) -> Ints:
+    """Of these rows, the default branch's and then this one's."""
+    of_default = rows[results.on_default_branch[rows]]
+    if branch in DEFAULT_BRANCHES:
+        return of_default
+    return np.append(of_default, rows[results.branch[rows] == branch])
 
 
 def _software_of_last(results: TestSet, rows: Ints) -> Software:

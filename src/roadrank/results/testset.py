@@ -14,6 +14,7 @@ import numpy as np
 from roadrank.arrays import Bools, Floats, Ints, Texts, factorize, group_numbers
 from roadrank.errors import UserError
 from roadrank.results.conditions import (
+    DEFAULT_BRANCHES,
     SET_UP_NUMBERS,
     UNKNOWN,
     SetUp,
@@ -232,6 +233,10 @@ class TestSet:
         numbers = {name: float(getattr(self, name)[row]) for name in SET_UP_NUMBERS}
         stated = {name: value for name, value in numbers.items() if not np.isnan(value)}
         return SetUp(**stated, params=params_in(self.params[row])).completed()
+
+    @cached_property
+    def on_default_branch(self) -> Bools:
+        return np.isin(self.branch, DEFAULT_BRANCHES)
 
     @cached_property
     def chronological(self) -> Ints:
