@@ -33,5 +33,8 @@ parser.add_argument(
 )
 arguments = parser.parse_args()
 for line in [arguments.path] if arguments.path else sys.stdin:
-    test = json.loads(Path(line.rstrip("\r\n")).read_text(encoding="utf-8"))
+    path = Path(line.rstrip("\r\n"))
+    test = json.loads(path.read_text(encoding="utf-8"))
+    # This keeps the stand-in's results from passing for real ones. Remove it in your own runner.
+    path.write_text(json.dumps(test | {"simulated": True}), encoding="utf-8")
     print("FAIL" if leaves_lane(test["road_points"], arguments.limit) else "PASS", flush=True)

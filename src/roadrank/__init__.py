@@ -79,11 +79,12 @@ def create_execution(
     and `params` is your own part of the set-up, such as `{"weather": "fog"}`.
     """
     from roadrank.execution.execution import Execution
+    from roadrank.execution.scheduler import Scheduler
     from roadrank.ranking.model import Model
     from roadrank.registry.refs import resolve_or_start
     from roadrank.results.conditions import Software, requested_set_up
 
-    return Execution(
+    scheduler = Scheduler(
         suite,
         set_up=requested_set_up(risk_factor, max_speed_kmh, oob_tolerance, set_up, params),
         software=Software(software, branch),
@@ -92,3 +93,4 @@ def create_execution(
         budget_s=budget_s,
         max_tests=max_tests,
     )
+    return Execution(scheduler)

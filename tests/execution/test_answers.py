@@ -123,3 +123,9 @@ def test_tell_refuses_what_would_be_a_wrong_record(results):
     with pytest.raises(UserError, match="told already"):
         execution.tell(test, True)
     assert len(recorded.read("roadrank")) == 1
+
+
+def test_a_runner_can_mark_its_result_as_simulated(scripted):
+    scripted.plan({"*": [{"simulated": True}, "PASS"]})
+    assert scripted.night("--max-tests", 1)["simulated"]
+    assert recorded.read("roadrank").origin == "simulated"

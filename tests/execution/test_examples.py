@@ -103,3 +103,4 @@ def test_the_stand_in_runner_gives_the_same_verdicts_alive_as_started_for_each_t
     alive = cli(*options, command, "--keep-alive", code=1).json
     once = cli(*options, f"{command} {{path}}", "--model-name", "other", code=1).json
     assert alive["new_failures"] == once["new_failures"] != []
+    assert alive["simulated"] and recorded.read("roadrank").origin == "simulated"

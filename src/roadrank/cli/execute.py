@@ -87,6 +87,10 @@ def execute(
     from roadrank.execution.keep_alive import KeepAliveRunner
     from roadrank.execution.processes import RunnerCommand
     from roadrank.execution.runner import OneTestRunner
+    from roadrank.execution.scheduler import Scheduler
+    from roadrank.ranking.model import Model
+    from roadrank.registry.refs import resolve_or_start
+    from roadrank.results.conditions import Software
 
     started_s = time.monotonic()
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
@@ -101,21 +105,16 @@ def execute(
     runners = [runner_class(runner_command, job) for job in range(1, jobs + 1)]
     if budget_s is not None:
         budget_s -= time.monotonic() - started_s
-    execution = roadrank.create_execution(
+    scheduler = Scheduler(
         tests,
-        software=software,
-        branch=branch,
+        set_up=set_up,
+        software=Software(software, branch),
+        model=Model.load(resolve_or_start(model, model_name)),
+        model_name=model_name,
         budget_s=budget_s,
         max_tests=max_tests,
-        model=model,
-        model_name=model_name,
-        risk_factor=set_up.risk_factor,
-        max_speed_kmh=set_up.max_speed_kmh,
-        oob_tolerance=set_up.oob_tolerance,
-        params=dict(set_up.params),
     )
-
-    running = Jobs(execution, runners, timeout_s)
+    running = Jobs(scheduler, runners, timeout_s)
     fault = ""
     with _on_stop_signal(running.interrupt):
         try:
@@ -124,7 +123,7 @@ def execute(
             fault = f"the execution was cut short: {error}"
             raise
         finally:
-            report = execution.report()
+            report = scheduler.report()
             _write_report(report, as_json, junit, markdown, fault)
     _exit(running, report, fail_on)
 

@@ -1,15 +1,9 @@
-"""How a run ended, from what its runner wrote and printed, or from what `tell` was given."""
+"""How a run ended, from what its runner wrote and printed."""
 
 import math
 import re
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from roadrank.arrays import Points
-from roadrank.errors import UserError, require
-from roadrank.results import trajectories
 from roadrank.results.readers import json_tests
 from roadrank.results.recorded import OUTPUT_CHARACTERS
 from roadrank.results.result import FAILED, NO_RESULT, PASSED
@@ -33,6 +27,7 @@ class RunnerAnswer(NamedTuple):
     min_oob_distance_m: float = math.nan
     max_oob_share: float = math.nan
     trajectory: bytes = b""  # see results/trajectories.py
+    simulated: bool = False  # a stand-in drove it, and no simulator
     output: str = ""
     was_stopped: bool = False  # the runner did not end the test by itself
     included_start: bool = False  # it was the first test of a runner that is kept alive
@@ -97,6 +92,7 @@ def read_answer(written: bytes | None, output: Output, exit_code: int | None) ->
             min_oob_distance_m=run.min_oob_distance_m,
             max_oob_share=run.max_oob_share,
             trajectory=run.trajectory,
+            simulated=run.simulated,
         )
     if verdict in (PASSED, FAILED):
         return answer._replace(outcome=verdict)
@@ -113,30 +109,3 @@ def read_answer(written: bytes | None, output: Output, exit_code: int | None) ->
         details.append(cause[:_QUOTED_CAUSE_CHARACTERS])
     error_text = f"{problem} ({'; '.join(details)})" if details else problem
     return RunnerAnswer(NO_RESULT, error=error_text, output=answer.output)
-
-
-def told_number(
-    value: float | None, name: str, lowest: float = -math.inf, highest: float = math.inf
-) -> float:
-    """NaN for None."""
-    try:
-        number = math.nan if value is None else float(value)
-    except (TypeError, ValueError):
-        raise UserError(f"{name} must be a number, not {value!r}") from None
-    if number < lowest or number > highest or math.isinf(number):
-        raise UserError(f"{name} must be finite and from {lowest:g} to {highest:g}, not {value!r}")
-    return number
-
-
-def told_trajectory(trajectory: ArrayLike | None, road: Points) -> bytes:
-    problem = "trajectory must have a row for each state: x and y, and perhaps the speed in m/s"
-    try:
-        states = np.asarray([] if trajectory is None else trajectory, float)
-    except (TypeError, ValueError):
-        raise UserError(problem) from None
-    if not states.size:
-        return b""
-    require(states.ndim == 2 and states.shape[1] in (2, 3), problem)
-    x_m, y_m, *speeds = states.T
-    speed_m_s = speeds[0] if speeds else np.full(len(states), np.nan)
-    return trajectories.packed(road, x_m + 1j * y_m, speed_m_s)

@@ -8,8 +8,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 from roadrank.execution.answers import RunnerAnswer
-from roadrank.execution.execution import Execution, Test
 from roadrank.execution.runner import Runner
+from roadrank.execution.scheduler import Scheduler, Test
 from roadrank.results.result import FAILED, NO_RESULT
 from roadrank.system import progress
 
@@ -42,10 +42,10 @@ class _Run:
 
 class Jobs:
     def __init__(
-        self, execution: Execution, runners: Sequence[Runner], timeout_s: float | None
+        self, scheduler: Scheduler, runners: Sequence[Runner], timeout_s: float | None
     ) -> None:
         """Without `timeout_s`, a run's limit follows from the simulator's pace."""
-        self._execution = execution
+        self._scheduler = scheduler
         self._runners = runners
         self._timeout_s = timeout_s
         self._idle = [_Job(runner) for runner in runners]
@@ -75,13 +75,13 @@ class Jobs:
                 self._finish(future)
 
     def _feed_runners(self, pool: ThreadPoolExecutor) -> None:
-        while not self.interrupted and time.monotonic() < self._execution.deadline_s:
+        while not self.interrupted and time.monotonic() < self._scheduler.deadline_s:
             self._start_runs(pool)
             if self._running:
                 for future in wait(self._running, _WAKE_S, FIRST_COMPLETED).done:
                     self._finish(future)
                 self._stop_hung_runs()
-            elif self._idle and self._execution.could_take_over:
+            elif self._idle and self._scheduler.could_take_over:
                 self._wait_for_other_workers()
             else:
                 return
@@ -90,10 +90,10 @@ class Jobs:
         while self._idle:
             job = self._idle[0]
             if job.errors_in_a_row < _ERRORS_BEFORE_A_CHECK:
-                test = self._execution.next_test()
+                test = self._scheduler.next_test()
             else:
                 is_last_chance = job.errors_in_a_row == ERRORS_IN_A_ROW - 1
-                test = self._execution.next_sound_test(may_rerun=is_last_chance)
+                test = self._scheduler.next_sound_test(may_rerun=is_last_chance)
             if test is None:
                 return
             run = _Run(test, self._idle.pop(0))
@@ -103,7 +103,7 @@ class Jobs:
         for run in self._running.values():
             limit_s = self._timeout_s
             if limit_s is None:
-                limit_s = self._execution.limit_s(run.test, run.job.runner.is_starting)
+                limit_s = self._scheduler.limit_s(run.test, run.job.runner.is_starting)
             if time.monotonic() - run.test.asked_s > limit_s and not run.stop.is_set():
                 run.exceeded_limit_s = limit_s
                 run.stop.set()
@@ -120,17 +120,17 @@ class Jobs:
         if answer.was_stopped and answer.outcome == NO_RESULT:
             if run.exceeded_limit_s is None:
                 log.info("STOPPED %s: it was still running at the end", run.test.id)
-                self._execution.abandon(run.test)
+                self._scheduler.abandon(run.test)
                 return
             answer = answer._replace(error=self._hang_message(run.exceeded_limit_s))
-        self._execution.record(run.test, answer)
+        self._scheduler.record(run.test, answer)
         self._advance()
         _log_answer(run.test, answer)
 
         job = run.job
         if answer.outcome != NO_RESULT:
             job.errors_in_a_row = 0
-        elif not self._execution.was_broken(run.test):
+        elif not self._scheduler.was_broken(run.test):
             job.errors_in_a_row += 1
         if job.errors_in_a_row < ERRORS_IN_A_ROW:
             self._idle.append(job)

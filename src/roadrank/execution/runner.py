@@ -9,8 +9,8 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from roadrank.execution.answers import Output, RunnerAnswer, read_answer
-from roadrank.execution.execution import Test
 from roadrank.execution.processes import POLL_S, RunnerCommand, kill_process_tree, take_end
+from roadrank.execution.scheduler import Test
 from roadrank.results.result import NO_RESULT
 
 
