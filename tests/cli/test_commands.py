@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import altered, competition_tests, register, write_json
+from helpers import ROOT, altered, competition_tests, register, write_json
 
 import roadrank
+from roadrank.text.escaping import percent
 
 
 @pytest.mark.slow
@@ -84,7 +85,7 @@ def test_import_simulate_and_describe(cli, results):
     ]
     assert [described[key] for key in counts] == [53, 1, 51, 2, 1]
     imported = cli("data", "import", "set.json")
-    assert "Left out 1 tests" in imported.err and len(roadrank.read(imported.out.strip())) == 52
+    assert "Left out 1 test " in imported.err and len(roadrank.read(imported.out.strip())) == 52
     assert (
         cli("data", "import", "set.json", "--where", "campaign=*frenetic", "--json").json["results"]
         == 26
@@ -175,3 +176,18 @@ def test_the_help_shows_no_python_types(cli, command, usage):
     text = cli(*command.split(), "--help").out
     assert text.splitlines()[0] == f"Usage: roadrank {command} {usage}"
     assert not any(word in text for word in ("<str>", "<list", "<int", "<float", "<path"))
+
+
+def test_the_table_never_calls_a_failure_certain(cli):
+    table = cli("prioritize", ROOT / "examples" / "suite.json").out
+    assert "100.0%" not in table
+    assert [percent(chance) for chance in (1, 0.9996, 0.125, 0)] == [
+        ">99.9%",
+        ">99.9%",
+        "12.5%",
+        "<0.1%",
+    ]
+
+
+def test_a_missing_choice_is_named_in_one_plain_line(cli):
+    assert "from: sensodat, sample. See --help." in cli("data", "fetch", code=2).err

@@ -115,7 +115,7 @@ def test_a_hung_test_is_stopped_and_named_without_a_timeout(scripted, monkeypatc
     scripted.plan({hanging: ["hang"]})
     report = scripted.night(keep_alive=keep_alive, code=1)
     assert report["errors"] == [hanging]
-    assert f"ERROR {hanging}: no end after" in report["stderr"]
+    assert f"ERROR {hanging}: it gave no verdict within" in report["stderr"]
     assert len(report["passed"]) == 11
     scripted.assert_all_ended()
 

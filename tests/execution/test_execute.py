@@ -130,10 +130,10 @@ def test_the_runner_gets_a_folder_with_the_bare_test_and_may_write_its_outcome_t
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        ("echo PASS; echo done", "the last line printed is 'done'"),
+        ("echo PASS; echo done", "last line was 'done'"),
         ("echo no licence >&2; exit 1", "exit code 1; no licence"),
-        ("sleep 60", "no end after 0.2 s"),
-        ('echo \'{"test_outcome": "ERROR"}\' > $1; echo PASS', "has no result"),
+        ("sleep 60", "within the --timeout of 0.2 s"),
+        ('echo \'{"test_outcome": "ERROR"}\' > $1; echo PASS', "reported an error"),
         ("echo '{' > $1; echo PASS", "cannot be read"),
     ],
 )

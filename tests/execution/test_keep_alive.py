@@ -46,7 +46,10 @@ def test_a_hung_runner_is_killed_with_its_simulator_and_started_again(scripted):
     scripted.plan({hanging: ["loading the map", "hang"]})
     report = scripted.night("--timeout", "3s", code=1)
     assert report["errors"] == [hanging]
-    assert report["test"][hanging]["output"] == "loading the map\nno end after 3 s"
+    assert (
+        report["test"][hanging]["output"]
+        == "loading the map\nit gave no verdict within the --timeout of 3 s, and was stopped"
+    )
     assert len(report["passed"]) == 11
     scripted.assert_all_ended()
 

@@ -55,7 +55,7 @@ def mirror(monkeypatch):
 def test_a_cut_download_resumes(mirror, ranges, cli, monkeypatch):
     monkeypatch.setitem(download.PUBLISHED, "sample", mirror.published)
     mirror.ranges, mirror.cut = ranges, 300_000
-    assert "the same command resumes" in cli("data", "fetch", "sample", code=2).err
+    assert "run it again to resume" in cli("data", "fetch", "sample", code=2).err
     mirror.cut = None
     for _ in range(2):
         assert Path(cli("data", "fetch", "sample").out.strip()).read_bytes() == CONTENT

@@ -204,7 +204,7 @@ def test_invalid_and_never_run_tests_are_never_passes(caplog):
     assert (
         len(tests.where({"campaign": "s*", "risk_factor": 1.5, "max_speed_kmh": ["120.00"]})) == 3
     )
-    with pytest.raises(UserError, match=r"there are 1\.5"):
+    with pytest.raises(UserError, match=r"risk_factor are: 1\.5"):
         tests.where({"risk_factor": 2})
 
 

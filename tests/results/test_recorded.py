@@ -116,9 +116,7 @@ def test_prioritize_gives_paths_and_takes_an_empty_record_as_history(cli, result
     assert cli("prioritize", folder, "--json").json["tests"][0]["path"] == str(
         folder / "test.0003.json"
     )
-    assert (
-        "a file for each test" in cli("prioritize", results_file, "--format", "paths", code=2).err
-    )
+    assert "a file of its own" in cli("prioritize", results_file, "--format", "paths", code=2).err
     assert "no result is recorded yet" in cli("monitor", code=2).err
 
 

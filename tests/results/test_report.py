@@ -81,7 +81,9 @@ def test_show_takes_its_versions_from_one_set_up_and_branch(cli, nights):
     assert versions("old", "--set-up", "scissor") == ("v3", None)
     assert versions("steady") == ("v4", None)
     assert versions("steady", "--branch", "try") == ("v4", "v3")
-    assert "no such run" in cli("results", "show", "old", "--set-up", "sensodat", code=2).err
+    assert (
+        "no run is recorded on" in cli("results", "show", "old", "--set-up", "sensodat", code=2).err
+    )
 
 
 def test_the_report_needs_a_record_and_names_the_new_failures(cli, request):

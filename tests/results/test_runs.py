@@ -56,7 +56,7 @@ def test_a_measured_duration_tells_a_copy_unless_time_or_version_differs(
     ]
     tests = roadrank.read(*files)
     assert len(tests.results()) == runs and (
-        "Left out 1 results that are copies" in caplog.text
+        "Left out 1 result, because the same run" in caplog.text
     ) == (runs == 1)
     assert (
         "renamed" in roadrank.load().rank(tests).ids or "id" not in second
@@ -179,7 +179,7 @@ def test_out_never_loses_results_unless_told_to(cli):
     before = Path("all.parquet").read_bytes()
     other = write_json("b.json", run(road_points=PAIRS[:50]))
     assert (
-        "1 results that would be lost"
+        "1 result that would be lost"
         in cli("data", "import", other, "--out", "all.parquet", code=2).err
     )
     assert (

@@ -29,7 +29,7 @@ from roadrank.cli import (
 from roadrank.cli.help import PlainCommand
 from roadrank.errors import UserError
 from roadrank.system import progress
-from roadrank.text.escaping import printable
+from roadrank.text.escaping import one_line, printable
 
 _EXIT_MISTAKE = 2
 _EXIT_FAULT = 3
@@ -99,7 +99,7 @@ def main() -> None:
     try:
         sys.exit(app(prog_name="roadrank", standalone_mode=False, windows_expand_args=False))
     except typer.TyperException as error:
-        _exit_with_mistake(f"{error.format_message()} See --help.")
+        _exit_with_mistake(f"{one_line(error.format_message()).removesuffix('.')}. See --help.")
     except UserError as error:
         _exit_with_mistake(str(error))
     except ModuleNotFoundError as error:
@@ -111,6 +111,7 @@ def main() -> None:
         _exit_with_mistake(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception:  # Python would exit 1, which stands for a finding
         traceback.print_exc()
+        print("This is a fault in roadrank. Please report it with these lines.", file=sys.stderr)
         sys.exit(_EXIT_FAULT)
 
 

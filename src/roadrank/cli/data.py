@@ -10,6 +10,7 @@ from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json
 from roadrank.errors import UserError
 from roadrank.system.places import home
+from roadrank.text.escaping import counted
 
 if TYPE_CHECKING:
     from roadrank.results.testset import TestSet
@@ -21,7 +22,7 @@ app = typer.Typer(help="Import, fetch, simulate and describe data sets.")
 Out = Annotated[
     Path | None,
     typer.Option(
-        metavar="FILE.parquet", help="The file to write. By default, one in ROADRANK_HOME."
+        metavar="FILE.parquet", help="The file to write. By default, one in .roadrank/data."
     ),
 ]
 Overwrite = Annotated[
@@ -103,20 +104,25 @@ def describe(
     if as_json:
         print_json(description)
     else:
-        print_fields(description)
+        print_fields(description | {"campaigns": _named_campaigns(description["campaigns"])})
 
 
 @app.command()
 def fetch(
     which: Annotated[
         Public,
-        typer.Argument(help="All of SensoDat (2.6 GB), or the competition's sample (14 MB)."),
+        typer.Argument(
+            help="sensodat for all of SensoDat (2.6 GB), or sample for the competition's (14 MB)."
+        ),
     ],
     folder: Annotated[
-        Path | None, typer.Option(help="Where to save it. By default, downloads/ in ROADRANK_HOME.")
+        Path | None, typer.Option(help="Where to save it. By default, .roadrank/downloads.")
     ] = None,
     url: Annotated[
-        str | None, typer.Option(help="The address of the file itself on a mirror, not of a page.")
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="The address of the file itself on a mirror, not of a page."
+        ),
     ] = None,
 ) -> None:
     """Download a public data set.
@@ -131,11 +137,15 @@ def fetch(
     print(download.fetch(published, folder or home() / "downloads"))
 
 
+def _named_campaigns(counts: dict[str, int]) -> dict[str, int]:
+    return {campaign or "(none)": count for campaign, count in counts.items() if any(counts)}
+
+
 def _store(results: "TestSet", out: Path | None, overwrite: bool, as_json: bool) -> None:
     from roadrank.results import store
 
     if out and out.suffix.lower() != ".parquet":
-        raise UserError(f"--out must end in .parquet, unlike {out}")
+        raise UserError(f"--out writes a Parquet file, so {out} must end in .parquet")
     if out and out.exists() and not overwrite:
         _check_nothing_is_lost(out, results)
     if out:
@@ -143,7 +153,8 @@ def _store(results: "TestSet", out: Path | None, overwrite: bool, as_json: bool)
     path = out or store.keep(results)
 
     failed = int(results.failed.sum())
-    log.info("Stored %d %s results, of which %d are failures", len(results), results.origin, failed)
+    stored = counted(len(results), f"{results.origin} result")
+    log.info("Stored %s, with %s", stored, counted(failed, "failure"))
     if as_json:
         print_json(
             {
@@ -169,6 +180,6 @@ def _check_nothing_is_lost(out: Path, results: "TestSet") -> None:
         ) from error
     if lost:
         raise UserError(
-            f"{out} holds {lost:,} results that would be lost; "
+            f"{out} holds {counted(lost, 'result')} that would be lost; "
             "import it too to add to it, or give --overwrite"
         )

@@ -1,5 +1,6 @@
 """The command `execute`."""
 
+import logging
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from roadrank.execution.report import Report
     from roadrank.results.testset import TestSet
 
+log = logging.getLogger(__name__)
+
 _INTERRUPTED = 130  # a shell's exit code for Ctrl-C
 # Ctrl-C, `kill`, a closed terminal and Ctrl-Break. Each system has only some of them.
 _STOP_SIGNALS = [
@@ -32,9 +35,10 @@ _STOP_SIGNALS = [
 ]
 
 _COMMAND_HELP = (
-    "Runs one test, with no shell. "
-    "{id}, {path}, {folder} and {job} are replaced inside its arguments."
+    "Your runner, started with no shell. It drives the test in the JSON file {path}, and prints "
+    "PASS or FAIL as its last line. {id}, {folder} and {job} are replaced too."
 )
+_SOFTWARE_HELP = "The version under test. After a new one, earlier results are checked again."
 _JOBS_HELP = "How many tests run in parallel. {job} counts them from 1."
 _KEEP_ALIVE_HELP = (
     "Start the command once for each job. It reads one test file's path a line from stdin, "
@@ -56,7 +60,7 @@ def execute(
     suite: options.Data,
     command: Annotated[str, typer.Option(metavar="CMD", help=_COMMAND_HELP)],
     keep_alive: Annotated[bool, typer.Option("--keep-alive", help=_KEEP_ALIVE_HELP)] = False,
-    software: options.Software = "",
+    software: Annotated[str, typer.Option(metavar="VERSION", help=_SOFTWARE_HELP)] = "",
     branch: options.Branch = "",
     budget: Annotated[
         str | None, typer.Option(metavar="TIME", help="Stop after this long, as 30m or 8h.")
@@ -68,10 +72,12 @@ def execute(
     timeout: Annotated[str | None, typer.Option(metavar="TIME", help=_TIMEOUT_HELP)] = None,
     fail_on: Annotated[FailOn, typer.Option(help=_FAIL_ON_HELP)] = FailOn.ANY,
     junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write JUnit XML.")
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Write the report as JUnit XML too."),
     ] = None,
     markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write Markdown.")
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Write the report as Markdown too."),
     ] = None,
     set_up_name: options.SetUpName = None,
     risk_factor: options.RiskFactor = None,
@@ -82,7 +88,10 @@ def execute(
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:
-    """Run a suite through your simulator, and record the results. Exits 1 on a failure or error."""
+    """Run a suite through your simulator, and record the results.
+
+    The exit code is 1 if a test fails or ends in an error.
+    """
     from roadrank.execution.jobs import Jobs
     from roadrank.execution.keep_alive import KeepAliveRunner
     from roadrank.execution.processes import RunnerCommand
@@ -101,6 +110,11 @@ def execute(
     for report_file in filter(None, (junit, markdown)):
         _remove_last_report(report_file, tests)
     runner_command = RunnerCommand(command)
+    if not keep_alive and runner_command.placeholders <= {"job"}:
+        log.warning(
+            "The runner is not told which test to run. Put {path} in --command, "
+            "or give --keep-alive if it reads the paths from stdin"
+        )
     runner_class = KeepAliveRunner if keep_alive else OneTestRunner
     runners = [runner_class(runner_command, job) for job in range(1, jobs + 1)]
     if budget_s is not None:
@@ -151,8 +165,11 @@ def _exit(jobs: "Jobs", report: "Report", fail_on: FailOn) -> None:
     if jobs.broken_simulators:
         raise UserError(jobs.broken_simulators[0])
     if not report.ids(RUN_ELSEWHERE):
-        require(report.runs > 0, "no run gave a result within the budget")
-        require(report.runs > len(report.ids("errors")), "no run gave a result")
+        require(report.runs > 0, "no run gave a result within --budget; allow more time")
+        require(
+            report.runs > len(report.ids("errors")),
+            "no run gave a result, as each ended in an error; check --command",
+        )
 
     if fail_on == FailOn.NEW:
         has_finding = bool(report.ids("new_failures") or report.new_errors)
@@ -165,7 +182,7 @@ def _exit(jobs: "Jobs", report: "Report", fail_on: FailOn) -> None:
 def _remove_last_report(report_file: Path, suite: "TestSet") -> None:
     """If this execution cannot write its own, the last one's must not pass for it."""
     if str(report_file.resolve()) in set(suite.source):
-        raise UserError(f"{report_file} is part of the suite, so a report cannot be written there")
+        raise UserError(f"{report_file} is part of the suite, so give the report another name")
     report_file.unlink(missing_ok=True)
 
 

@@ -1,5 +1,6 @@
 """A command's --help, with its arguments written as in the manual and not as Python types."""
 
+import re
 from typing import Any
 
 from typer.core import TyperArgument, TyperCommand
@@ -19,7 +20,9 @@ class PlainCommand(TyperCommand):
             for param in self.get_params(ctx)
             if not isinstance(param, TyperArgument)
         ]
-        options = [(_without_type(flags), text) for flags, text in filter(None, records)]
+        options = [
+            (_without_type(flags), _with_plain_range(text)) for flags, text in filter(None, records)
+        ]
         for title, rows in (("Arguments", arguments), ("Options", options)):
             if rows:
                 with formatter.section(title):
@@ -47,3 +50,9 @@ def _without_type(flags: str) -> str:
         return names + type_name
     words = (word for name, word in _VALUE_WORDS.items() if name in type_name)
     return names + next(words, type_name)
+
+
+def _with_plain_range(text: str) -> str:
+    """`[1<=x<=256]` becomes `[from 1 to 256]`, and `[x>=1]` becomes `[at least 1]`."""
+    text = re.sub(r"([\d.]+)<=x<=([\d.]+)\]$", r"from \1 to \2]", text)
+    return re.sub(r"x>=([\d.]+)\]$", r"at least \1]", text)

@@ -15,6 +15,7 @@ from roadrank.cli.train import name_flag
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.results.location import name_in
 from roadrank.system.places import atomic_write, home
+from roadrank.text.escaping import counted
 
 if TYPE_CHECKING:
     from roadrank.monitoring.monitor import DriftReport
@@ -23,11 +24,21 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+# The title and the format of each figure that is printed.
+_FIGURES = {
+    "expected_failures": ("expected failures", ".0f"),
+    "actual_failures": ("actual failures", "d"),
+    "expected_s": ("expected seconds", ",.0f"),
+    "actual_s": ("actual seconds", ",.0f"),
+    "auc": ("AUC", ".3f"),
+    "unfamiliar_share": ("unfamiliar roads", ".0%"),
+}
+
 
 def monitor(
     data: Annotated[
         list[str] | None,
-        typer.Argument(metavar="DATA", help="By default, the recorded results."),
+        typer.Argument(metavar="DATA", help="The results to check. By default, the recorded ones."),
     ] = None,
     software: options.CurrentSoftware = "",
     branch: options.Branch = "",
@@ -43,8 +54,8 @@ def monitor(
 ) -> None:
     """Check that the champion still predicts what happens.
 
-    Each set-up is checked apart. The exit code is 1 on drift, which a release's regressions alone
-    are not.
+    Each set-up is checked separately. The exit code is 1 if there is drift. Regressions after a
+    new software version do not by themselves count as drift.
     """
     from roadrank.monitoring import monitor as monitoring
     from roadrank.monitoring.advice import advise
@@ -83,8 +94,8 @@ def monitor(
 
     left_out = sum(report.left_out_as_trained_on for report in reports)
     if left_out:
-        log.info("Left out %d results from before the model was trained", left_out)
-    log.info("Trend: %s", page)
+        log.info("Left out %s from before the model was trained", counted(left_out, "result"))
+    log.info("The trend is drawn in %s", page)
     if drifted:
         raise typer.Exit(1)
 
@@ -94,12 +105,13 @@ def _read(
 ) -> tuple["TestSet", "RecordedRuns | None"]:
     """The results and, if they are one record, the same with their recorded predictions."""
     from roadrank.results import recorded
+    from roadrank.results.filters import matching_rows
 
     name = name_in(sources[0]) if len(sources) == 1 else None
     if name is None:
         return roadrank.read(*sources, trajectories=False).where(criteria).results(), None
     record = recorded.read_with_predictions(name)
-    record = record.take(record.runs.matches(criteria) & record.runs.usable)
+    record = record.take(matching_rows(record.runs, criteria) & record.runs.usable)
     return record.runs.results(), record
 
 
@@ -118,10 +130,9 @@ def _print_reports(reports: list["DriftReport"], advice: list[str]) -> None:
             "branch": report.branch or None,
             "figures of": report.figures_of,
         }
-        for name, value in report.figures.items():
-            if name != "results" and not math.isnan(value):
-                is_count = name.endswith(("_s", "failures"))
-                fields[name] = round(value) if is_count else round(value, 3)
+        for name, (title, form) in _FIGURES.items():
+            if not math.isnan(report.figures[name]):
+                fields[title] = format(report.figures[name], form)
         print_fields(fields)
         print(*report.sentences, sep="\n")
     for sentence in advice:

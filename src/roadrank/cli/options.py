@@ -36,7 +36,13 @@ Data = Annotated[
     typer.Argument(metavar="DATA...", help="Files, folders, globs, zip archives or results:/NAME."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ModelName = Annotated[str, typer.Option(help="The registered model; a team may keep several.")]
+ModelName = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="The name under which model versions and recorded results are kept.",
+    ),
+]
 Ref = Annotated[str | None, typer.Option("--model", metavar="REF", help=REF_HELP)]
 ServedRef = Annotated[
     str | None, typer.Option("--model", metavar="REF", envvar="ROADRANK_MODEL", help=REF_HELP)
@@ -52,7 +58,10 @@ At = Annotated[
 ]
 History = Annotated[
     list[str] | None,
-    typer.Option(metavar="FILE", help="Earlier results of your driver, to adapt to."),
+    typer.Option(
+        metavar="DATA",
+        help="Earlier results of your driver to adapt to, such as results:/NAME. Repeatable.",
+    ),
 ]
 ObjectiveOption = Annotated[
     Objective,
@@ -65,7 +74,9 @@ Where = Annotated[
     list[str] | None,
     typer.Option(
         metavar="COLUMN=VALUE",
-        help="Keep results by campaign, software, branch, run_at or set-up; also != < <= > >=.",
+        help="Keep only these results, as in software=v2 or 'run_at>=2027-01-31'. The columns are "
+        "campaign, software, branch, run_at, risk_factor, max_speed_kmh, oob_tolerance and the "
+        "keys of --param. The signs are = != < <= > >=. Repeatable.",
     ),
 ]
 SetUpName = Annotated[
@@ -73,7 +84,8 @@ SetUpName = Annotated[
     typer.Option(
         "--set-up",
         case_sensitive=False,
-        help="A known set-up, whose values the next three options can override.",
+        help="How the tests are run: as in SensoDat, SDC-Scissor or the CPS competition. The next "
+        "three options override its values. None of them configures a simulator.",
     ),
 ]
 Params = Annotated[
@@ -154,7 +166,7 @@ def set_up(
         if not (key and value):
             raise UserError(f"--param takes KEY=VALUE, such as weather=fog, not {param!r}")
         if values.setdefault(key, value) != value:
-            raise UserError(f"--param gives {key} two values")
+            raise UserError(f"--param gives {key} two values; keep one of them")
     return requested_set_up(risk_factor, max_speed, oob_tolerance, name, values)
 
 

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from roadrank.reports.tables import Table
 
 
+_UNITS = {"m": "(m)", "s": "(s)", "kmh": "(km/h)"}
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(without_nan(value), indent=2, default=str))
 
@@ -55,11 +58,16 @@ def print_findings(findings: "Findings", tables: Sequence["Table"]) -> None:
 
 def print_fields(fields: dict[str, Any]) -> None:
     """Prints a line for each field that has a value."""
-    shown = {name: value for name, value in fields.items() if value not in (None, [], {})}
+    shown = {_label(name): value for name, value in fields.items() if value not in (None, [], {})}
     width = max(map(len, shown), default=0)
-    for name, value in shown.items():
-        label = name.replace("_", " ")
+    for label, value in shown.items():
         print(f"{label.ljust(width)}  {printable(_field_text(value))}")
+
+
+def _label(name: str) -> str:
+    """`length_m` becomes `length (m)`."""
+    *words, last_word = name.split("_")
+    return " ".join([*words, _UNITS.get(last_word, last_word)])
 
 
 def _field_text(value: Any) -> str:
@@ -68,5 +76,5 @@ def _field_text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_field_text, value))
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
     return str(value)

@@ -16,7 +16,8 @@ from roadrank.cli.output import print_json, print_table
 from roadrank.errors import UserError
 from roadrank.registry.location import DEFAULT_NAME
 from roadrank.reports.spreadsheet import write_csv
-from roadrank.text.escaping import counted, printable
+from roadrank.system.places import atomic_write
+from roadrank.text.escaping import counted, percent, printable
 from roadrank.text.times import parse_duration_s
 
 if TYPE_CHECKING:
@@ -44,10 +45,17 @@ class _RankedTest(NamedTuple):
 
 
 Budget = Annotated[
-    str | None, typer.Option(help="Keep the tests that should fit in this time, as 30m or 1h30m.")
+    str | None,
+    typer.Option(
+        metavar="TIME", help="Keep the tests that should fit in this time, as 30m or 1h30m."
+    ),
 ]
 Plot = Annotated[
-    Path | None, typer.Option(metavar="FILE.html", help="Draw the first roads, red where risky.")
+    Path | None,
+    typer.Option(
+        metavar="FILE.html",
+        help="Write a page that draws the first roads, red where they are risky.",
+    ),
 ]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the order.")]
 
@@ -71,12 +79,15 @@ def prioritize(
     output_format: OutputFormat = Format.table,
     as_json: options.Json = False,
 ) -> None:
-    """Order a suite so that failures show first."""
+    """Order a suite so that failures show first.
+
+    It runs no test. --where filters the history if there is one, and otherwise the suite.
+    """
     budget_s = None if budget is None else parse_duration_s(budget, "--budget")
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
     wanted = options.wanted_values(where)
     if plot and plot.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--plot writes a page, so its file must end in .html, unlike {plot}")
+        raise UserError(f"--plot writes a page, so {plot} must end in .html")
     if (software or branch) and not history:
         raise UserError("--software and --branch choose among a history's results; add --history")
 
@@ -97,11 +108,13 @@ def prioritize(
     ranking = whole
     if budget_s is not None:
         ranking = whole.within(budget_s)
-        log.info("%d of them fit in %s, in %s", len(ranking.ids), budget, ranker.seconds_label)
+        kept = counted(len(ranking.ids), "test")
+        log.info("The budget of %s holds %s, in %s", budget, kept, ranker.seconds_label)
     if plot:
         from roadrank.reports.ranking_page import ranking_page
 
-        plot.write_text(ranking_page(ranker, suite, whole, budget_s), encoding="utf-8")
+        with atomic_write(plot) as draft:
+            draft.write_text(ranking_page(ranker, suite, whole, budget_s), encoding="utf-8")
     _print(ranker, _ranked_tests(ranking, suite), Format.json if as_json else output_format)
 
 
@@ -137,7 +150,7 @@ def _print_as_table(ranker: "Ranker", tests: list[_RankedTest]) -> None:
     is_nearness = ranker.model.learned_margins
 
     def cells(test: _RankedTest) -> list[str]:
-        score = f"{test.score:.3f}" if is_nearness else f"{test.score:.1%}"
+        score = f"{test.score:.3f}" if is_nearness else percent(test.score)
         if math.isnan(test.score):
             score = "unusable" if test.valid else "invalid"
         seconds = "" if math.isnan(test.expected_s) else f"{test.expected_s:.0f}"
@@ -153,7 +166,8 @@ def _print_as_table(ranker: "Ranker", tests: list[_RankedTest]) -> None:
 def _print_paths(paths: list[str]) -> None:
     if len(set(paths)) < len(paths) or not all(Path(path).is_file() for path in paths):
         raise UserError(
-            "--format paths needs a file for each test; `roadrank execute` runs any suite"
+            "--format paths needs each test in a file of its own; "
+            "use --format ids, or let `roadrank execute` run the suite"
         )
     _print_lines(paths)
 

@@ -8,7 +8,7 @@ import typer
 from roadrank.cli import options, results_show
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.registry.location import DEFAULT_NAME
-from roadrank.results.location import has_record
+from roadrank.results.location import HOW_TO_RECORD, has_record
 from roadrank.system.places import check_name
 from roadrank.text.times import format_time
 
@@ -61,7 +61,7 @@ def add(
     )
     results = tests.where(options.wanted_values(where)).results()
     if check_name(model_name) != DEFAULT_NAME and not has_record(model_name):
-        log.info("Starting the recorded results of %s", model_name)
+        log.info("Starting a new record, under the model name %s", model_name)
     added = add_results(model_name, results)
     fields = {
         "added": added,
@@ -111,7 +111,7 @@ def list_(
     elif conditions:
         _print_conditions(conditions)
     else:
-        log.info("Nothing is recorded for %s yet", model_name)
+        log.info("Nothing is recorded for %s yet; %s", model_name, HOW_TO_RECORD)
 
 
 def _list_fields(counts: "ConditionCounts") -> dict[str, Any]:

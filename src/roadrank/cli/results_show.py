@@ -84,7 +84,7 @@ def show(
             "test": test.id,
             "runs": f"{len(runs):,}, {timeline.origin}",
             "set-up": str(timeline.condition.set_up) if timeline.condition.set_up.stated else None,
-            "last passed in": str(test.last_passed or "no version"),
+            "last passed in": str(test.last_passed or "(it has never passed)"),
             "first failed in": test.first_failed and str(test.first_failed),
             "fails at": place and f"{place.distance_m:.0f} m along the road ({place.shape})",
         }
@@ -98,7 +98,9 @@ def report(
     out: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE.html", dir_okay=False, help="By default, a file in ROADRANK_HOME."
+            metavar="FILE.html",
+            dir_okay=False,
+            help="The page to write. By default, one in .roadrank/reports.",
         ),
     ] = None,
     branch: options.Branch = "",
@@ -118,7 +120,7 @@ def report(
     from roadrank.results import recorded
 
     if out and out.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--out writes a page, so its file must end in .html, unlike {out}")
+        raise UserError(f"--out writes a page, so {out} must end in .html")
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
     timeline = _timeline(_read_record(model_name, branch), set_up, branch)
 
@@ -151,8 +153,10 @@ def _runs_of_test(record: "RecordedRuns", test_id: str) -> "RecordedRuns":
     is_test = record.runs.ids == test_id
     if not is_test.any():
         similar = difflib.get_close_matches(test_id, set(record.runs.ids))
-        hint = f"; similar ids are {', '.join(map(repr, similar))}" if similar else ""
-        raise UserError(f"no run of {test_id!r} is recorded{hint}")
+        hint = "`roadrank results report` lists the ids"
+        if similar:
+            hint = f"similar ids are {', '.join(map(repr, similar))}"
+        raise UserError(f"no run of {test_id!r} is recorded; {hint}")
     return record.take(is_test)
 
 
@@ -161,7 +165,12 @@ def _timeline(record: "RecordedRuns", set_up: "SetUp", branch: str) -> "Timeline
     from roadrank.results.conditions import Condition
 
     timeline = timeline_of(record, Condition(set_up, options.current_software("", branch)))
-    require(bool(timeline.tests), f"no such run is recorded under {timeline.condition.set_up}")
+    on_branch = f"the branch {branch}" if branch else "the default branch"
+    require(
+        bool(timeline.tests),
+        f"no run is recorded on {on_branch} "
+        f"under {timeline.condition.set_up}; see `roadrank results list`",
+    )
     return timeline
 
 
@@ -176,7 +185,7 @@ def _run_fields(record: "RecordedRuns") -> list[dict[str, Any]]:
             "branch": run.branch,
             "outcome": {PASSED: "PASS", FAILED: "FAIL"}.get(run.outcome, "ERROR"),
             "duration_s": round(run.duration_s, 1),
-            "min_oob_distance_m": round(run.min_oob_distance_m, 2),
+            "min_oob_distance_m": round(run.min_oob_distance_m, 3),
             "set_up": runs.set_ups[index].stated,
         }
         for run, index in zip(runs.records(), runs.set_up_index, strict=True)

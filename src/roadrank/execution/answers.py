@@ -98,14 +98,17 @@ def read_answer(written: bytes | None, output: Output, exit_code: int | None) ->
         return answer._replace(outcome=verdict)
 
     if verdict == NO_RESULT:
-        problem = "the runner says that the test has no result"
+        problem = "the runner reported an error or an invalid test"
         cause = last_line(log) or last_line(output.stderr)
     else:
         quoted = printed[:_QUOTED_STDOUT_CHARACTERS]
-        problem = f"no outcome in its file, and the last line printed is {quoted!r}"
+        problem = "the runner printed no PASS or FAIL"
+        if printed:
+            problem = f"the runner's last line was {quoted!r}, and not PASS or FAIL"
         cause = last_line(output.stderr)
-    details = [] if exit_code is None else [f"exit code {exit_code}"]
+    parts = [problem]
+    if exit_code:
+        parts.append(f"exit code {exit_code}")
     if cause:
-        details.append(cause[:_QUOTED_CAUSE_CHARACTERS])
-    error_text = f"{problem} ({'; '.join(details)})" if details else problem
-    return RunnerAnswer(NO_RESULT, error=error_text, output=answer.output)
+        parts.append(cause[:_QUOTED_CAUSE_CHARACTERS])
+    return RunnerAnswer(NO_RESULT, error="; ".join(parts), output=answer.output)

@@ -110,7 +110,7 @@ class Jobs:
 
     def _wait_for_other_workers(self) -> None:
         if not self._has_waited:
-            log.info("waiting for the tests that other workers hold, in case one of them dies")
+            log.info("Other workers hold the last tests. Waiting, to take over if one of them dies")
         self._has_waited = True
         time.sleep(_POOL_POLL_S)
 
@@ -119,7 +119,7 @@ class Jobs:
         answer = future.result()
         if answer.was_stopped and answer.outcome == NO_RESULT:
             if run.exceeded_limit_s is None:
-                log.info("STOPPED %s: it was still running at the end", run.test.id)
+                log.info("STOPPED %s: the execution ended first, so it is not counted", run.test.id)
                 self._scheduler.abandon(run.test)
                 return
             answer = answer._replace(error=self._hang_message(run.exceeded_limit_s))
@@ -136,14 +136,17 @@ class Jobs:
             self._idle.append(job)
         else:
             self.broken_simulators.append(
-                f"the simulator of job {job.runner.job} seems broken: it stopped after "
-                f"{ERRORS_IN_A_ROW} errors in a row, the last of which was: {answer.error}"
+                f"the simulator of job {job.runner.job} seems broken, so check --command. "
+                f"It gave {ERRORS_IN_A_ROW} errors in a row, the last of which was: {answer.error}"
             )
 
     def _hang_message(self, limit_s: float) -> str:
         if self._timeout_s is not None:
-            return f"no end after {limit_s:g} s"
-        return f"no end after {limit_s:.0f} s; if it needs longer, give --timeout"
+            return f"it gave no verdict within the --timeout of {limit_s:g} s, and was stopped"
+        return (
+            f"it gave no verdict within {limit_s:.0f} s, and was stopped; "
+            "if it needs longer, give --timeout"
+        )
 
 
 def _log_answer(test: Test, answer: RunnerAnswer) -> None:

@@ -36,11 +36,12 @@ else:
 class RunnerCommand:
     def __init__(self, text: str) -> None:
         self._words = split_words(text)
-        require(bool(self._words), "--command is empty")
+        require(bool(self._words), "--command is empty; give the program that runs a test")
         program = self._words[0]
         if "{job}" not in program and not shutil.which(program):
             raise UserError(
-                f"--command starts with {program!r}, which is no program that can be run"
+                f"--command starts with {program!r}, which is no program that can be run; "
+                "check its path, and put a script's interpreter first, as in `python run.py`"
             )
         self.placeholders = {name for word in self._words for name in _PLACEHOLDER.findall(word)}
 
@@ -64,7 +65,8 @@ class RunnerCommand:
         is_batch_file = sys.platform == "win32" and program.lower().endswith((".bat", ".cmd"))
         if is_batch_file and "id" in self.placeholders and _BATCH_FILE_SYNTAX.search(values["id"]):
             raise ValueError(
-                "Windows runs a batch file in a shell, which would take part of this id as code"
+                "Windows runs a batch file in a shell, which would take part of this id as code; "
+                "use {path} in place of {id}"
             )
         return [program, *arguments[1:]]
 

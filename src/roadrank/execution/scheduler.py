@@ -27,6 +27,7 @@ from roadrank.results.selection import choose_set_up, select
 from roadrank.results.target import margins_of
 from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import UNUSABLE
+from roadrank.roads.spline import without_repeats
 from roadrank.text.times import format_duration
 
 log = logging.getLogger(__name__)
@@ -247,8 +248,7 @@ class Scheduler:
         self._running.add(row)
         forecast = self._forecaster.forecast
         expected_s = forecast.cost[row] * self._pace.duration_s_per_cost(forecast.cost)
-        road = self._tests[row].road
-        road = road[np.append(True, road[1:] != road[:-1])]  # the simulators refuse repeated points
+        road = without_repeats(self._tests[row].road)  # the simulators' splines refuse them
         return Test(
             id=self._tests[row].id,
             road_points=np.column_stack([road.real, road.imag]).tolist(),

@@ -19,7 +19,7 @@ from roadrank.results.target import RARE_FAILURE_SHARE
 # The constants below were set by judgement, and are checked together by benchmarks/monitor.py,
 # which measures false alarms over 30 nights and how often a change of driver is detected.
 WINDOW = 100  # the latest results, in which a change shows before it does in all of them
-_FEWEST_ROADS = 20  # below this, the normal approximation behind the standard errors is poor
+FEWEST_ROADS = 20  # below this, the normal approximation behind the standard errors is poor
 _STANDARD_ERRORS = 3.0
 _FAILURE_SHARE_TOLERANCE = 0.06
 _LOG_LOSS_TOLERANCE = 0.1  # there, 0.05 caught 3% more changes and tripled the false alarms
@@ -82,7 +82,7 @@ def diagnose(observed: Observed) -> Diagnosis:
 
     _check_pace(observed, diagnosis)
     latest = roads.latest.take(slice(-WINDOW, None))
-    if len(latest) >= _FEWEST_ROADS and latest.seems_in_feet.mean() > _IN_FEET_SHARE:
+    if len(latest) >= FEWEST_ROADS and latest.seems_in_feet.mean() > _IN_FEET_SHARE:
         diagnosis.outdated_model.clear()  # it was given the wrong roads
         diagnosis.unexplained.append(
             "the latest roads are like the model's training roads only if their points are in "
@@ -163,7 +163,7 @@ def _check_first_runs(first_runs: Observed, diagnosis: Diagnosis) -> None:
 
 
 def _wrong_risks(roads: Observed) -> str | None:
-    if len(roads) < _FEWEST_ROADS:
+    if len(roads) < FEWEST_ROADS:
         return None
     if np.isnan(roads.risk).all():
         return _failures_no_longer_rare(roads)
@@ -209,7 +209,7 @@ def _check_pace(observed: Observed, diagnosis: Diagnosis) -> None:
     timed = np.flatnonzero(np.isfinite(observed.pace))
     recent = timed[observed.counted[timed]][-WINDOW:]
     earlier = timed[timed < recent.min(initial=len(observed))]
-    if min(len(recent), len(earlier)) < _FEWEST_ROADS:
+    if min(len(recent), len(earlier)) < FEWEST_ROADS:
         return
     ratio = np.median(observed.pace[recent]) / np.median(observed.pace[earlier])
     if 1 / _PACE_TOLERANCE < ratio < _PACE_TOLERANCE:

@@ -10,7 +10,7 @@ import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints
 from roadrank.errors import UserError
-from roadrank.monitoring.drift import WINDOW, diagnose
+from roadrank.monitoring.drift import FEWEST_ROADS, WINDOW, diagnose
 from roadrank.monitoring.observations import Observed, figures, observe
 from roadrank.ranking.fallback import answering_model, set_up_notice
 from roadrank.ranking.model import Model
@@ -58,7 +58,11 @@ class DriftReport:
         sentences = [f"The software changed: {sign}" for sign in self.software_changes]
         sentences += [f"Drift: the model is out of date, as {sign}" for sign in self.outdated_model]
         sentences += [f"Drift: {sign}" for sign in self.unexplained]
-        return sentences if self.drift else [*sentences, "No drift"]
+        if self.drift:
+            return sentences
+        if self.figures["results"] < FEWEST_ROADS:
+            return [*sentences, f"No drift, but it takes {FEWEST_ROADS} results to show any"]
+        return [*sentences, "No drift"]
 
 
 def monitor(

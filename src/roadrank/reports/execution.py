@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from roadrank.execution.report import Report, TestReport
 from roadrank.execution.statuses import RUN_ELSEWHERE, STATUSES
 from roadrank.results.conditions import SetUp
-from roadrank.text.escaping import markdown_text, printable
+from roadrank.text.escaping import counted, markdown_text, printable
 from roadrank.text.times import format_duration
 
 _LISTED_STATUSES = ("new_failures", "fixed", "still_failing", "flaky", "errors")
@@ -90,12 +90,12 @@ def _counted_statuses(report: Report) -> list[str]:
 
 
 def _headline(report: Report) -> str:
-    words = [f"{report.runs:,}", "simulated runs" if report.simulated else "runs"]
+    words = [counted(report.runs, "simulated run" if report.simulated else "run")]
     if report.software:
         words.append(f"of {report.software}")
     if report.branch:
         words.append(f"on {report.branch}")
-    words.append(f"in {format_duration(report.took_s)}, chosen by {report.model}.")
+    words.append(f"in {format_duration(report.took_s)}, chosen by the model {report.model}.")
     if report.set_up:
         words.append(f"Set-up: {SetUp.from_stated(report.set_up)}.")
     return " ".join(words)
@@ -119,5 +119,5 @@ def _title(status: str) -> str:
 
 
 def _id_and_detail(test: TestReport) -> str:
-    detail = f"new: {test.detail}" if test.is_new_error else test.detail
+    detail = f"a new error: {test.detail}" if test.is_new_error else test.detail
     return f"{test.id} ({detail})" if detail else test.id

@@ -9,7 +9,7 @@ from roadrank.ranking.ranker import Ranker, Ranking
 from roadrank.reports.charts import Chart, Line
 from roadrank.reports.pages import Drawing, render
 from roadrank.results.testset import TestSet
-from roadrank.text.escaping import counted
+from roadrank.text.escaping import counted, percent
 from roadrank.text.times import format_duration
 
 # Both were set by eye.
@@ -103,7 +103,7 @@ def _common_folder(ids: list[str]) -> str:
 def _drawing(ranker: Ranker, suite: TestSet, ranking: Ranking, place: int, prefix: str) -> Drawing:
     score = ranking.score[place]
     duration_s = ranking.duration_s[place]
-    caption = "over 99.9%" if score > 0.999 else f"{score:.1%}"
+    caption = percent(score)
     if ranking.is_nearness:
         caption = f"nearness {score:.3f}"
     if np.isfinite(duration_s):

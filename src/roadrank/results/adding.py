@@ -13,6 +13,7 @@ from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.results.database import Database
 from roadrank.results.location import URI_VARIABLE
 from roadrank.results.testset import TestSet
+from roadrank.text.escaping import counted
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,10 @@ def add_results(name: str, results: TestSet) -> int:
         recorded.insert(database, connection, new, now=round(time.time(), 3))
 
     if known.any():
-        log.warning("Left out %d results that are recorded already", known.sum())
+        log.warning(
+            "Left out %s that the record holds already. For a rerun, give its time with --at",
+            counted(int(known.sum()), "result"),
+        )
     return len(new)
 
 
@@ -43,8 +47,14 @@ def upload(name: str) -> int:
     """Copies the local record into the shared one, whole. Gives how many runs were new there."""
     local = Database.local(name)
     shared = Database.of(name)
-    require(shared.file is None, f"set {URI_VARIABLE} to the database that is to get the record")
-    require(local.file is not None and local.file.exists(), f"there is no local record at {local}")
+    require(
+        shared.file is None,
+        f"{URI_VARIABLE} is not set; set it to the shared database, as postgresql://user@host/db",
+    )
+    require(
+        local.file is not None and local.file.exists(),
+        f"there is no local record at {local}; check --model-name and the working folder",
+    )
     names = [column.name for column in local.tables.runs.c if column.name != "number"]
 
     added = 0

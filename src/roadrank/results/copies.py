@@ -18,6 +18,7 @@ from roadrank.arrays import Bools, Ints, group_numbers
 from roadrank.results.conditions import SET_UP_NUMBERS
 from roadrank.results.result import COPY, NO_RESULT, is_unstated
 from roadrank.results.testset import TestSet
+from roadrank.text.escaping import counted
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +56,8 @@ def without_copies(tests: TestSet, provenance: Provenance, paths: Sequence[PureP
     tests = replace(tests, outcome=np.where(same_duration, np.int8(COPY), tests.outcome))
 
     if copy_count:
-        message = "Left out %d results that are copies: the same run was read more than once"
-        log.warning(message, copy_count)
+        message = "Left out %s, because the same run was read more than once"
+        log.warning(message, counted(int(copy_count), "result"))
     return _with_distinct_ids(tests, provenance, paths)
 
 

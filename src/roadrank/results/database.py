@@ -114,7 +114,7 @@ class Database:
                 yield connection
         except sql.exc.DBAPIError as error:
             cause = " ".join(str(error.orig).split())
-            raise UserError(f"the recorded results in {self} failed: {cause}") from error
+            raise UserError(f"the record in {self} cannot be read or written: {cause}") from error
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:

@@ -90,7 +90,7 @@ def _resume(published: Published, partial_file: Path, path: Path) -> None:
     except _WrongFile as error:
         raise UserError(f"{published.url} {error}; {advice}") from error
     except _NETWORK_ERRORS as error:
-        raise UserError(f"{published.url} failed: {error}; the same command resumes") from error
+        raise UserError(f"{published.url} failed: {error}; run it again to resume") from error
 
 
 def _download_rest(published: Published, partial_file: Path) -> None:
@@ -137,12 +137,13 @@ def _check_download(published: Published, partial_file: Path) -> None:
     size = partial_file.stat().st_size
     if size < published.size:
         raise UserError(
-            f"the download ended at {size:,} of {published.size:,} bytes; the same command resumes"
+            f"the download ended at {size:,} of {published.size:,} bytes; run it again to resume"
         )
     if _sha256_of(partial_file) != published.sha256:
         partial_file.unlink()
         raise UserError(
-            f"what {published.url} sent does not have the published SHA-256, and was deleted"
+            f"what {published.url} sent does not have the published SHA-256, and was deleted; "
+            "run the command again, or give another --url"
         )
 
 

@@ -176,7 +176,7 @@ def _folder_set_ups(files: list[File]) -> dict[PurePath, dict[str, Any]]:
         try:
             set_ups[path.parent] = csv_tests.set_up(read_bytes())
         except NotTests:
-            log.warning("Skipped %s: it gives no set-up", path)
+            log.warning("Skipped %s: it has no risk factor, speed limit or tolerance", path)
         except ValueError as error:
             log.warning("Skipped %s: %s", path, error)
     return set_ups

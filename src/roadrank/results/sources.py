@@ -37,7 +37,6 @@ class File:
     size: int
     read_bytes: Callable[[], bytes]
     named: bool  # the user named this very file, and not a folder, glob or archive that holds it
-    recorded: str = ""  # the NAME, where this stands for `results:/NAME`
 
     @property
     def suffix(self) -> str:
@@ -127,7 +126,7 @@ def _open_archive(path: Path) -> _Archive:
         is_small = path.stat().st_size < _LFS_POINTER_MAX_BYTES
         if is_small and path.read_bytes().startswith(_LFS_POINTER_START):
             raise UserError(f"{path}: {_LFS_ADVICE}") from error
-        raise UserError(f"{path}: {error}") from error
+        raise UserError(f"{path} cannot be opened as a zip archive: {error}") from error
 
 
 def _wanted_members(
@@ -142,7 +141,7 @@ def _wanted_members(
     if not members:
         raise UserError(f"{path} holds no file that ends in {', '.join(suffixes)}")
     if sum(member.file_size for _, member in members) > MAX_ARCHIVE_BYTES:
-        raise UserError(f"{path} unpacks to more than {MAX_ARCHIVE_BYTES / 2**30:g} GiB of tests")
+        raise UserError(f"{path} unpacks to more than {MAX_ARCHIVE_BYTES / 2**30:g} GiB; split it")
     return sorted(members, key=lambda path_and_member: path_and_member[0].parts)
 
 

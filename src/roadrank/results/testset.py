@@ -1,7 +1,5 @@
 """A set of tests, with their results where they have been run."""
 
-import hashlib
-import json
 import logging
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints, Texts, factorize, group_numbers
-from roadrank.errors import UserError
+from roadrank.errors import UserError, require
 from roadrank.results.conditions import (
     DEFAULT_BRANCHES,
     SET_UP_NUMBERS,
@@ -20,19 +18,16 @@ from roadrank.results.conditions import (
     SetUp,
     params_in,
 )
-from roadrank.results.filters import matching
-from roadrank.results.result import COLUMNS, FAILED, MARGINS, NO_RESULT, Result
+from roadrank.results.filters import GROUPINGS, matching_rows
+from roadrank.results.fingerprint import fingerprint_of
+from roadrank.results.location import HOW_TO_RECORD
+from roadrank.results.result import COLUMNS, FAILED, NO_RESULT, Result
 from roadrank.roads.families import Families, shapes_of
 from roadrank.roads.geometry import UNUSABLE, Roads, distinct_roads, lengths_m
 from roadrank.roads.identity import SIGNATURE_SIZE, road_numbers, signatures_of
-from roadrank.text.times import format_time
+from roadrank.text.escaping import counted
 
 log = logging.getLogger(__name__)
-
-GROUPINGS = ("campaign", "software", "branch", *SET_UP_NUMBERS)  # columns to filter and split by
-
-_FILTER_ALIASES = {"version": "software", "time": "run_at"}
-_VALUES_IN_A_MESSAGE = 20
 
 
 @dataclass(frozen=True)
@@ -108,22 +103,22 @@ class TestSet:
     def results(self) -> "TestSet":
         """The tests to learn from and evaluate on: those that passed or failed on a usable road."""
         if not len(self):
+            raise UserError(f"no result is recorded yet; {HOW_TO_RECORD}")
+        if not self.has_result.any():
             raise UserError(
-                "no result is recorded yet; "
-                "`roadrank execute` and `roadrank results add` record them"
+                f"there is no result in {counted(len(self), 'test')}; "
+                "a result has a test_outcome of PASS or FAIL, or has_failed"
             )
         kept = self.has_result & self.usable
-        if not kept.any():
-            raise UserError(
-                f"none of the {len(self):,} tests has both a PASS or FAIL outcome and a usable road"
-            )
+        require(bool(kept.any()), f"no result has a usable road; {UNUSABLE}")
         never_run = self.outcome == NO_RESULT
         if never_run.any():
-            log.warning("Left out %d tests that are invalid or were never run", never_run.sum())
+            message = "Left out %s with no result: never run, invalid, or ended in an error"
+            log.warning(message, counted(int(never_run.sum()), "test"))
         unusable = self.ids[self.has_result & ~self.usable]
         if len(unusable):
-            message = "Left out %d tests, such as %r, because %s"
-            log.warning(message, len(unusable), unusable[0], UNUSABLE)
+            message = "Left out %s, such as %r, because %s"
+            log.warning(message, counted(len(unusable), "test"), unusable[0], UNUSABLE)
         return self.take(kept)
 
     # Outcomes
@@ -262,69 +257,10 @@ class TestSet:
         return [str(value) for value in getattr(self, column).tolist()]
 
     def where(self, wanted: Mapping[str, Any]) -> "TestSet":
-        """The tests whose columns meet these criteria, or lists of them: see `filters.matching`."""
-        return self.take(self.matches(wanted))
-
-    def matches(self, wanted: Mapping[str, Any]) -> Bools:
-        kept = np.ones(len(self), bool)
-        for key, choices in wanted.items():
-            name = _FILTER_ALIASES.get(key, key)
-            column = self._filter_column(name)
-            criteria = choices if isinstance(choices, list) else [choices]
-            kept &= matching(name, column, [str(criterion) for criterion in criteria])
-            if len(self) and not kept.any():
-                values = _describe_values(name, column)
-                raise UserError(f"no test is left with {name} {choices!r}; there are {values}")
-        return kept
-
-    def _filter_column(self, name: str) -> Any:
-        """A column, or the values of one of the user's own params."""
-        if name in (*GROUPINGS, "run_at"):
-            return getattr(self, name)
-        values = [dict(set_up.params).get(name) for set_up in self.set_ups]
-        if all(value is None for value in values):
-            raise UserError(
-                f"tests can be filtered by {', '.join(GROUPINGS)}, run_at "
-                f"and the keys of --param, not by {name!r}"
-            )
-        return np.array([value or "" for value in values], object)[self.set_up_index]
+        """The tests whose columns meet these criteria, or lists of them: see filters.py."""
+        return self.take(matching_rows(self, wanted))
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the content, which is the same wherever the files lie.
-
-        Registered models find their data by it. So a column that a later format added is hashed
-        only if it holds something.
-        """
-        digest = hashlib.sha256()
-
-        def add_as_json(*columns: Any) -> None:
-            digest.update(json.dumps([column.tolist() for column in columns]).encode())
-
-        add_as_json(self.ids, self.campaign)
-        for index in self.road_index.tolist():
-            digest.update(np.ascontiguousarray(self.distinct_roads[index]).data)
-        offsets = np.append(0, self.distinct_roads.counts[self.road_index].cumsum())
-        amounts = [getattr(self, name) for name in ("duration_s", *SET_UP_NUMBERS)]
-        for column in (offsets, self.outcome, self.simulated, *np.nan_to_num(amounts, nan=-1)):
-            digest.update(np.ascontiguousarray(column).data)
-
-        if any(self.software) or np.isfinite(self.run_at).any():
-            add_as_json(self.software, self.run_at)
-        margins = [getattr(self, name) for name in MARGINS]
-        if any(self.trajectory) or np.isfinite(margins).any():
-            add_as_json(*margins)
-            for trajectory in self.trajectory:
-                digest.update(trajectory)
-        if any(self.params) or any(self.branch):
-            add_as_json(self.params, self.branch)
-        return digest.hexdigest()[:16]
-
-
-def _describe_values(name: str, column: Any) -> str:
-    values = set(column.tolist())
-    if name == "run_at":
-        values = {format_time(value, "%Y-%m-%d") for value in values}
-    elif name in SET_UP_NUMBERS:
-        values = {f"{value:g}" for value in values}
-    return ", ".join(sorted(values - {""})[:_VALUES_IN_A_MESSAGE]) or "none with a value"
+        """A hash of the content, which is the same wherever the files lie."""
+        return fingerprint_of(self)

@@ -73,12 +73,19 @@ def split_words(text: str) -> list[str]:
     try:
         return list(lexer)
     except ValueError as error:
-        raise UserError(f"{text!r} cannot be split into words: {error}") from error
+        raise UserError(f"{text!r} has an unclosed quote, or ends in a backslash") from error
 
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 test" or "1,200 tests"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def percent(chance: float) -> str:
+    """Such as "12.5%". No prediction is certain, so it is never rounded to 0 or 100."""
+    if chance > 0.999:
+        return ">99.9%"
+    return "<0.1%" if chance < 0.001 else f"{chance:.1%}"
 
 
 def without_nan(value: Any) -> Any:

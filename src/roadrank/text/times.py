@@ -116,7 +116,7 @@ def parse_duration_s(text: str, name: str) -> float:
     if re.fullmatch(f"(?:{_AMOUNT})+{_NUMBER}", duration):
         raise UserError(f"{name} is {text!r}, whose last number needs a unit too, as in 1h30m")
     if not re.fullmatch(f"(?:{_AMOUNT})+", duration):
-        raise UserError(f"{name} is a time with its unit, such as 90s, 30m or 1h30m, not {text!r}")
+        raise UserError(f"{name} takes a time with its unit, as 90s, 30m or 1h30m, not {text!r}")
     amounts = re.findall(_AMOUNT, duration)
     return sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in amounts)
 

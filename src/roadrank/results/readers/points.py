@@ -55,7 +55,7 @@ def check_is_one_road(road: Points) -> None:
     """Refuses the rows of two roads, or of two runs of one, that nothing else tells apart."""
     if not np.isfinite(road).all():
         return  # it is unusable as it is
-    road = road[np.append(True, road[1:] != road[:-1])]
+    road = spline.without_repeats(road)
     steps = np.diff(road)
     step_m = np.abs(steps)
     turn_rad = np.abs(np.angle(steps[1:] * steps[:-1].conj()))

@@ -41,7 +41,8 @@ class CsvTable:
         column = self.names.index(name)
         if self.names.count(name) > 1:
             raise ValueError(
-                f"line {self.header_line}: two columns are called {self.header[column]!r}"
+                f"line {self.header_line}: two columns are called {self.header[column]!r}; "
+                "rename or remove one"
             )
         return column
 
@@ -83,7 +84,10 @@ class CsvTable:
             if is_comment or is_total:
                 continue
             if "".join(row[width:]).strip():
-                raise ValueError(f"it has {len(row)} cells, and the header {width}")
+                raise ValueError(
+                    f"it has {len(row)} cells where the header has {width}; "
+                    f"put quotes around any cell that holds a {self.delimiter!r}"
+                )
             yield row[:width] + [""] * (width - len(row))
 
 
@@ -127,7 +131,8 @@ class NumberParser:
         if self._decimal_mark not in (None, mark):
             raise ValueError(
                 f"{name} is {text!r}, but earlier numbers have {self._decimal_mark!r} "
-                "before their decimals, so the numbers are ambiguous"
+                "before their decimals, so the numbers are ambiguous; "
+                "save them all with one decimal mark and no thousands separator"
             )
         self._decimal_mark = mark
         self._last_with_mark = text

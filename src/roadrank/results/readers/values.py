@@ -40,7 +40,7 @@ def outcome(value: object) -> int:
     word = plain(str(value))
     if word not in _OUTCOMES:
         raise ValueError(
-            f"the outcome is {value!r}; it must be PASS, FAIL, or NOT_EXECUTED, INVALID or ERROR"
+            f"the outcome is {value!r}; it must be PASS, FAIL, NOT_EXECUTED, INVALID or ERROR"
         )
     return _OUTCOMES[word]
 
