@@ -6,7 +6,6 @@ set, many unrelated roads have almost the same six lengths.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from roadrank.arrays import Bools, Floats, Ints
 from roadrank.roads.geometry import Roads, Trace, trace
 from roadrank.roads.hashing import hashed, road_keys
 from roadrank.roads.identity import RoadIndex, marks_along, relative_signatures
+from roadrank.roads.neighbours import PointTree, chains, has_neighbour
 
 # The radius, chosen by benchmarks/families.py. The outcomes of a search's roads stop agreeing at
 # about 12 degrees, but that would join 30% of the roads of a dense set, where this joins 2%.
@@ -29,9 +29,6 @@ SHAPE_SIZE = 13  # the headings of twelve equal stretches of a road, and its len
 # Each piece reaches two radii from its founder, so that its middle is clear of the other pieces.
 _LARGEST_UNCUT_SHARE = 0.05
 _PIECE_RADII = 2
-# By judgement, to keep the search near linear. The near-twins of a road that has more of them than
-# this are not searched from again.
-_CROWD_SIZE = 64
 
 _FAR_AWAY = 1e6  # in radii, where no usable road's shape lies
 
@@ -76,11 +73,11 @@ class Families:
         unusable = np.flatnonzero(np.isnan(shapes).any(axis=1))
         shapes[unusable] = _FAR_AWAY * (1 + unusable[:, None])
 
-        tree = _tree(shapes)
-        chain, in_a_crowd = _chains(tree)
+        chain, in_a_crowd = chains(shapes)
         too_large = np.bincount(chain)[chain] > max(_LARGEST_UNCUT_SHARE * len(chain), 1)
         founder = np.unique(chain, return_index=True)[1][chain]
-        founder[too_large] = _founders_of_pieces(tree, chain, too_large)
+        to_cut = np.flatnonzero(too_large)
+        founder[to_cut] = to_cut[_founders_of_pieces(shapes[to_cut], chain[to_cut])]
 
         founders, family = np.unique(founder, return_inverse=True)
         at_a_cut = too_large | in_a_crowd
@@ -103,7 +100,7 @@ class Families:
 
         near = given.copy()
         asked = doubtful & ~given
-        near[asked] = _within_radius(self._shapes[asked], self._shapes[doubtful & given])
+        near[asked] = has_neighbour(self._shapes[asked], self._shapes[doubtful & given])
         return near[self._road]
 
     def near_signatures(self, signatures: Floats) -> Bools:
@@ -118,7 +115,7 @@ class Families:
         near = self.near(on_a_given_road)
 
         without_shape = signatures[~RoadIndex(of_rows).contains(signatures)]
-        near[usable] |= _within_radius(
+        near[usable] |= has_neighbour(
             relative_signatures(of_rows) / SIGNATURE_RADIUS_SHARE,
             np.unique(relative_signatures(without_shape), axis=0) / SIGNATURE_RADIUS_SHARE,
         )
@@ -142,48 +139,16 @@ def _roads_by_seniority(shapes: Floats, signatures: Floats, road_number: Ints) -
     return new_number[road_number], first_rows
 
 
-def _chains(tree: Any) -> tuple[Ints, Bools]:
-    """A number shared by the roads that near-twins link, and which roads lie in a crowd.
-
-    A link is missed only if both of its roads lie in crowds.
-    """
-    from scipy.cluster.hierarchy import DisjointSet  # slow to import; serving never comes here
-
-    chains = DisjointSet(range(tree.n))
-    in_a_crowd = np.zeros(tree.n, bool)
-    for road, shape in enumerate(tree.data):
-        if in_a_crowd[road]:
-            continue
-        twins = tree.query_ball_point(shape, 1, p=np.inf)
-        for twin in twins:
-            chains.merge(road, twin)
-        if len(twins) > _CROWD_SIZE:
-            in_a_crowd[twins] = True
-    roots = [chains[road] for road in range(tree.n)]
-    return np.unique(roots, return_inverse=True)[1], in_a_crowd
-
-
-def _founders_of_pieces(tree: Any, chain: Ints, to_cut: Bools) -> Ints:
-    """For each road to cut, the founder of its piece. The first road that is free founds one."""
+def _founders_of_pieces(shapes: Floats, chain: Ints) -> Ints:
+    """For each road of the chains to cut, the founder of its piece: the first that was free."""
+    tree = PointTree(shapes)
     founder = np.zeros(len(chain), np.int64)
-    free = to_cut.copy()
-    for road in np.flatnonzero(to_cut):
+    free = np.ones(len(chain), bool)
+    for road in range(len(chain)):
         if not free[road]:
             continue
-        reached = np.array(tree.query_ball_point(tree.data[road], _PIECE_RADII, p=np.inf))
+        reached = tree.within(road, _PIECE_RADII)
         piece = reached[free[reached] & (chain[reached] == chain[road])]
         founder[piece] = road
         free[piece] = False
-    return founder[to_cut]
-
-
-def _within_radius(asked: Floats, given: Floats) -> Bools:
-    """Whether each asked point is within 1 of a given point in every coordinate."""
-    distance, _ = _tree(given).query(asked, p=np.inf, distance_upper_bound=1)
-    return np.asarray(np.isfinite(distance))
-
-
-def _tree(points: Floats) -> Any:
-    from scipy.spatial import KDTree  # slow to import; serving never comes here
-
-    return KDTree(points)
+    return founder
