@@ -25,7 +25,9 @@ _LENGTH_COLUMN = 3  # of a signature
 _KEY_WEIGHTS = np.array([1e8, 0, 0, 0, 1e4, 1])
 # From a key to those of its neighbours in the first two digits. A range covers the third.
 _NEIGHBOURING_KEYS = np.add.outer([-1e8, 0, 1e8], [-1e4, 0, 1e4]).ravel()
-_PAIRS_AT_ONCE = 50_000  # keeps the arrays of a search to a few megabytes
+# These keep the arrays of a search to a few megabytes.
+_ROWS_AT_ONCE = 5_000
+_PAIRS_AT_ONCE = 50_000
 
 
 def marks_along(traced: Trace) -> Points:
@@ -129,7 +131,13 @@ class RoadIndex:
         return candidates[:, self._within_tolerance(self._low[left], self._high[left], right)]
 
     def _matches(self, signatures: Floats) -> Iterator[tuple[Ints, Ints]]:
-        """Pairs of a row and an entry that are the same road, a bounded number at a time.
+        """Pairs of a row and an entry that are the same road, a bounded number at a time."""
+        for start in range(0, len(signatures), _ROWS_AT_ONCE):
+            for rows, entries in self._matches_in_block(signatures[start : start + _ROWS_AT_ONCE]):
+                yield start + rows, entries
+
+    def _matches_in_block(self, signatures: Floats) -> Iterator[tuple[Ints, Ints]]:
+        """As `_matches`.
 
         The candidates lie in the same or a neighbouring cell in each digit of the key. As the keys
         are sorted, they make nine ranges of entries for each row.
