@@ -36,6 +36,26 @@ def test_a_file_keeps_its_sha256_and_lineage_and_is_registered_once(cli, name):
 
 
 @pytest.mark.slow
+def test_two_registrations_of_one_file_at_once_leave_one_version(name, monkeypatch):
+    from roadrank.registry import registering
+
+    existing = registering.read_existing("shipped", name)
+    log_model = registering.log_model
+    of_rival = []
+
+    def log_model_while_a_rival_registers(run, model):
+        monkeypatch.setattr(registering, "log_model", log_model)
+        of_rival.extend(registering.register_existing(existing, name))
+        log_model(run, model)
+
+    monkeypatch.setattr(registering, "log_model", log_model_while_a_rival_registers)
+    version, is_new = registering.register_existing(existing, name)
+    assert of_rival == [version, True] and not is_new
+    assert Registry(name).versions() == [version]
+    assert Registry(name).aliases() == {"challenger": version.number}
+
+
+@pytest.mark.slow
 def test_a_simulated_model_cannot_be_registered_beside_real_ones(cli):
     Path("demo.onnx").write_bytes(altered(lineage={"origin": "simulated"}))
     assert "models:/roadrank-simulated/1" in cli("models", "register", "demo.onnx").out

@@ -1,17 +1,21 @@
 """Registering a model that exists already: a file, or a version of this or another registry."""
 
+import logging
 from dataclasses import dataclass, field
 
 from mlflow.entities import DatasetInput
 
 from roadrank.ranking.model import Model
 from roadrank.registry import refs
+from roadrank.registry.connection import Denied
 from roadrank.registry.flavor.saving import log_model
 from roadrank.registry.location import CHALLENGER, name_for_origin
 from roadrank.registry.runs import Run
 from roadrank.registry.users import current_user
 from roadrank.registry.versions import Registry, Version
 from roadrank.results import store
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,31 @@ def register_existing(existing: ExistingModel, model_name: str) -> tuple[Version
     Verdicts and aliases stay behind, since each registry has its own champion to beat.
     """
     model = existing.model
-    lineage = model.card.lineage
-    registry = Registry(name_for_origin(model_name, lineage.get("origin")), create=True)
+    registry = Registry(name_for_origin(model_name, model.card.lineage.get("origin")), create=True)
     registry.check_writable()
 
     version = registry.version_of_file(model.onnx_bytes)
-    if version is not None:
-        registry.set_alias(CHALLENGER, version.number)
-        return version, False
+    is_new = False
+    if version is None:
+        added = _add_version(registry, existing)
+        # Another command may have added the same file meanwhile. MLflow numbers versions in the
+        # order in which it stores them, so every such command finds the same first one.
+        version = registry.version_of_file(model.onnx_bytes) or added
+        is_new = version.number == added.number
+        if not is_new:
+            _withdraw(registry, added)
+    registry.set_alias(CHALLENGER, version.number)
+    return version, is_new
 
-    source = lineage.get("tool", model.label)
+
+def _add_version(registry: Registry, existing: ExistingModel) -> Version:
+    model = existing.model
+    lineage = model.card.lineage
+    authorship = {
+        "trained_by": existing.trained_by,
+        "registered_by": current_user(),
+        "registered_from": lineage.get("tool", model.label),
+    }
     with Run.start(registry.client, f"register {lineage.get('tool', 'a model')}").running() as run:
         run.log_params(existing.params)
         run.log_final_metrics(model.card.metrics)
@@ -61,12 +80,16 @@ def register_existing(existing: ExistingModel, model_name: str) -> tuple[Version
         elif "data" in lineage and store.stored_path(lineage["data"]).exists():
             run.log_data(store.read(store.stored_path(lineage["data"])), "training")
         log_model(run, model)
-        authorship = {
-            "trained_by": existing.trained_by,
-            "registered_by": current_user(),
-            "registered_from": source,
-        }
-        version = registry.register(
+        return registry.add_version(
             run.id, model.onnx_bytes, lineage, model.card.metrics, authorship
         )
-    return version, True
+
+
+def _withdraw(registry: Registry, duplicate: Version) -> None:
+    try:
+        registry.delete(duplicate)
+    except Denied:
+        log.warning(
+            "%s is an unused copy, which a user with the MANAGE permission can delete",
+            duplicate.ref,
+        )

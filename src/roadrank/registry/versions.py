@@ -185,21 +185,29 @@ class Registry:
                 self.client.create_registered_model(self.name)
         return self.client.get_registered_model(self.name)
 
-    @registry_errors()
     def register(
+        self, run_id: str, model: bytes, lineage: dict[str, Any], metrics: dict[str, float]
+    ) -> Version:
+        """Makes a model that this user has trained the next version, and the challenger."""
+        version = self.add_version(run_id, model, lineage, metrics, {"trained_by": current_user()})
+        self.set_alias(CHALLENGER, version.number)
+        return version
+
+    @registry_errors()
+    def add_version(
         self,
         run_id: str,
         model: bytes,
         lineage: dict[str, Any],
         metrics: dict[str, float],
-        authorship: Mapping[str, str | None] | None = None,
+        authorship: Mapping[str, str | None],
     ) -> Version:
-        """Makes the model that the run has logged the next version, and the challenger.
+        """Makes the model that the run has logged the next version.
 
-        `authorship` has the tags that say who made it. By default, this user has trained it.
+        `authorship` has the tags that say who made it.
         """
         self.create()
-        tags = _version_tags(model, lineage, metrics, authorship or {"trained_by": current_user()})
+        tags = _version_tags(model, lineage, metrics, authorship)
         artifact_uri = self.client.get_run(run_id).info.artifact_uri
         stored = self.client.create_model_version(
             self.name,
@@ -208,9 +216,13 @@ class Registry:
             tags=tags,
             description=describe(tags, decisions=[]),
         )
-        version = Version.from_mlflow(stored)
-        self.set_alias(CHALLENGER, version.number)
-        return version
+        return Version.from_mlflow(stored)
+
+    @registry_errors()
+    def delete(self, version: Version) -> None:
+        """Deletes the version and its run."""
+        self.client.delete_model_version(self.name, str(version.number))
+        self.client.delete_run(version.run_id)
 
     def model_bytes(self, version: Version) -> bytes:
         """The version's ONNX file, checked against the SHA-256 that it was registered with."""
