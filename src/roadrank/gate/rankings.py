@@ -28,7 +28,7 @@ class Rankings:
 
 @dataclass(frozen=True)
 class _Risks:
-    """One model's risks, with an entry for every result."""
+    """One model's risks, with an entry for every result. Only the compared ones count."""
 
     from_file: Floats
     without_history: Floats  # the same, but out of fold on outcomes that the model learned
@@ -85,10 +85,12 @@ def _predict(model: Model, held_out: HeldOutSet) -> _Risks:
     count = len(held_out.results)
     risks = _Risks(np.zeros(count), np.zeros(count), np.zeros(count))
     for index, set_up in enumerate(held_out.set_ups):
-        rows = np.flatnonzero((held_out.set_up_index == index) & (held_out.history_weight > 0))
-        if not held_out.compared[rows].any():
+        of_set_up = (held_out.set_up_index == index) & (held_out.history_weight > 0)
+        rows = np.flatnonzero(of_set_up)
+        compared = held_out.compared[rows]
+        if not compared.any():
             continue
-        runs = held_out.results.take(rows)
+        runs = held_out.results.take(of_set_up)
         ranker = Ranker.of(model).under(set_up)
 
         # These have a row for each distinct road, and `runs.road_index` gives each run's.
@@ -100,16 +102,17 @@ def _predict(model: Model, held_out: HeldOutSet) -> _Risks:
         risks.without_history[rows] = ranker.predict(scores).risk[runs.road_index]
 
         fold = held_out.fold[rows]
-        for fold_number in np.unique(fold[held_out.compared[rows]]):
-            in_suite = fold == fold_number
-            in_history = ~in_suite
+        margin = margins_of(runs)
+        for fold_number in np.unique(fold[compared]):
+            in_suite = compared & (fold == fold_number)
+            in_history = fold != fold_number
             adapted = ranker.adapted_to(
                 scores,
                 failed=runs.failed[in_history],
                 weight=held_out.history_weight[rows[in_history]],
                 road_index=runs.road_index[in_history],
-                margin=margins_of(runs)[in_history],
+                margin=margin[in_history],
             )
-            risk_of_road = adapted.predict(scores).risk
-            risks.with_history[rows[in_suite]] = risk_of_road[runs.road_index[in_suite]]
+            suite_scores = scores.take(runs.road_index[in_suite])
+            risks.with_history[rows[in_suite]] = adapted.predict(suite_scores).risk
     return risks
