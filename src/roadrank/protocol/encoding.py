@@ -19,11 +19,14 @@ def encode_road(road: Points) -> bytes:
     """
     if len(road) and _FAR_FROM_ORIGIN_M < abs(road[0]) < np.inf:
         road = road - road[0] + _NEW_START_M
-    points = [
-        {"sequenceNumber": number, "x": point.real, "y": point.imag}
-        for number, point in enumerate(road.tolist())
-    ]
-    return bytes(messages.SDCTestCase(roadPoints=points).SerializeToString())
+    case = messages.SDCTestCase()
+    add_point = case.roadPoints.add
+    for number, point in enumerate(road.tolist()):
+        road_point = add_point()  # giving `add` the fields takes over twice as long
+        road_point.sequenceNumber = number
+        road_point.x = point.real
+        road_point.y = point.imag
+    return bytes(case.SerializeToString())
 
 
 class EncodedRoads:
