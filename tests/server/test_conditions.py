@@ -77,6 +77,14 @@ def test_without_options_the_set_up_is_that_of_the_latest_run(suite):
     assert ranker.adaptation.size == 10
 
 
+def test_a_branch_is_served_under_its_own_set_up(suite):
+    on_main = runs_under(suite, SENSODAT, Software("v1"))
+    on_branch = runs_under(suite, CPS, Software("v2", "planner"))
+    history = TestSet.join([on_main, on_branch])
+    follower = Follower("shipped", "roadrank", "balanced", history, branch="planner")
+    assert follower.ranker.set_up == CPS
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "counting"),
@@ -99,8 +107,9 @@ def test_software_and_branch_choose_the_results_that_count(options, counting, su
         assert Client(child.address).ask(cases(suite)) == expected
 
 
-def test_software_without_a_history_is_a_mistake(cli):
-    assert "give --history" in cli("serve", "-p", 0, "--software", "v2", code=2).err
+@pytest.mark.parametrize("option", ["--software=v2", "--where=campaign=a"])
+def test_choosing_results_without_a_history_is_a_mistake(cli, option):
+    assert "give --history" in cli("serve", "-p", 0, option, code=2).err
 
 
 @pytest.mark.slow

@@ -13,11 +13,6 @@ from roadrank.errors import UserError
 from roadrank.registry import refs
 from roadrank.registry.location import DEFAULT_NAME
 
-Pem = Annotated[
-    Path | None,
-    typer.Option(metavar="PEM", help="Give both the certificate and the key to serve over TLS."),
-]
-
 
 def serve(
     port: Annotated[
@@ -53,10 +48,20 @@ def serve(
         ),
     ] = "roadrank",
     metrics_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics here.")
+        int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics on this port.")
     ] = None,
-    tls_certificate: Pem = None,
-    tls_key: Pem = None,
+    tls_certificate: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PEM", exists=True, dir_okay=False, help="Serve over TLS with this certificate."
+        ),
+    ] = None,
+    tls_key: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PEM", exists=True, dir_okay=False, help="The certificate's unencrypted key."
+        ),
+    ] = None,
 ) -> None:
     """Serve the competition's gRPC interface.
 
@@ -66,8 +71,10 @@ def serve(
     from roadrank.server.follower import Follower
 
     set_up = options.set_up(set_up_name, risk_factor, max_speed, oob_tolerance, params)
-    if (software or branch) and not history:
-        raise UserError("--software and --branch choose among earlier results, so give --history")
+    if (software or branch or where) and not history:
+        raise UserError(
+            "--software, --branch and --where choose among earlier results, so give --history"
+        )
     if shadow is not None:
         refs.parse(shadow, model_name)  # a mistyped file is a mistake, but an alias may come later
     results = None

@@ -56,7 +56,7 @@ class Follower:
         self._model_name = model_name
         self._objective = objective
         self._history = history.results() if history else None
-        self._set_up = choose_set_up(set_up, history=self._history)
+        self._set_up = choose_set_up(set_up, history=self._history, branch=branch)
         self._software = software
         self._branch = branch
         self._had_registry = location.exists()
