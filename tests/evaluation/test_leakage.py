@@ -106,7 +106,7 @@ def test_copies_of_a_few_roads_are_too_few_for_the_gate(few):
     shipped = roadrank.load("shipped").model
     verdict, _ = run_checks(tests, shipped, shipped, read_thresholds())
     opening, advice, *rest = summary_lines(verdict)
-    assert opening.startswith("shipped would be refused, because there are too few new roads")
+    assert opening.startswith("shipped would be refused, because there are too few new results")
     assert "--data" in advice and any("Near-twins count as one road" in line for line in rest)
 
 

@@ -1,5 +1,7 @@
 """Which results the gate uses when they span set-ups, versions, a rollback or a branch."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import altered, wavy
@@ -8,6 +10,7 @@ import roadrank
 from roadrank.evaluation.leakage import near_training
 from roadrank.gate.checks import check_ranking
 from roadrank.gate.held_out import choose_held_out
+from roadrank.gate.promotion import run_checks
 from roadrank.gate.rankings import rank_with_both
 from roadrank.gate.thresholds import read_thresholds
 from roadrank.ranking.model import Model
@@ -101,6 +104,21 @@ def test_newer_simulated_results_do_not_outdate_real_ones(pool, shipped):
     simulated = [run._replace(simulated=True) for run in flipped(pool[:100])]
     runs = night(pool[:100], 1, "v1") + night(simulated, 2, "v2")
     assert compared_days(held_out_of(runs, shipped)) == {1: 100}
+
+
+@pytest.mark.slow
+def test_a_verdict_names_the_champions_set_ups_that_it_has_no_results_of(pool, shipped):
+    set_ups = zip(shipped.card.heads, (SENSODAT, SCISSOR, CPS), strict=True)
+    heads = [replace(head, set_up=set_up) for head, set_up in set_ups]
+    champion = Model(altered(heads=heads), "champion")
+    results = TestSet.of(night(pool[:20], 1, "v1") + night(pool[:20], 1, "v1", CPS))
+
+    def notes_against(incumbent):
+        return run_checks(results, champion, incumbent, THRESHOLDS)[0].notes
+
+    (note,) = notes_against(champion)
+    assert note.startswith(f"The champion learned {SCISSOR}. No result here")
+    assert notes_against(shipped) == []
 
 
 def with_out_of_fold_scores(results, logit):

@@ -59,7 +59,7 @@ def test_two_registrations_of_one_file_at_once_leave_one_version(name, monkeypat
 def test_a_simulated_model_cannot_be_registered_beside_real_ones(cli):
     Path("demo.onnx").write_bytes(altered(lineage={"origin": "simulated"}))
     assert "models:/roadrank-simulated/1" in cli("models", "register", "demo.onnx").out
-    assert "no registry's URI" in cli("models", "register", "shipped", "--to", "x", code=2).err
+    assert "not a registry's URI" in cli("models", "register", "shipped", "--to", "x", code=2).err
 
 
 @pytest.mark.slow

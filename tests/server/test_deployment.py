@@ -185,7 +185,7 @@ def test_tls(cli):
             Client(at).name()
     assert "needs both" in cli("serve", "--tls-key", "key.pem", code=2).err
     assert (
-        "cannot listen"
+        "cannot serve TLS"
         in cli(
             "serve", "-p", 0, "--tls-key", "cert.pem", "--tls-certificate", "cert.pem", code=2
         ).err

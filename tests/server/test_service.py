@@ -111,8 +111,8 @@ def test_bad_requests_get_a_status_that_names_the_cause(address):
         == "INVALID_ARGUMENT: the id 'plain' stands for more than one test"
     )
     assert refusal(client, [case("x" * 2000, wavy())]).endswith("longer than 1,024 bytes")
-    assert (
-        refusal(client, [b"\xff\xff"]) == "INVALID_ARGUMENT: a message is not what Prioritize takes"
+    assert refusal(client, [b"\xff\xff"]).startswith(
+        "INVALID_ARGUMENT: a message is not what Prioritize"
     )
     assert refusal(client, [b"\x00" * (17 * 2**20)]).startswith("RESOURCE_EXHAUSTED")
     assert (

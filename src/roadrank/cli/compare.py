@@ -34,7 +34,8 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="OVERRIDES",
-            help="Train this for each seed; '' or default is the default. Repeatable.",
+            help="A model to train for each fold and seed, as Hydra overrides such as "
+            "experiment=roadfury. `default` is roadrank's own recipe. Repeatable.",
         ),
     ] = None,
     model: options.Refs = None,
@@ -44,7 +45,10 @@ def compare(
         int, typer.Option(min=1, max=1000, help="How many times each tool is trained or run.")
     ] = 5,
     design: Annotated[
-        DesignName, typer.Option(help="What is tested; campaigns leaves one out at a time.")
+        DesignName,
+        typer.Option(
+            help="Which results are tested: each fold in turn, the test split, or each campaign."
+        ),
     ] = DesignName.cross_validation,
     folds: Annotated[
         int, typer.Option(min=2, max=100, help="The number of folds in cross-validation.")
@@ -55,7 +59,9 @@ def compare(
     ] = None,
     train_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="DATA", help="Train or adapt on this, and test on DATA. Repeatable."),
+        typer.Option(
+            metavar="OTHER", help="Train or adapt on these results, and test on DATA. Repeatable."
+        ),
     ] = None,
     split_by: Annotated[
         str, typer.Option(help="Split and resample by geometry (families of roads) or campaign.")
@@ -63,13 +69,15 @@ def compare(
     train_size: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="N,...", help="Results to train on. Several sizes give a learning curve."
+            metavar="N,...",
+            help="How many results to train on. Several sizes give a learning curve.",
         ),
     ] = None,
     history_size: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="N,...", help="Results to adapt to. Several sizes give a learning curve."
+            metavar="N,...",
+            help="How many results to adapt to. Several sizes give a learning curve.",
         ),
     ] = None,
     suite_size: Annotated[
@@ -126,8 +134,8 @@ def compare(
         seeds=seeds,
         seed=seed,
         suite_size=suite_size,
-        train_sizes=_sizes(train_size, "--train-size"),
-        history_sizes=_sizes(history_size, "--history-size"),
+        train_sizes=_sizes(train_size, "--train-size", least=1),
+        history_sizes=_sizes(history_size, "--history-size", least=0),
         metric=metric.value,
         focus=focus,
         objective=objective.value,
@@ -143,7 +151,10 @@ def compare(
     log.info("Report: %s", folder / "report.html")
 
 
-def _sizes(texts: list[str] | None, option: str) -> list[int]:
+def _sizes(texts: list[str] | None, option: str, least: int) -> list[int]:
     words = [word for text in texts or () for word in re.split(r"[,\s]+", text.strip())]
-    require(all(map(str.isdecimal, words)), f"{option} takes whole numbers, such as 50,100,200")
+    require(
+        all(word.isdecimal() and int(word) >= least for word in words),
+        f"{option} takes whole numbers from {least}, such as 50,100,200",
+    )
     return list(map(int, words))

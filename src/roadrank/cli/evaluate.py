@@ -25,12 +25,14 @@ def evaluate(
         typer.Option("--full", help="Run the competition's whole grid: 41,600 suites, not 400."),
     ] = False,
     selection: Annotated[
-        bool, typer.Option("--selection", help="Add the 2025 metrics of Select.")
+        bool,
+        typer.Option("--selection", help="Also call Select, for the 2025 competition's metrics."),
     ] = False,
     history_size: Annotated[
         int | None,
         typer.Option(
-            min=0, help="How many tests go to Initialize; by default as many as a suite has."
+            min=0,
+            help="How many results a tool gets as its history; by default as many as a suite has.",
         ),
     ] = None,
     score_no_failure: Annotated[

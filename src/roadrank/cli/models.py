@@ -40,24 +40,31 @@ def promote(
     data: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="DATA...", help="Results to evaluate on. By default, the version's own."
+            metavar="DATA...",
+            help="Results to evaluate on. By default, the data set that it was trained with.",
         ),
     ] = None,
     model_name: options.ModelName = DEFAULT_NAME,
     gate: Annotated[
-        str, typer.Option(metavar="FILE", help="YAML that replaces some of the thresholds.")
+        str,
+        typer.Option(
+            metavar="FILE",
+            show_default=False,
+            help="A YAML file of thresholds to change, such as `significance: 0.01`.",
+        ),
     ] = "default",
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Evaluate the version, but do not promote it.")
     ] = False,
     force: Annotated[
-        str | None, typer.Option(metavar="REASON", help="Promote even if refused.")
+        str | None, typer.Option(metavar="REASON", help="Promote even if refused, and record why.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Make a version the champion if it passes the gate.
 
-    The exit code is 1 if it is refused.
+    The gate compares it with the model that is served now, on roads that neither learned from.
+    It must order tests significantly better. The exit code is 1 if it is refused.
     """
     from roadrank.gate import promotion
     from roadrank.gate.thresholds import read_thresholds
@@ -140,8 +147,14 @@ def list_(model_name: options.ModelName = DEFAULT_NAME, as_json: options.Json = 
     elif versions:
         table = versions_table(versions)
         print_table(table.header, table.rows, table.left)
-    if not any(CHAMPION in version["aliases"] for version in versions):
-        log.info("%s has no champion, so the shipped model is served", model_name)
+    if not versions:
+        log.info(
+            "The model %r has no version yet; `roadrank run%s` trains one",
+            model_name,
+            location.name_flag(model_name),
+        )
+    elif not any(CHAMPION in version["aliases"] for version in versions):
+        log.info("The model %r has no champion, so the shipped model is served", model_name)
     if other_names:
         log.info("Other names for --model-name: %s", ", ".join(other_names))
 
@@ -201,7 +214,9 @@ def export(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
     model: options.Ref = None,
     model_name: options.ModelName = DEFAULT_NAME,
-    name: Annotated[str, typer.Option(help="The tool's name.")] = "roadrank",
+    name: Annotated[
+        str, typer.Option(help="The name that the tool gives to the competition.")
+    ] = "roadrank",
 ) -> None:
     """Write a Docker build folder for the competition."""
     from roadrank.server.submission import write_submission
@@ -221,12 +236,15 @@ def ui(
     ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
-    """Open MLflow's UI on this registry."""
+    """Start MLflow's UI on this registry.
+
+    It prints the address to open in a browser, and runs until you press Ctrl-C.
+    """
     if location.uri().startswith("http"):  # a server has its own UI
         print(location.without_passwords(location.uri()))
         return
     if not find_spec("flask"):
-        raise UserError("MLflow's UI needs roadrank's `train` extra")
+        raise UserError("MLflow's UI needs Flask: install roadrank with its `train` extra")
     from roadrank.registry.connection import connect, runs_page
     from roadrank.registry.ui import choose_port, run_server
 

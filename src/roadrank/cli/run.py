@@ -15,10 +15,10 @@ from roadrank.cli.train import (
     Fields,
     ModelName,
     all_overrides,
-    name_flag,
     report_training,
 )
 from roadrank.errors import UserError
+from roadrank.registry.location import name_flag
 
 if TYPE_CHECKING:
     from roadrank.gate.thresholds import Thresholds
@@ -37,7 +37,8 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="[DATA]...",
-            help="Results, and any KEY=VALUE overrides. By default, simulated results.",
+            help="Files or folders of results, or results:/NAME, and any settings as KEY=VALUE. "
+            "By default, simulated results.",
         ),
     ] = None,
     trials: Annotated[
@@ -115,7 +116,7 @@ def _evaluate(champion: "Model", version: "Version", dataset: "Dataset", as_json
     try:
         evaluation = workflow.evaluate(models, dataset)
     except UserError as error:
-        log.warning("The test split cannot be evaluated: %s", error)
+        log.warning("The test split is not evaluated, since %s", error)
         return {}
     if not as_json:
         main_table = tables.of_findings(evaluation.findings)[:1]  # none if no test fails

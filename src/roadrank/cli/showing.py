@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def show(
-    version: Annotated[str, typer.Argument(help=f"The model: {refs.FORMS}.")],
+    version: Annotated[str, typer.Argument(metavar="MODEL", help=f"The model: {refs.FORMS}.")],
     model_name: options.ModelName = DEFAULT_NAME,
     as_json: options.Json = False,
 ) -> None:

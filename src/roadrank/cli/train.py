@@ -13,7 +13,7 @@ import roadrank
 from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.registry import location
-from roadrank.registry.location import DEFAULT_NAME
+from roadrank.registry.location import name_flag as name_flag
 from roadrank.system.places import atomic_write
 from roadrank.text.escaping import printable
 
@@ -38,16 +38,25 @@ Overrides = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[OVERRIDE]...",
-        help="Hydra overrides, such as experiment=roadfury data.path=results/",
+        help="Settings as Hydra overrides, such as data.path=results/ or trainer.max_epochs=5. "
+        "`--cfg job` prints them all.",
     ),
 ]
 ModelName = Annotated[
-    str | None, typer.Option(help="The registered model; short for model_name=NAME.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The name to register the model under; short for model_name=NAME."
+    ),
 ]
 ConfigDirs = Annotated[
     list[Path] | None,
     typer.Option(
-        "--config-dir", "-cd", exists=True, file_okay=False, help="Another folder of config groups."
+        "--config-dir",
+        "-cd",
+        metavar="FOLDER",
+        exists=True,
+        file_okay=False,
+        help="A folder of your own Hydra config groups. Repeatable.",
     ),
 ]
 Cfg = Annotated[
@@ -76,7 +85,11 @@ def train(
     multirun: Multirun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Train a model and register it as the challenger."""
+    """Train a model and register it as the challenger.
+
+    Give your results with data.path=FILE or FOLDER, or else it learns from simulated ones.
+    `roadrank promote challenger` then decides whether the model is served.
+    """
     from roadrank import workflow
     from roadrank.training import pipeline
     from roadrank.training.fitting import Tracking
@@ -115,7 +128,8 @@ def sweep(
 ) -> None:
     """Tune hyperparameters with Optuna.
 
-    The best model is registered as the challenger. The same command resumes a stopped sweep.
+    Give your results with data.path=FILE or FOLDER, or else it learns from simulated ones. The
+    best model is registered as the challenger. The same command resumes a stopped sweep.
     """
     from roadrank import workflow
     from roadrank.tuning.sweep import base_recipe
@@ -138,7 +152,12 @@ def sweep(
 
 
 def pretrain(
-    overrides: Overrides = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[OVERRIDE]...", help="Settings as Hydra overrides, such as seed=1."
+        ),
+    ] = None,
     out: Annotated[
         Path,
         typer.Option(metavar="FILE.onnx", help="The file to write, for use with init=FILE.onnx."),
@@ -173,11 +192,6 @@ def all_overrides(
     if model_name:
         combined.append(f"model_name={literal(model_name)}")
     return combined
-
-
-def name_flag(model_name: str) -> str:
-    """What a suggested command needs at its end to reach this registered model."""
-    return "" if model_name == DEFAULT_NAME else f" --model-name {model_name}"
 
 
 def report_training(
@@ -216,6 +230,7 @@ def print_sweep(swept: "SweepResult") -> None:
 
 
 def print_comparison(comparison: "IncumbentComparison") -> None:
+    print("Beside the incumbent (the model that is served now), on the gate's results and folds:")
     for sentence in comparison.sentences():
         print(printable(sentence))
 
@@ -270,7 +285,7 @@ def _report(job_name: str | None, fields: Fields, as_json: bool) -> Fields:
     if job_name is not None:
         fields = {"job": job_name} | fields
     if not as_json:
-        print_fields(fields)
+        print_fields({key.replace("_auc", " AUC"): value for key, value in fields.items()})
     return fields
 
 

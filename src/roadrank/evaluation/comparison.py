@@ -42,9 +42,13 @@ def compare(
     """Tools learn from `train_on` if it is given, and otherwise from part of the results."""
     known = [] if train_on is None else [train_on.results()]
     pool = TestSet.join([*known, results.results()])
-    require(design.metric == "apfd" or pool.timed, "APFDc needs a duration for every test")
     require(
-        bool(recipes) or not requested.is_empty, "name at least one recipe, model, URL or baseline"
+        design.metric == "apfd" or pool.timed,
+        "APFDc needs a duration for every test; use --metric apfd",
+    )
+    require(
+        bool(recipes) or not requested.is_empty,
+        "name at least one tool, with --recipe, --model, --url or --baseline",
     )
 
     seen_by_recipes = recipes.seen_in_pretraining(pool) if recipes else []

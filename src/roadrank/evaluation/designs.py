@@ -100,8 +100,8 @@ def draw_suites(tested_by_fold: Sequence[Bools], design: Design) -> list[list[In
     test_counts = [int(tested.sum()) for tested in tested_by_fold]
     require(
         sum(test_counts) >= _MIN_TESTS,
-        f"only {sum(test_counts)} tests are on roads that the tools cannot learn from; "
-        f"{_MIN_TESTS} are needed",
+        f"only {sum(test_counts)} tests are on roads that the tools cannot learn from, and "
+        f"{_MIN_TESTS} are needed; add results on other roads, or choose another --design",
     )
     suite_counts = [_suites_per_round(count, design.suite_size) for count in test_counts]
     rounds = max(math.ceil(_MIN_SUITES / sum(suite_counts)), _MIN_ROUNDS)
@@ -131,4 +131,4 @@ def clusters(pool: TestSet, design: Design, fold_count: int) -> tuple[Ints, str]
         column = "campaign"
     if column == "geometry":
         return pool.family, "families of roads"
-    return groups(pool, column), f"values of {column}"
+    return groups(pool, column), "campaigns" if column == "campaign" else f"values of {column}"

@@ -134,7 +134,7 @@ def lay_out(
     folds = _folds(pool, partition.held_out, drawn, set_up)
     require(
         bool(folds) or has_one_outcome(pool.take(tested)),
-        "no suite holds both a failing and a passing test",
+        "no suite holds both a failing and a passing test; add results, or raise --suite-size",
     )
 
     notes += _learning_notes(pool, folds, set_up)
@@ -151,7 +151,7 @@ def lay_out(
         )
 
     cluster, cluster_name = designs.clusters(pool, design, len(partition.held_out))
-    seeds = f" and {design.seeds} seeds" if design.seeds > 1 else ", with one seed"
+    seeds = f", and from {design.seeds} seeds" if design.seeds > 1 else ", with one seed"
     description = (
         f"Each tool ordered the same {kept_count:,} suites from {tested.sum():,} {pool.origin} "
         f"results, {partition.description}. Intervals come from resampling {cluster_name}{seeds}. "

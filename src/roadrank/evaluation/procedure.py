@@ -81,7 +81,7 @@ def _draw_sample(pool: TestSet, cell: GridCell, number: int, procedure: Procedur
     require(
         history_size <= half or len(for_suites) >= SIZES[0],
         f"a history of {history_size} leaves fewer than {SIZES[0]} of {len(pool)} results "
-        "for the suites",
+        "for the suites; give a smaller --history-size",
     )
     if not len(for_suites):
         return None

@@ -274,7 +274,9 @@ def _name_at(client: Client, address: str) -> str:
     try:
         return f"{client.name()[:_MAX_NAME_LENGTH]} at {address}"
     except InvalidAnswer as error:
-        raise UserError(f"no tool answers at {address}: {error}") from error
+        raise UserError(
+            f"no tool answers at {address}, so start it or check --url: {error}"
+        ) from error
 
 
 def _baseline(name: str, pool: TestSet) -> Tool:
@@ -298,6 +300,9 @@ def _import_function(name: str) -> Function:
     try:
         function = pkgutil.resolve_name(name.replace(".py:", ":"))
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
-        raise UserError(f"the baseline {name} cannot be imported: {error}") from error
+        raise UserError(
+            f"the baseline {name} cannot be imported: {error}; "
+            "its module must be in the working folder or installed"
+        ) from error
     require(callable(function), f"the baseline {name} is not a function")
     return function

@@ -43,9 +43,7 @@ def check_roads(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
         return Check("roads", True, detail)
 
     campaigns = min(clusters_of_each_outcome(failed, held_out.cluster[rows]))
-    detail += f". Each outcome must occur under {MIN_CAMPAIGNS} values of {held_out.split_by}"
-    detail += f", and the rarer one occurs under {campaigns}"
-    return Check("roads", campaigns >= MIN_CAMPAIGNS, detail)
+    return _check_spread(detail, "each outcome", campaigns, held_out.split_by)
 
 
 def _check_roads_with_margins(held_out: HeldOutSet, thresholds: Thresholds) -> Check:
@@ -60,8 +58,16 @@ def _check_roads_with_margins(held_out: HeldOutSet, thresholds: Thresholds) -> C
         return Check("roads", True, detail)
 
     campaigns = len(np.unique(held_out.cluster[rows]))
-    detail += f". They must span {MIN_CAMPAIGNS} values of {held_out.split_by}"
-    return Check("roads", campaigns >= MIN_CAMPAIGNS, f"{detail}, and span {campaigns}")
+    return _check_spread(detail, "they", campaigns, held_out.split_by)
+
+
+def _check_spread(detail: str, subject: str, campaigns: int, column: str) -> Check:
+    """Whether the roads come from enough campaigns, or values of another column to split by."""
+    detail += f". The challenger's data was split by {column}, so {subject} must occur under"
+    detail += f" {MIN_CAMPAIGNS} values of {column}, and here that is {campaigns}"
+    if campaigns < MIN_CAMPAIGNS:
+        return Check("roads", False, f"{detail}. Add results of {MIN_CAMPAIGNS - campaigns} more")
+    return Check("roads", True, detail)
 
 
 def check_set_ups(challenger: Model, incumbent: Model) -> list[Check]:

@@ -13,6 +13,7 @@ from roadrank.gate.rankings import rank_with_both
 from roadrank.gate.serving import try_serving
 from roadrank.gate.thresholds import Thresholds
 from roadrank.gate.verdict import Check, Verdict
+from roadrank.ranking.fallback import answers_itself
 from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.refs import SHIPPED, resolve, version_label
@@ -77,7 +78,7 @@ def run_checks(
     if simulated and not challenger.simulated:
         raise UserError(
             f"{challenger.label} was trained on real results, "
-            "so it cannot be evaluated on simulated ones"
+            "so it cannot be evaluated on simulated ones; give real results with --data"
         )
     held_out = choose_held_out(results, challenger, incumbent, thresholds.min_roads_of_each_outcome)
     enough_roads = check_roads(held_out, thresholds)
@@ -97,7 +98,11 @@ def run_checks(
         basis=f"{tests} ({held_out.description}), against {incumbent.label}",
         origin=results.origin,
         data=results.fingerprint,
-        notes=[*_family_notes(held_out), *unknown_training_notes([challenger, incumbent])],
+        notes=[
+            *_family_notes(held_out),
+            *_untested_set_up_notes(held_out, incumbent),
+            *unknown_training_notes([challenger, incumbent]),
+        ],
     )
     return verdict, used_signatures
 
@@ -107,7 +112,28 @@ def _family_notes(held_out: HeldOutSet) -> list[str]:
     family_count = len(np.unique(held_out.results.family[held_out.compared]))
     if family_count == road_count:
         return []
-    return [f"Near-twins count as one road, so these {road_count:,} count as {family_count:,}."]
+    return [
+        f"Near-twins count as one road, so these {road_count:,} roads count as {family_count:,}."
+    ]
+
+
+def _untested_set_up_notes(held_out: HeldOutSet, incumbent: Model) -> list[str]:
+    """A note for each set-up that the user's champion learned, and no compared result has."""
+    if incumbent.label == SHIPPED:
+        return []
+    indexes = np.unique(held_out.set_up_index[held_out.compared])
+    tested = [held_out.set_ups[index] for index in indexes]
+    tested_heads = {
+        incumbent.for_set_up(set_up).head_number
+        for set_up in tested
+        if answers_itself(incumbent, set_up)
+    }
+    return [
+        f"The champion learned {head.set_up}. No result here has that set-up, so a loss "
+        "under it would not show; add such results with --data."
+        for number, head in enumerate(incumbent.card.heads)
+        if head.set_up.stated and number not in tested_heads
+    ]
 
 
 def _outcome(verdict: Verdict, force_reason: str | None) -> str:
@@ -170,7 +196,10 @@ def _training_results(version: Version) -> TestSet:
     try:
         return store.read(path)
     except (OSError, ValueError) as error:
-        raise UserError(f"{path}: {error}") from error
+        raise UserError(
+            f"the data set of {version.ref} at {path} cannot be read ({error}); "
+            "give the results to evaluate it on with --data"
+        ) from error
 
 
 def _sample(signatures: Floats) -> list[list[float]]:

@@ -35,6 +35,11 @@ def read_thresholds(name_or_file: str = "default") -> Thresholds:
     path = Path(name_or_file)
     if not path.is_file():
         path = CONF_DIR / "gate" / f"{name_or_file}.yaml"
+    if not path.is_file():
+        raise UserError(
+            f"there is no file {name_or_file}; --gate takes a YAML file with lines such as "
+            "`significance: 0.01`"
+        )
     defaults = yaml.safe_load((CONF_DIR / "gate" / "default.yaml").read_bytes())
     try:
         overrides = yaml.safe_load(path.read_bytes()) or {}

@@ -32,7 +32,9 @@ _GITIGNORE_LINES = (
 def create(folder: Path) -> None:
     """Makes the folder a Git and DVC project, and keeps every file that is there already."""
     if not shutil.which("git"):
-        raise UserError("DVC keeps a project's experiments in Git, which is not installed")
+        raise UserError(
+            "DVC keeps a project's experiments in Git, which is not installed; install Git"
+        )
     pipeline = folder / "dvc.yaml"
     if pipeline.exists() and b"roadrank stage" not in pipeline.read_bytes():
         raise UserError(f"{pipeline} is another pipeline; give roadrank a folder of its own")

@@ -57,7 +57,10 @@ def as_user_error(error: Exception) -> UserError:
     """One line that names the registry and the cause, without any password."""
     registry = f"the registry at {location.without_passwords(location.uri())}"
     if isinstance(error, MlflowException) and error.error_code == DENIED:
-        return Denied(f"{registry} does not give this user the permission for that")
+        return Denied(
+            f"{registry} does not give this user the permission for that; ask the model's owner "
+            "for it, or set MLFLOW_TRACKING_USERNAME to another login"
+        )
     if _local_disk_is_full():
         return UserError(f"{registry} failed: its disk is full")
     first_line = str(error).strip().partition("\n")[0]
@@ -86,7 +89,8 @@ def connect(create: bool = False, read_only: bool = False) -> MlflowClient:
         )
     if not create and _is_missing_file(uri):  # MLflow would make an empty registry there
         raise UserError(
-            f"there is no registry at {uri}; `roadrank run` or `roadrank train` starts one"
+            f"there is no registry at {uri}; go to your project's folder, or start a registry "
+            "with `roadrank run`, `roadrank train` or `roadrank models register`"
         )
     if location.team_uri():
         return _client(uri)

@@ -28,7 +28,7 @@ from roadrank.registry.connection import (
     ignoring,
     registry_errors,
 )
-from roadrank.registry.location import CHAMPION
+from roadrank.registry.location import CHAMPION, name_flag
 from roadrank.registry.versions import Registry
 
 _TAG_PREFIX = "ledger."
@@ -144,7 +144,10 @@ def roll_back(registry: Registry, reason: str | None = None) -> Change:
         if change.after is not None:
             registry.record(change.after, {"outcome": "restored", "reason": reason})
         return change
-    raise UserError(f"{registry.name} has no earlier champion to return to")
+    raise UserError(
+        f"the model {registry.name!r} has no earlier champion to return to; "
+        f"see `roadrank models list{name_flag(registry.name)}`"
+    )
 
 
 @registry_errors()

@@ -37,7 +37,8 @@ def using(other_uri: str | None) -> Iterator[None]:
         return
     if "://" not in other_uri:
         raise UserError(
-            f"{other_uri!r} is no registry's URI, such as http://HOST:5000 or sqlite:///mlflow.db"
+            f"{other_uri!r} is not a registry's URI; "
+            "give one such as http://HOST:5000 or sqlite:///mlflow.db"
         )
     before = team_uri()
     os.environ[_URI_VARIABLE] = other_uri
@@ -54,6 +55,11 @@ def name_for_origin(name: str, origin: str | None) -> str:
     if origin == "simulated" and not name.endswith("-simulated"):
         return f"{name}-simulated"
     return name
+
+
+def name_flag(model_name: str) -> str:
+    """What a suggested command needs at its end to reach this registered model."""
+    return "" if model_name == DEFAULT_NAME else f" --model-name {model_name}"
 
 
 def local_database() -> Path:

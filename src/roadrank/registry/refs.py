@@ -101,7 +101,10 @@ def version_of(
 
     parsed = parse(ref, model_name)
     if isinstance(parsed, Path):
-        raise UserError(f"{ref} is a file and not a registered version; see `roadrank models list`")
+        raise UserError(
+            f"{ref} is a file and not a registered version; "
+            f"`roadrank models register {ref}` makes it one"
+        )
     registry = Registry(parsed.name, read_only=read_only)
     return registry, registry.get(parsed.number_or_alias)
 

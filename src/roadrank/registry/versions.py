@@ -155,8 +155,8 @@ class Registry:
         version = None if number is None else self.find(number)
         if version is None:
             raise UserError(
-                f"{self.name} has no version or alias '{number_or_alias}'; "
-                "see `roadrank models list`"
+                f"the model {self.name!r} has no version or alias '{number_or_alias}'; "
+                f"see `roadrank models list{location.name_flag(self.name)}`"
             )
         return version
 
@@ -230,7 +230,8 @@ class Registry:
         registered_sha256 = version.tags.get("sha256")
         if registered_sha256 is not None and registered_sha256 != _sha256(model):
             raise UserError(
-                f"the file of {version.ref} is corrupt: it is not the one that was registered"
+                f"the file of {version.ref} is corrupt: it is not the one that was registered; "
+                "restore it from a backup, or use another version"
             )
         return model
 

@@ -27,12 +27,13 @@ _REFUSALS = {
         "Train on the results of every set-up, or under another --model-name.",
     ),
     "roads": _Refusal(
-        "there are too few new roads to compare it with {incumbent}",
-        "Run more tests, unlike those that either model learned, and give them with --data.",
+        "there are too few new results to compare it with {incumbent}",
+        "Add what the check below asks for, on roads unlike those that either model learned, "
+        "and give the results with --data.",
     ),
     "no loss": _Refusal(
         "it orders tests significantly worse than {incumbent}",
-        "Keep the champion and give it these results as a history (--history), "
+        "Keep {incumbent} and give it these results as a history (--history), "
         "or train on more results.",
     ),
     "file": _Refusal(
@@ -45,7 +46,7 @@ _REFUSALS = {
     ),
     "gain": _Refusal(
         "it is not significantly better than {incumbent}",
-        "Keep the champion and give it these results as a history (--history). To try again, "
+        "Keep {incumbent} and give it these results as a history (--history). To try again, "
         "add results, which let a smaller gain show, or tune with `roadrank sweep`.",
     ),
     "latency": _Refusal(
@@ -63,7 +64,10 @@ def summary_lines(verdict: Verdict) -> list[str]:
         lines.append(f"Compared on {verdict.basis}.")
     lines += verdict.notes
     if verdict.judged_before:
-        lines.append(f"Earlier verdicts that used these roads: {verdict.judged_before}.")
+        lines.append(
+            f"Earlier verdicts that used these roads: {verdict.judged_before}. "
+            "One of many attempts will pass by luck, so prefer new results."
+        )
     return lines
 
 
@@ -81,7 +85,8 @@ def _opening_lines(verdict: Verdict) -> list[str]:
     reason = refusal.reason.format(incumbent=verdict.incumbent)
     if verdict.outcome == "forced":
         return [f"{challenger} was promoted by force, although {reason}."]
-    return [f"{challenger} {tense} refused, because {reason}.", refusal.advice]
+    advice = refusal.advice.format(incumbent=verdict.incumbent)
+    return [f"{challenger} {tense} refused, because {reason}.", advice]
 
 
 def checks_table(verdict: Verdict) -> Table:
@@ -91,8 +96,13 @@ def checks_table(verdict: Verdict) -> Table:
 
 def decision_lines(decision: Mapping[str, Any]) -> list[str]:
     """A verdict or a rollback, as it is stored on a version."""
-    facts = [decision.get(key) for key in ("time", "outcome", "user", "reason", "basis")]
-    lines = ["; ".join(fact for fact in facts if fact)]
+    outcome = "judged in a dry run" if decision["outcome"] == "judged" else decision["outcome"]
+    user = f", by {decision['user']}" if "user" in decision else ""
+    lines = [f"{decision['time']}: {outcome}{user}"]
+    if decision.get("reason"):
+        lines.append(f"  Reason: {decision['reason']}")
+    if decision.get("basis"):
+        lines.append(f"  Compared on {decision['basis']}.")
     lines += [f"  {note}" for note in decision.get("notes", ())]
     for check in decision.get("checks", ()):
         lines.append(f"  {check['name']}: {_result(check['passed'])}. {check['detail']}")

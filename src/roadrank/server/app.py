@@ -154,8 +154,9 @@ def _listen(server: grpc.aio.Server, settings: Settings) -> str:
     except (OSError, RuntimeError) as error:
         message = str(getattr(error, "strerror", None) or error)
         cause, _, _ = message.partition(" (while")  # what follows only repeats the address
-        with_tls = f" with {certificate} and {key}" if key else ""
-        raise UserError(f"cannot listen on {address}{with_tls}: {cause}") from error
+        raise UserError(
+            f"cannot listen on {address}: {cause}; choose another --port or --host"
+        ) from error
     return f"{host}:{port}"
 
 
@@ -163,5 +164,11 @@ def _tls_credentials(certificate: Path, key: Path) -> grpc.ServerCredentials:
     import ssl
 
     # With an empty password, an encrypted key is an error and not a prompt.
-    ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise UserError(
+            f"cannot serve TLS with {certificate} and {key}: {error.strerror}; "
+            "give a PEM certificate and its own unencrypted key"
+        ) from error
     return grpc.ssl_server_credentials([(key.read_bytes(), certificate.read_bytes())])

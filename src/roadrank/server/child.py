@@ -34,7 +34,7 @@ def serving(model: Model, objective: str = "balanced") -> Iterator[str]:
             assert child.stdout is not None
             address = child.stdout.readline().strip()
             if not address:
-                raise UserError(f"the server for {model.label} did not start")
+                raise UserError(f"the server for {model.label} did not start; see its error above")
             yield address
 
 

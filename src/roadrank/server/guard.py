@@ -74,6 +74,9 @@ class CallGuard:
         if isinstance(error, Refusal):
             return error.code, str(error)
         if isinstance(error, DecodeError):
-            return grpc.StatusCode.INVALID_ARGUMENT, f"a message is not what {call_name} takes"
+            return grpc.StatusCode.INVALID_ARGUMENT, (
+                f"a message is not what {call_name} takes; "
+                "build the client from the competition's .proto file"
+            )
         detail = f"the stream was idle for {self._limits.idle_s:g} s"
         return grpc.StatusCode.DEADLINE_EXCEEDED, detail

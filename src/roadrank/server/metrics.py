@@ -74,5 +74,8 @@ def publish(
     try:
         server, _ = start_http_server(port, host.strip("[]"), registry)
     except OSError as error:
-        raise UserError(f"cannot listen for metrics on {host}:{port}: {error.strerror}") from error
+        raise UserError(
+            f"cannot listen for metrics on {host}:{port}: {error.strerror}; "
+            "choose another --metrics-port"
+        ) from error
     return f"{host}:{server.server_port}"

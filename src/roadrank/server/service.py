@@ -118,7 +118,10 @@ class Service:
         self._arriving_history_bytes += size_bytes(roads)
         limit = self._limits.history_bytes
         if self._arriving_history_bytes > limit:
-            raise Refusal(f"the histories now being sent pass the limit of {limit:,} bytes")
+            raise Refusal(
+                f"the histories now being sent pass the limit of {limit:,} bytes; "
+                "send fewer results, or try again later"
+            )
 
     async def _rank(self, call: StreamingCall, copy: ArrivingCall) -> Ranking:
         client = _client_of(call.context)

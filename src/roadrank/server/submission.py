@@ -42,7 +42,7 @@ def write_submission(model: Model, name: str, folder: Path) -> None:
             f"{name!r} cannot name a tool: use up to 64 letters, digits, spaces and '_.+-'"
         )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} exists and is not an empty folder")
+        raise UserError(f"{folder} exists and is not an empty folder; name a new one")
     features_plugin = plugins.module_file(model.card.features["_target_"])
     if features_plugin:
         _check_imports(features_plugin)
