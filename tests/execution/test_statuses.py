@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import roadrank
 from roadrank.execution.states import TestStates
+from roadrank.ranking.model import Model
 from roadrank.results import recorded
 from roadrank.results.conditions import CPS
 from roadrank.results.result import FAILED, NO_RESULT, PASSED
@@ -146,3 +147,18 @@ def test_states_are_the_same_whether_runs_come_at_once_or_one_by_one(runs):
     for test, outcome in runs:
         one_by_one.add_run(test, outcome)
     np.testing.assert_equal(vars(one_by_one), vars(states_of(runs)))
+
+
+def test_a_road_that_is_both_in_the_suite_and_on_record_is_scored_once(results, monkeypatch):
+    suite = results.take(np.arange(20))
+    recorded.add("roadrank", suite.records())
+    scored = []
+    score = Model.score
+
+    def counting_score(model, roads, identify=False):
+        scored.extend(road.tobytes() for road in roads)
+        return score(model, roads, identify)
+
+    monkeypatch.setattr(Model, "score", counting_score)
+    roadrank.create_execution(suite)
+    assert [scored.count(road.tobytes()) for road in suite.roads] == [1] * 20

@@ -3,11 +3,11 @@
 import numpy as np
 
 from roadrank.ranking.ranker import Ranker
-from roadrank.ranking.scores import Scores
 from roadrank.results.result import FAILED, Result
 from roadrank.results.selection import Selection
 from roadrank.results.target import margins_from
 from roadrank.results.testset import TestSet
+from roadrank.roads.geometry import distinct_roads
 
 # The model is adapted again whenever the new results have grown by this factor. Set by judgement,
 # so that a night of any length needs only a few dozen fits. With no such fits, a model that has not
@@ -22,14 +22,15 @@ class Forecaster:
         self, ranker: Ranker, suite: TestSet, record: TestSet, selection: Selection
     ) -> None:
         self._ranker = ranker
-        self._suite_scores = ranker.model.score(suite.roads, identify=True)
-        self._scores = self._suite_scores
-        if len(record):
-            record_scores = ranker.model.score(record.distinct_roads, identify=True)
-            self._scores = Scores.join([self._suite_scores, record_scores])
+        # Most recorded roads are the suite's own, and each is scored only once.
+        roads, place = distinct_roads([*suite.distinct_roads, *record.distinct_roads])
+        place_of_suite_road, place_of_recorded_road = np.split(place, [len(suite.distinct_roads)])
+        self._scores = ranker.model.score(roads, identify=True)
+        self._road_of_test = place_of_suite_road[suite.road_index]
+        self._suite_scores = self._scores.take(self._scores.usable_rows(self._road_of_test))
 
         counts = record.has_result & (selection.weight > 0)
-        self._road_index = len(suite) + record.road_index[counts]
+        self._road_index = place_of_recorded_road[record.road_index[counts]]
         self._failed = record.failed[counts]
         self._duration_s = np.where(selection.duration_counts, record.duration_s, np.nan)[counts]
         self._weight = selection.weight[counts]
@@ -39,7 +40,7 @@ class Forecaster:
         self._refit()
 
     def add_result(self, row: int, run: Result) -> None:
-        self._road_index = np.append(self._road_index, row)
+        self._road_index = np.append(self._road_index, self._road_of_test[row])
         self._failed = np.append(self._failed, run.outcome == FAILED)
         self._duration_s = np.append(self._duration_s, run.duration_s)
         self._weight = np.append(self._weight, 1.0)

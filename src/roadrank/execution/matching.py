@@ -3,7 +3,6 @@
 from itertools import repeat
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from roadrank.arrays import Floats, Ints
 from roadrank.results.testset import TestSet
@@ -24,10 +23,15 @@ def suite_rows(runs: TestSet, suite: TestSet) -> Ints:
     by_id = np.fromiter(map(row_of_id.get, runs.ids, repeat(NOT_IN_SUITE)), np.int64, len(runs))
     difference_m = np.abs(suite.signatures[by_id] - runs.signatures).max(axis=1)
     same_id_and_shape = (by_id != NOT_IN_SUITE) & (difference_m <= TOLERANCE_M)
-    return np.where(same_id_and_shape, by_id, _rows_by_place(runs, suite))
+    rows = np.where(same_id_and_shape, by_id, NOT_IN_SUITE)
+    if not same_id_and_shape.all():
+        rows[~same_id_and_shape] = _rows_by_place(runs.take(~same_id_and_shape), suite)
+    return rows
 
 
 def _rows_by_place(runs: TestSet, suite: TestSet) -> Ints:
+    from scipy.spatial import KDTree  # slow to import, and most nights rename no test
+
     tree = KDTree(_shape_and_place(suite)[suite.road_index])
     distance_m, rows = tree.query(
         _shape_and_place(runs), p=np.inf, distance_upper_bound=TOLERANCE_M

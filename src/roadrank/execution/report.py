@@ -1,7 +1,7 @@
 """What an execution found. reports/execution.py writes it as text, Markdown and JUnit XML."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +69,8 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         ids_by_status = {status: self.ids(status) for status in STATUSES}
-        return {"runs": self.runs} | ids_by_status | {"new_errors": self.new_errors} | asdict(self)
+        fields = vars(self) | {"tests": [vars(test).copy() for test in self.tests]}
+        return {"runs": self.runs} | ids_by_status | {"new_errors": self.new_errors} | fields
 
 
 def report_tests(

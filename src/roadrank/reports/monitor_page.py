@@ -7,7 +7,7 @@ import numpy as np
 from roadrank.arrays import Floats
 from roadrank.monitoring.monitor import DriftReport
 from roadrank.reports.charts import Chart, Line
-from roadrank.reports.pages import render
+from roadrank.reports.rendering import render
 from roadrank.reports.tables import Table, figure
 
 # For each figure of a period, its column's title and its format.

@@ -1,28 +1,19 @@
-"""Self-contained HTML pages: no script, and nothing fetched."""
+"""The page of findings, and the drawings of roads that it shares with other pages."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jinja2
 import numpy as np
-from markupsafe import Markup
 
 from roadrank.arrays import Floats, Points
 from roadrank.evaluation.findings import Findings
 from roadrank.ranking.model import Model
 from roadrank.reports import charts, tables
 from roadrank.reports.charts import Chart
+from roadrank.reports.rendering import render
 from roadrank.reports.tables import Table
 from roadrank.roads.geometry import Roads, trace
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-)
 
 # A road is drawn in a square of 100 units. These were all chosen by eye.
 _PIECE_COUNT = 80
@@ -76,10 +67,6 @@ def _redness(road: Roads, model: Model | None) -> Floats:
     return np.sqrt(np.minimum(piece_risk / _REDDEST_STEP_RISK, 1))
 
 
-def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(svg=_inline_svg, **values)
-
-
 def findings_page(
     findings: Findings,
     more_charts: Sequence[Chart] = (),
@@ -96,12 +83,3 @@ def findings_page(
         meanings=tables.meanings(all_tables),
         worst_ranked=worst_ranked,
     )
-
-
-def _inline_svg(chart: Chart) -> Markup:
-    """It is safe as markup, because Matplotlib escapes the text in it."""
-    document = chart.drawn("svg", legend=False).decode()
-    svg = document[document.index("<svg") :]
-    svg = re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg)  # HTML needs no namespaces
-    svg = re.sub(r"<style.*?</style>", "", svg)  # it would apply to the whole page
-    return Markup(svg)

@@ -7,7 +7,8 @@ import numpy as np
 from roadrank.arrays import Floats
 from roadrank.ranking.ranker import Ranker, Ranking
 from roadrank.reports.charts import Chart, Line
-from roadrank.reports.pages import Drawing, render
+from roadrank.reports.pages import Drawing
+from roadrank.reports.rendering import render
 from roadrank.results.testset import TestSet
 from roadrank.text.escaping import counted, percent
 from roadrank.text.times import format_duration

@@ -8,7 +8,7 @@ import numpy as np
 
 from roadrank.arrays import Points
 from roadrank.execution.timeline import FailurePlace, TestTimeline, Timeline, place_of_failure
-from roadrank.reports.pages import render
+from roadrank.reports.rendering import render
 from roadrank.reports.tables import Table
 from roadrank.results.result import FAILED, NO_RESULT, PASSED
 from roadrank.results.trajectories import positions_of
@@ -115,7 +115,8 @@ def _line(points: Points, road: Points) -> str:
     kept = np.linspace(0, len(points) - 1, min(len(points), _POINTS_DRAWN)).round().astype(int)
     centred = (points[kept] - corner - extent / 2).conj()  # SVG's y axis points down
     drawn = centred * zoom + _DRAWING_UNITS / 2 * (1 + 1j)
-    return "M" + " ".join(f"{point.real:.0f} {point.imag:.0f}" for point in drawn.tolist())
+    coordinates = drawn.view(float).round().astype(int)  # x and y in turn
+    return "M" + " ".join(map(str, coordinates.tolist()))
 
 
 def _marks(test: TestTimeline, outcome: int) -> str:

@@ -124,17 +124,16 @@ def _has_same_duration(tests: TestSet, provenance: Provenance) -> Bools:
     The runs of one stored data set are never copies of each other.
     """
     is_copy = np.zeros(len(tests), bool)
+    # Each row that is not stored is a unit of its own, and so is each stored file.
+    unit = np.where(provenance.stored, provenance.file_number, -1 - np.arange(len(tests)))
     timed = np.flatnonzero(tests.has_result & (tests.duration_s > 0))
-    duration = group_numbers(tests.duration_s[timed])
-    rows = timed[np.bincount(duration)[duration] > 1]
+    rows = timed[_varies_within(group_numbers(tests.duration_s[timed]), unit[timed])]
     if not len(rows):
         return is_copy
 
     rows = rows[_is_finely_timed(tests)[rows] & tests.usable[rows]]
     columns = (tests.road_number, tests.outcome, tests.duration_s, tests.simulated)
     run = group_numbers(*(column[rows] for column in columns))
-    # Each row that is not stored is a unit of its own, and so is each stored file.
-    unit = np.where(provenance.stored, provenance.file_number, -1 - np.arange(len(tests)))
 
     for equal_runs in _groups(rows, run, _varies_within(run, unit[rows])):
         facts = _facts_by_row(tests, equal_runs)

@@ -184,10 +184,9 @@ def _read(
     columns.setdefault("trajectory", np.full(len(columns["id"]), b"", object))
     extras = {name: columns.pop(name) for name in extra_names}
 
-    digests, road_index = factorize(columns.pop("road").tolist())
-    stored_roads = connection.execute(database.tables.roads.select())
-    points_of = {road.digest: road.points for road in stored_roads}
-    roads = Roads.of([np.frombuffer(points_of[digest], _POINT_TYPE) for digest in digests])
+    digests, digest_index = factorize(columns.pop("road").tolist())
+    roads, place_of_digest = _read_roads(database, connection)
+    road_index = np.array([place_of_digest[digest] for digest in digests], np.int64)[digest_index]
     sorted_at = _sorting_times(columns["run_at"], columns.pop("timed_when_recorded"))
     runs = TestSet(columns.pop("id"), roads, road_index, sorted_at=sorted_at, **columns)
 
@@ -195,6 +194,26 @@ def _read(
     if not errors:
         rows = rows[runs.outcome[rows] != NO_RESULT]
     return runs.take(rows), {name: column[rows] for name, column in extras.items()}
+
+
+def _read_roads(database: Database, connection: Connection) -> tuple[Roads, dict[str, int]]:
+    """The record's roads, and each one's place among them by its digest."""
+    roads = database.tables.roads
+    query = sql.select(roads.c.digest, roads.c.points)
+    if database.file is None:  # the table holds the roads of other model names too
+        runs = database.tables.runs
+        used = sql.select(runs.c.road).where(runs.c.record == database.record)
+        query = query.where(roads.c.digest.in_(used))
+
+    place_of_digest: dict[str, int] = {}
+    points = bytearray()  # it grows in place, where a list and its join would hold each road twice
+    ends = [0]
+    for digest, road in connection.execute(query):
+        place_of_digest[digest] = len(place_of_digest)
+        points += road
+        ends.append(len(points))
+    offsets = np.array(ends, np.int64) // np.dtype(_POINT_TYPE).itemsize
+    return Roads(np.frombuffer(points, _POINT_TYPE), offsets), place_of_digest
 
 
 def _fetch_columns(
