@@ -129,3 +129,9 @@ def test_a_runner_can_mark_its_result_as_simulated(scripted):
     scripted.plan({"*": [{"simulated": True}, "PASS"]})
     assert scripted.night("--max-tests", 1)["simulated"]
     assert recorded.read("roadrank").origin == "simulated"
+
+
+def test_a_mistyped_status_is_refused_and_does_not_pass_for_no_failures(results):
+    report = roadrank.create_execution(results.take(np.arange(1))).report()
+    with pytest.raises(UserError, match="new_failures, fixed"):
+        report.ids("new_failure")

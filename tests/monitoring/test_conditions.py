@@ -80,3 +80,10 @@ def test_drift_under_one_set_up_is_named_and_an_option_picks_the_other(cli, reco
     assert str(CPS) in out
     assert out.endswith("No drift\n")
     assert "no result under" in cli("monitor", "--set-up", "scissor", code=2).err
+
+
+def test_a_set_up_that_only_a_branch_has_tried_is_checked_only_with_that_branch(model, record):
+    record(SENSODAT)
+    record(CPS, "v2", "lidar", reverse=True)
+    assert drifts(model) == [False]
+    assert drifts(model, Software(branch="lidar"))[0]

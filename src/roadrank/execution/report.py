@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roadrank.arrays import Bools, Floats, Ints
+from roadrank.errors import require
 from roadrank.execution.statuses import STATUSES, Attempt, status_of
 from roadrank.results.result import FAILED, NO_RESULT, PASSED
 
@@ -46,6 +47,7 @@ class Report:
     estimated_time_saved_s: float | None
 
     def with_status(self, status: str) -> list[TestReport]:
+        require(status in STATUSES, f"a status is one of {', '.join(STATUSES)}, not {status!r}")
         return [test for test in self.tests if test.status == status]
 
     def ids(self, status: str) -> list[str]:

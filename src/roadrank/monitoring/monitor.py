@@ -75,7 +75,7 @@ def monitor(
     """
     set_ups = [choose_set_up(wanted.set_up, history=results, branch=wanted.branch)]
     if not wanted.set_up.stated:
-        set_ups += [other for other in results.set_ups if other.stated and other != set_ups[0]]
+        set_ups += [other for other in _set_ups_in_use(results, wanted) if other != set_ups[0]]
     reports = []
     for set_up in set_ups:
         selection = select_as_run(results, Condition(set_up, wanted.software))
@@ -93,6 +93,15 @@ def monitor(
         which = " and ".join(asked_for) or "to check"
         raise UserError(f"there is no result {which}; see `roadrank results list`")
     return reports
+
+
+def _set_ups_in_use(results: TestSet, wanted: Condition) -> list[SetUp]:
+    """Without those that only a branch has tried, unless software is named or all runs are such."""
+    in_use = results.set_up_index
+    if wanted.software is None and results.on_default_branch.any():
+        in_use = in_use[results.on_default_branch]
+    set_ups = [results.set_ups[index] for index in np.unique(in_use)]
+    return [set_up for set_up in set_ups if set_up.stated]
 
 
 def _check(
