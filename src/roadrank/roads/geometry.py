@@ -23,7 +23,7 @@ UNUSABLE = (
 )
 
 # 128 roads of 197 points take 400 kB, so the arrays that are made from them stay in the cache.
-_ROADS_IN_A_BLOCK = 128
+ROADS_IN_A_BLOCK = 128
 _GAP_M = 1  # on a trace's axis, between the end of one road and the start of the next
 
 
@@ -82,7 +82,7 @@ class Roads:
             return _SharedRoads(self, rows)
         return self.take(rows)
 
-    def blocks(self, size: int = _ROADS_IN_A_BLOCK) -> Iterator["Roads"]:
+    def blocks(self, size: int = ROADS_IN_A_BLOCK) -> Iterator["Roads"]:
         """Views of `size` consecutive roads. Even no roads make one block."""
         for start in range(0, max(len(self), 1), size):
             offsets = self.offsets[start : start + size + 1]
@@ -112,7 +112,7 @@ class _SharedRoads(Roads):
     def subset(self, rows: Ints) -> Roads:
         return self._source.subset(self._rows[rows])
 
-    def blocks(self, size: int = _ROADS_IN_A_BLOCK) -> Iterator[Roads]:
+    def blocks(self, size: int = ROADS_IN_A_BLOCK) -> Iterator[Roads]:
         for start in range(0, len(self), size):
             yield self._source.take(self._rows[start : start + size])
 

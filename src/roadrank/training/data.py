@@ -20,7 +20,9 @@ from roadrank.results.heads import heads_of
 from roadrank.results.target import MARGIN, target_of
 from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads, trace
+from roadrank.roads.spilling import spilled
 from roadrank.roads.splits import Splits, split
+from roadrank.system.places import home
 
 # Both bound memory, and were set by judgement. With our features, 200,000 steps are 64 roads of
 # 12 km, so ordinary roads never reach the limit.
@@ -64,16 +66,20 @@ class Examples:
     @classmethod
     def of(cls, roads: Roads, features: FeatureSet, device: torch.device) -> "Examples":
         """One example for each road, without targets."""
-        blocks = [features(trace(block)) for block in roads.blocks()]
-        values = np.concatenate([block.values for block in blocks], axis=1, dtype=np.float32)
-        if len(values) != features.channels or not np.isfinite(values).all():
-            raise UserError(
-                f"{type(features).__name__} must give {features.channels} channels of finite values"
-            )
-        counts = np.concatenate([block.counts for block in blocks])
-        # A step's channels lie side by side in memory, which makes a batch quick to gather.
-        by_step = torch.from_numpy(np.ascontiguousarray(values.T)).to(device)
-        return cls(by_step.T, offsets_of(counts)[:-1], counts)
+        table = bytearray()  # it grows in place, where joining the blocks would hold them twice
+        block_counts = []
+        for block in roads.blocks():
+            steps = features(trace(block))
+            # A step's channels lie side by side in memory, which makes a batch quick to gather.
+            by_step = np.ascontiguousarray(steps.values.T, np.float32)
+            if by_step.shape[1] != features.channels or not np.isfinite(by_step).all():
+                name = type(features).__name__
+                raise UserError(f"{name} must give {features.channels} channels of finite values")
+            table += by_step.tobytes()
+            block_counts.append(steps.counts)
+        counts = np.concatenate(block_counts)
+        values = np.frombuffer(table, np.float32).reshape(-1, features.channels)
+        return cls(torch.from_numpy(values).to(device).T, offsets_of(counts)[:-1], counts)
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -182,6 +188,9 @@ class Dataset:
     @classmethod
     def for_training(cls, results: TestSet, split_by: str) -> "Dataset":
         """Refuses results whose train or validation split has nothing to put in order."""
+        roads = spilled(results.distinct_roads, home())
+        if roads is not results.distinct_roads:
+            results = replace(results, distinct_roads=roads)
         dataset = cls(results, split_by)
         advice = "add results"
         if split_by != "geometry":
@@ -226,6 +235,10 @@ class Dataset:
             targets = {"target": self.target.values.astype(np.float32), "head": self.head}
             self._examples[key] = runs.with_targets(targets)
         return self._examples[key]
+
+    def forget_examples(self) -> None:
+        """Frees their memory, which for 300,000 roads is over 500 MB."""
+        self._examples.clear()
 
 
 def _driven_paths(results: TestSet, step_m: float) -> dict[int, DrivenPath]:

@@ -13,7 +13,7 @@ import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import ModelCheckpoint
 
-from roadrank.arrays import Floats, Ints, offsets_of
+from roadrank.arrays import Floats, Ints
 from roadrank.errors import UserError
 from roadrank.evaluation.metrics import log_loss
 from roadrank.networks.base import Network, Standardise, head_count
@@ -175,10 +175,10 @@ def _lower_corner_hazards(
     if network.corners is None:
         return
     channel, threshold = network.corners
-    is_corner_step = (examples.values[channel].abs() > threshold).cpu().numpy()
-    corners_before = offsets_of(is_corner_step.astype(np.int64))
-    has_corner = corners_before[examples.starts + examples.counts] > corners_before[examples.starts]
-    rows = rows[has_corner[rows]]
+    corner_steps = np.flatnonzero((examples.values[channel].abs() > threshold).cpu().numpy())
+    corners_before_start = corner_steps.searchsorted(examples.starts[rows])
+    corners_before_end = corner_steps.searchsorted(examples.starts[rows] + examples.counts[rows])
+    rows = rows[corners_before_end > corners_before_start]
     failed = dataset.results.failed
     for head in np.unique(dataset.head[rows[~failed[rows]]]):
         head_rows = rows[dataset.head[rows] == head][:_MAX_RESULTS_TO_CHOOSE_BY]

@@ -71,8 +71,9 @@ class IncumbentComparison:
         lead = self.lead
         if lead.value <= 0:
             return (
-                f"Training gained nothing over that ({lead}). Keep the incumbent, and give it "
-                "these results with --history."
+                f"Training gained nothing over that ({lead}). Give the incumbent these results "
+                "with --history. The gate may still promote the model, if it is better without a "
+                "history and no worse with one."
             )
         if lead.p_value() < SIGNIFICANCE:
             return f"The model is ahead beyond noise ({lead})."

@@ -16,6 +16,7 @@ from roadrank.ranking.card import Calibration
 from roadrank.ranking.model import Model
 from roadrank.results.target import MARGIN
 from roadrank.roads.splits import clear_of_other_folds, folds, groups
+from roadrank.text.escaping import counted
 from roadrank.training import hardware
 from roadrank.training.callbacks import monitors_validation
 from roadrank.training.data import Dataset
@@ -71,7 +72,10 @@ def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
     train_rows = np.flatnonzero(seen & ~validation)
     network = fit(recipe, dataset, train_rows, np.flatnonzero(validation), tracking)
 
-    logit = _logits(network, recipe, dataset, np.ones(len(dataset.results), bool))
+    unlearned = validation | ~seen
+    logit = np.full(len(dataset.results), np.nan)
+    logit[unlearned] = _logits(network, recipe, dataset, unlearned)
+    dataset.forget_examples()
     on_validation = HeldOut(validation & fresh, logit)
     metric = dataset.target.kind.metric_key
     scores = {
@@ -189,8 +193,8 @@ def _log_plan(dataset: Dataset, fresh: Bools) -> None:
         log.info("Learning %d set-ups apart: %s", len(dataset.set_ups), names)
     if not fresh.all():
         log.info(
-            "The starting weights have seen the roads of %d results, which no figure will count",
-            (~fresh).sum(),
+            "Left out of the scores: %s on roads like those that the starting weights learned",
+            counted(int((~fresh).sum()), "result"),
         )
 
 
