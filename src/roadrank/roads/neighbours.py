@@ -63,21 +63,21 @@ def chains(points: Floats) -> tuple[Ints, Bools]:
     tree = PointTree(points)
     no_crowd = count
     centre = np.full(count, no_crowd)  # for each point, the first one in whose crowd it lies
-    links = []
+    links: list[Ints] = []
     for block in _doubling_blocks(count):
         pairs = tree.neighbours(block[centre[block] == no_crowd], at_most=_CROWD_SIZE + 1)
         asked = pairs[0]
         for row in np.flatnonzero(np.bincount(asked) > _CROWD_SIZE):
             if centre[row] == no_crowd:
-                crowd = tree.within(row, radii=1)
+                crowd = tree.within(int(row), radii=1)
                 centre[crowd] = np.minimum(centre[crowd], row)
                 # Each point is linked to its centre below, so the centres can stand for them.
                 centres = np.unique(centre[crowd])
-                links.append([np.full_like(centres, row), centres])
+                links.append(np.stack([np.full_like(centres, row), centres]))
         links.append(pairs[:, centre[asked] > asked])
 
     in_a_crowd = centre != no_crowd
-    links.append([np.flatnonzero(in_a_crowd), centre[in_a_crowd]])
+    links.append(np.stack([np.flatnonzero(in_a_crowd), centre[in_a_crowd]]))
     return _components(count, np.concatenate(links, axis=1)), in_a_crowd
 
 
