@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from roadrank.networks.base import Network
 from roadrank.ranking.card import Card
 from roadrank.registry.versions import Registry
 from roadrank.roads.splits import folds, split
+from roadrank.training import hardware
 from roadrank.training.data import Dataset
 from roadrank.training.export import export
 from roadrank.training.fitting import Tracking, fit, predict
@@ -277,3 +280,17 @@ def test_a_users_own_features_and_network_go_with_the_exported_tool(
         client = Client(child.address)
         assert client.name() == "My Tool"
         assert client.ask(cases(suite)) == roadrank.load("models:/roadrank/1").rank(suite).ids
+
+
+def test_training_frees_its_features_without_a_garbage_collection(results):
+    recipe = recipe_for(["trainer.max_epochs=1", "trainer.folds=0"])
+    dataset = Dataset(results.take(np.arange(200)), "geometry")
+    examples = dataset.examples(recipe.config.features, hardware.device(recipe.trainer))
+    features = weakref.ref(examples.values)
+    del examples
+    gc.disable()
+    try:
+        train(recipe, dataset, Tracking("test"))
+        assert features() is None
+    finally:
+        gc.enable()

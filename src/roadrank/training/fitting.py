@@ -4,6 +4,7 @@ import logging
 import tempfile
 import zipfile
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -197,7 +198,9 @@ def optimise(module: RiskModule, data: RoadDataModule, recipe: Recipe, tracking:
 
     The network ends with its averaged weights, or else a monitored checkpoint's, or else its last.
     """
+    device = data.examples.values.device
     with (
+        closing(data),
         tempfile.TemporaryDirectory() as scratch,
         progress.task(tracking.name, recipe.trainer.max_epochs) as advance,
     ):
@@ -222,7 +225,7 @@ def optimise(module: RiskModule, data: RoadDataModule, recipe: Recipe, tracking:
         if tracking.folder:
             with atomic_write(finished) as draft:
                 torch.save(module.state_dict(), draft)
-    module.to(data.examples.values.device)  # Lightning leaves it on the CPU
+    module.to(device)  # Lightning leaves it on the CPU
 
 
 def _callbacks(recipe: Recipe, folder: Path, resumable: bool) -> list[lightning.Callback]:

@@ -22,24 +22,24 @@ class EpochSampler(Sampler[Ints]):
     They follow from the seed and the epoch alone, so that a resumed run repeats an unbroken one.
     """
 
-    def __init__(self, examples: Examples, rows: Ints, batch_size: int, seed: int) -> None:
-        self._examples = examples
-        self._rows = rows
-        self._batch_size = batch_size
-        self._seed = seed
+    def __init__(self, data: "RoadDataModule") -> None:
+        self._data = data
         self._epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
 
     def __len__(self) -> int:
-        return len(self._examples.groups(self._rows, self._batch_size))
+        return len(self._groups(self._data.train_rows))
 
     def __iter__(self) -> Iterator[Ints]:
-        rng = np.random.default_rng([self._seed, self._epoch])
-        groups = self._examples.groups(rng.permutation(self._rows), self._batch_size)
+        rng = np.random.default_rng([self._data.seed, self._epoch])
+        groups = self._groups(rng.permutation(self._data.train_rows))
         for number in rng.permutation(len(groups)):
             yield groups[number]
+
+    def _groups(self, rows: Ints) -> list[Ints]:
+        return self._data.examples.groups(rows, self._data.batch_size)
 
 
 @dataclass(eq=False)
@@ -53,6 +53,12 @@ class RoadDataModule(lightning.LightningDataModule):
 
     def __post_init__(self) -> None:
         super().__init__()
+        self._validation_batches: list[Batch] = []
+
+    def close(self) -> None:
+        """Lets go of the tensors. The Trainer holds this module until a rare garbage collection."""
+        del self.examples
+        self._validation_batches.clear()
 
     def __getitem__(self, rows: Ints) -> Batch:
         """The module is its own torch data set, which the sampler asks for whole batches."""
@@ -63,15 +69,15 @@ class RoadDataModule(lightning.LightningDataModule):
         return batch
 
     def train_dataloader(self) -> DataLoader[Any]:
-        sampler = EpochSampler(self.examples, self.train_rows, self.batch_size, self.seed)
-        return _loader(self, sampler)
+        return _loader(self, EpochSampler(self))
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
         if not len(self.validation_rows):
             return []
         examples = replace(self.examples, step_targets=None)
         groups = examples.groups(self.validation_rows, _VALIDATION_BATCH_SIZE)
-        return _loader([examples.batch(group, self.gap_steps) for group in groups])
+        self._validation_batches[:] = [examples.batch(group, self.gap_steps) for group in groups]
+        return _loader(self._validation_batches)
 
 
 def _loader(batches: Any, sampler: EpochSampler | None = None) -> DataLoader[Any]:
