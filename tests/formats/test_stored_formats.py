@@ -149,3 +149,26 @@ def test_format_4_of_data_and_model_and_results_format_3():
     fog = ranker.with_set_up(name="cps", params={"weather": "fog"}).model.score(tests.roads)
     assert clear.logit == pytest.approx([-0.1767, -0.2715, -0.6418, -0.0062], abs=1e-3)
     assert fog.logit == pytest.approx([0.566, 0.5242, 0.1558, 0.766], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_study_of_format_3_keeps_its_trials_and_their_standard_errors_and_goes_on(cli):
+    """Its three trials were cross-validated on the data set of home-2, and the first is untuned."""
+    shutil.unpack_archive(HERE / "home-2.tar.xz", "old", filter="data")
+    (data,) = Path("old/.roadrank/data").glob("*.parquet")
+    Path(".roadrank/studies/nightly").mkdir(parents=True)
+    shutil.copy(HERE / "study-3.db", ".roadrank/studies/nightly/study.db")
+    sweep = ["sweep", f"data.path={data}", "init=null", "model.width=4", "model.dilations=[1,2]"]
+    sweep += ["trainer.max_epochs=3", "trainer.folds=0", "sweep.name=nightly", "--json"]
+
+    assert "other settings (seed)" in cli(*sweep, "seed=5", code=2).err
+    resumed = cli(*sweep, "sweep.trials=4", "sweep.workers=1").json
+    assert resumed["trials"] == {"complete": 4}
+    report = resumed["sweep"]
+    assert report["scored_by"] == "3-fold cross-validation on 120 results"
+    assert report["untuned_score"] == pytest.approx(0.606128, abs=1e-6)
+    trials = {trial["trial"]: trial for trial in report["best_trials"]}
+    assert trials[1]["params"]["trainer.learning_rate"] == pytest.approx(0.00424877)
+    assert trials[1]["lead"] == pytest.approx(0.018870, abs=1e-6)
+    assert trials[1]["standard_error"] == pytest.approx(0.008164, abs=1e-6)
+    assert trials[3]["standard_error"] > 0  # so the new trial has the same blocks
