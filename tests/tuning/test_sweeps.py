@@ -255,6 +255,14 @@ def test_a_sweep_never_sees_the_test_split(results):
     assert values[0] == values[1]
 
 
+@pytest.mark.parametrize("heads", ["4,7", "7,4"])
+def test_a_space_is_refused_only_if_no_trial_can_be_built(cli, quick, heads):
+    small = ["model=transformer", "model.width=8", "model.layers=1", "sweep.trials=1"]
+    assert "divide among" in cli("sweep", *quick, *small, "model.heads=3,7", code=2).err
+    swept = cli("sweep", *quick, *small, f"model.heads={heads}", "--json")
+    assert swept.json["trials"] == {"complete": 1}
+
+
 def test_a_trial_that_diverges_runs_out_of_memory_or_cannot_be_built_fails_alone(cli, moody):
     Path("plugins/sweep").mkdir()
     Path("plugins/sweep/moody.yaml").write_text(

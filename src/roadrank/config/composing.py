@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 from hydra.utils import instantiate
@@ -47,12 +48,12 @@ def compose_config(overrides: Sequence[str]) -> Values:
             hydra_overrides.append(str(override.input_line))
     if plugins.folder().is_dir():
         search_path.append(f"file://{plugins.folder()}")
+    hydra_overrides.insert(0, f"hydra.searchpath={literal(search_path)}")
 
     try:
         with initialize_config_dir(str(CONF_DIR), version_base="1.3"):
-            config = compose(
-                "config", [f"hydra.searchpath={literal(search_path)}", *hydra_overrides]
-            )
+            config = compose("config", hydra_overrides)
+            _check_sweep_exists(hydra_overrides)
         values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except (HydraException, OmegaConfBaseException) as error:
         raise UserError(_error_message(error, overrides)) from error
@@ -93,6 +94,19 @@ def flattened(values: Values) -> dict[str, str]:
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in leaves(values).items()
     }
+
+
+def _check_sweep_exists(overrides: list[str]) -> None:
+    """A model need not have a search space, so Hydra would pass over a mistyped one in silence."""
+    named = [override for override in overrides if override.startswith("sweep=")]
+    name = unquoted(parse(named[-1]).value()) if named else None
+    if not isinstance(name, str) or "${" in name:
+        return
+    loader = GlobalHydra.instance().config_loader()
+    group, _, option = f"sweep/{name.removesuffix('.yaml')}".rpartition("/")
+    options = loader.get_group_options(group, config_name="config", overrides=overrides)
+    if option not in options:
+        raise MissingConfigException("", f"{group}/{option}", options)
 
 
 def _override_space(space: Values, override: Override) -> None:

@@ -3,6 +3,7 @@
 The files in conf/ hold the defaults, and say what each setting means.
 """
 
+import re
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
@@ -68,9 +69,12 @@ class TrainerConfig:
     @model_validator(mode="after")
     def _check_folds(self) -> Self:
         if self.folds == 1:
-            raise UserError("trainer.folds is 0, or 2 or more")
+            raise UserError("trainer.folds is 1: give 2 or more, or 0 for no cross-validation")
         if self.refit and self.folds == 0:
-            raise UserError("trainer.refit leaves no held-out road, so it needs trainer.folds")
+            raise UserError(
+                "trainer.refit trains on every split, so only cross-validation can score the "
+                "model; it needs trainer.folds of 2 or more"
+            )
         return self
 
     def batch_size_for(self, result_count: int) -> int:
@@ -92,7 +96,7 @@ class TutorConfig:
 
 @dataclass(config=STRICT)
 class SweepConfig:
-    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None
+    name: str | None
     trials: PositiveInt
     minutes: PositiveFloat | None
     untuned_first: bool
@@ -108,16 +112,28 @@ class SweepConfig:
     space: dict[str, Any]
 
     @model_validator(mode="after")
+    def _check_name(self) -> Self:
+        if self.name is not None and not re.fullmatch(r"\w[\w.-]*", self.name):
+            raise UserError(
+                f"sweep.name is {self.name!r}: it names a folder, so use letters and digits, "
+                "with - _ or . between them"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _check_folds(self) -> Self:
         if self.folds == 1:
-            raise UserError("sweep.folds is 0, or 2 or more")
+            raise UserError("sweep.folds is 1: give 2 or more, or 0 for no cross-validation")
         return self
 
     @model_validator(mode="after")
     def _check_storage(self) -> Self:
         is_local_file = self.storage is None or self.storage.startswith("sqlite")
         if self.scheduler and is_local_file:
-            raise UserError("a cluster has no shared disk, so it needs sweep.storage on PostgreSQL")
+            raise UserError(
+                "Dask workers cannot reach a SQLite file, so sweep.scheduler needs "
+                "sweep.storage=postgresql://USER@HOST/DATABASE"
+            )
         return self
 
 

@@ -23,6 +23,7 @@ from roadrank.roads.geometry import Roads, trace
 from roadrank.roads.spilling import spilled
 from roadrank.roads.splits import Splits, split
 from roadrank.system.places import home
+from roadrank.text.escaping import counted
 
 # Both bound memory, and were set by judgement. With our features, 200,000 steps are 64 roads of
 # 12 km, so ordinary roads never reach the limit.
@@ -192,16 +193,16 @@ class Dataset:
         if roads is not results.distinct_roads:
             results = replace(results, distinct_roads=roads)
         dataset = cls(results, split_by)
-        advice = "add results"
+        advice = "Add results on more roads"
         if split_by != "geometry":
-            advice = f"add values of {split_by} or split by geometry"
+            advice = f"Add results with other values of {split_by}, or leave out data.split_by"
         splits = {"train": dataset.splits.train, "validation": dataset.splits.validation}
         for name, in_split in splits.items():
             lack = dataset._lack_in(in_split)
             if lack:
                 raise UserError(
-                    f"of {len(results):,} results, the {name} split by {split_by} gets {lack}, "
-                    f"so {advice}"
+                    f"of {counted(len(results), 'result')}, split by {split_by}, "
+                    f"the {name} split gets {lack}. {advice}"
                 )
         return dataset
 
@@ -212,10 +213,10 @@ class Dataset:
         if distinct_count > 1:
             return ""
         if self.target.kind == MARGIN:
-            return f"{distinct_count} different margins; training needs several"
-        failures = self.results.failed[rows].sum()
+            return f"{counted(distinct_count, 'distinct margin')}; training needs at least 2"
+        failures = int(self.results.failed[rows].sum())
         return (
-            f"{failures} failures and {len(values) - failures} passes; "
+            f"{failures} failing and {len(values) - failures} passing; "
             "training needs both, or else a margin for most runs"
         )
 

@@ -143,6 +143,10 @@ def recipe_for(overrides: Sequence[str]) -> Recipe:
             network_class == HAZARD and "step_m" in recipe.config.features,
             "pre-training needs model=hazard and features=curvature",
         )
+        require(
+            recipe.config.tutor.epochs > 0,
+            "tutor.roads asks for pre-training, so it needs tutor.epochs too, as in tutor.epochs=4",
+        )
     return recipe
 
 

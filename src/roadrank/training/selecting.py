@@ -7,6 +7,7 @@ import numpy as np
 from roadrank.arrays import Texts
 from roadrank.results.selection import select_each
 from roadrank.results.testset import TestSet
+from roadrank.text.escaping import counted
 
 log = logging.getLogger(__name__)
 
@@ -20,17 +21,16 @@ def drop_outdated_results(results: TestSet) -> TestSet:
     other_branch = ~selection.applies
     if other_branch.any():
         log.warning(
-            "Left out %d results of other branches (%s). To train on a branch, add "
-            "+data.where.branch=NAME",
-            other_branch.sum(),
+            "Left out %s of other branches (%s). To train on a branch, add +data.where.branch=NAME",
+            counted(int(other_branch.sum()), "result"),
             _listed(results.branch[other_branch]),
         )
     outdated = selection.applies & ~selection.counted
     if outdated.any():
         log.warning(
-            "Left out %d results of software that is no longer current (%s), because later runs "
+            "Left out %s of software that is no longer current (%s), because later runs "
             "repeat their roads or show that the car now drives differently",
-            outdated.sum(),
+            counted(int(outdated.sum()), "result"),
             _listed(results.software[outdated]),
         )
     return results.take(selection.counted)

@@ -64,7 +64,10 @@ def trainer_for(
         trainer = lightning.Trainer(**arguments)
     except (MisconfigurationException, TypeError, ValueError) as error:
         raise UserError(f"trainer: {' '.join(str(error).split())}") from error
-    require(trainer.world_size == 1, "one fit runs on one device; a sweep's workers use several")
+    require(
+        trainer.world_size == 1,
+        "trainer.devices: a model trains on one device; `roadrank sweep` runs a trial on each GPU",
+    )
     return trainer
 
 

@@ -111,7 +111,7 @@ def start_or_resume(
     if changes:
         raise UserError(
             f"the study {study.study_name} began with other {' and '.join(changes)}; "
-            "choose another sweep.name"
+            "repeat its first command to resume it, or choose another sweep.name"
         )
     restoring = [
         f"{key}={_as_override_value(original.settings[key])}"

@@ -48,7 +48,8 @@ def completed_trials(study: optuna.Study, space: Values) -> list[ScoredTrial]:
         ]
         cause = errors[0] if errors else "pruned"
         raise UserError(
-            f"no trial of {study.study_name} completed, and the first ended with: {cause}"
+            f"no trial of {study.study_name} completed, and failed trials do not run again "
+            f"(raise sweep.trials to add new ones). The first ended with: {cause}"
         )
     untuned = next(filter(is_untuned, completed), None)
     return [_scored(trial, untuned, space) for trial in completed]

@@ -20,6 +20,7 @@ from roadrank.errors import UserError
 from roadrank.registry.runs import Run
 from roadrank.results.testset import TestSet
 from roadrank.system import progress
+from roadrank.text.escaping import counted
 from roadrank.training.recipe import Recipe, recipe_for
 from roadrank.tuning import study as studies
 from roadrank.tuning.ranked_trials import UNTUNED, WITHOUT_BLOCK
@@ -78,6 +79,12 @@ class TrialScheduler:
         if not self._interrupted and not self._may_start_trial():
             return
         options = self._options
+        name = self._study.study_name
+        if self._started_count:
+            finished = counted(self._finished_count, "finished trial")
+            log.info("Resuming the study %s, which has %s", name, finished)
+        else:
+            log.info("Starting the study %s", name)
         log.info("Scoring each trial by %s", self._search.scoring.description)
         workers = start_workers(
             self._search.base, self._results, options.trials, options.workers, options.scheduler
@@ -93,9 +100,8 @@ class TrialScheduler:
             except KeyboardInterrupt:
                 for run in self._open_runs.values():
                     run.set_status("KILLED")
-                log.warning(
-                    "Stopped after %d trials; the same command resumes", self._finished_count
-                )
+                finished = counted(self._finished_count, "finished trial")
+                log.warning("Stopped with %s; the same command resumes", finished)
                 raise
 
     def _elapsed_s(self) -> float:
@@ -164,7 +170,8 @@ class TrialScheduler:
         if error is None:
             result = future.result()
         else:
-            result = TrialResult(TrialState.FAIL, error=f"its worker was lost: {error!r}")
+            cause = f"its worker was lost, perhaps for lack of memory: {error!r}"
+            result = TrialResult(TrialState.FAIL, error=cause)
         self._finish(trial, result)
 
     def _finish(self, trial: optuna.Trial, result: TrialResult) -> None:

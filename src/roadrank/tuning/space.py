@@ -15,8 +15,11 @@ import optuna
 
 from roadrank.config.composing import Values
 from roadrank.config.overrides import key_of
-from roadrank.errors import UserError
+from roadrank.errors import UserError, require
 from roadrank.text.escaping import split_words
+
+# What each kind of entry must have.
+_ENTRY_FIELDS = ({"low", "high"}, {"choices"}, {"overrides"})
 
 
 def space_to_search(space: Values, overrides: Sequence[str]) -> Values:
@@ -27,7 +30,8 @@ def space_to_search(space: Values, overrides: Sequence[str]) -> Values:
     }
     if not searched:
         raise UserError(
-            "the overrides fix every setting of sweep.space, so there is nothing to search"
+            "the overrides fix every setting of sweep.space, so there is nothing to search; "
+            "give a setting several values, as in loss=bce,focal, or use `roadrank train`"
         )
     return searched
 
@@ -36,12 +40,15 @@ def suggest(trial: optuna.Trial, space: Values) -> Values:
     """The trial's parameters. An interrupted trial keeps those that it has already."""
     params = {}
     for key, entry in space.items():
+        require(
+            isinstance(entry, dict) and any(fields <= entry.keys() for fields in _ENTRY_FIELDS),
+            f"sweep.space.{key} is {entry!r}: an entry needs low and high (and may have log or "
+            "step), or choices, or overrides",
+        )
         try:
             params[key] = _suggest_one(trial, key, entry)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise UserError(
-                f"sweep.space: {key} needs low and high (and log), choices, or overrides: {error}"
-            ) from error
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"sweep.space.{key} is {entry!r}: {error}") from error
     return params
 
 

@@ -10,6 +10,7 @@ import optuna
 
 from roadrank.config.composing import Values
 from roadrank.config.overrides import with_ranges_as_space
+from roadrank.errors import UserError
 from roadrank.registry.connection import connect
 from roadrank.registry.runs import Run
 from roadrank.training import tracking
@@ -24,6 +25,9 @@ from roadrank.tuning.space import as_overrides, space_to_search, suggest
 from roadrank.tuning.summary import SweepSummary, summarise, write_files
 
 log = logging.getLogger(__name__)
+
+# By judgement. A space in which half of the trials can be built is refused once in 1,000 times.
+_TRIALS_TO_CHECK = 10
 
 
 @dataclass(frozen=True)
@@ -98,12 +102,23 @@ def final_recipe(
 
 
 def _check_space(space: Values, overrides: Sequence[str]) -> None:
-    """Builds one trial's recipe, so that a mistyped key is one error and not a failure of each."""
+    """Builds a trial's recipe, so that a mistyped key is one error and not a failure of each.
+
+    Some parameters of a sound space may not go together, so several random trials are tried.
+    """
     throwaway_study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
-    params = suggest(throwaway_study.ask(), space)
-    recipe = recipe_for([*overrides, *as_overrides(space, params)])
-    if recipe.note:
-        log.warning("%s", recipe.note)
+    errors = []
+    for _ in range(_TRIALS_TO_CHECK):
+        params = suggest(throwaway_study.ask(), space)
+        try:
+            recipe = recipe_for([*overrides, *as_overrides(space, params)])
+        except UserError as error:
+            errors.append(error)
+            continue
+        if recipe.note:
+            log.warning("%s", recipe.note)
+        return
+    raise errors[0]
 
 
 def _conclude(study: optuna.Study, search: Search, restoring: list[str], run: Run) -> SweepResult:
