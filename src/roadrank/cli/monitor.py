@@ -11,8 +11,7 @@ import typer
 import roadrank
 from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json
-from roadrank.cli.train import name_flag
-from roadrank.registry.location import DEFAULT_NAME
+from roadrank.registry.location import DEFAULT_NAME, name_flag
 from roadrank.results.location import name_in
 from roadrank.system.places import atomic_write, home
 from roadrank.text.escaping import counted

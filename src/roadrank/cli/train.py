@@ -13,7 +13,7 @@ import roadrank
 from roadrank.cli import options
 from roadrank.cli.output import print_fields, print_json, print_table
 from roadrank.registry import location
-from roadrank.registry.location import name_flag as name_flag
+from roadrank.registry.location import name_flag
 from roadrank.system.places import atomic_write
 from roadrank.text.escaping import printable
 
