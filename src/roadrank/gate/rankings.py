@@ -46,32 +46,26 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
         history_could_leak, challenger_risks.without_history, challenger_risks.with_history
     )
 
-    nearness = held_out.target.values if held_out.target.kind == MARGIN else None
-
-    # A comparison orders only the results of one `fold` against each other. Risks are comparable
-    # if they are for one set-up, and with a history only if they also had the same history.
-    without_history = Comparison(
-        failed=results.failed,
-        cluster=held_out.cluster,
-        fold=held_out.set_up_index,
+    # Risks are comparable if they are for one set-up, and with a history only if they also had the
+    # same history.
+    without_history = _comparison(
+        held_out,
+        held_out.set_up_index,
         first=challenger_risks.without_history,
         second=incumbent_risks.without_history,
-        nearness=nearness,
     )
-    with_history = Comparison(
-        failed=results.failed,
-        cluster=held_out.cluster,
-        fold=held_out.fold * len(held_out.set_ups) + held_out.set_up_index,
+    with_history = _comparison(
+        held_out,
+        _history_number(held_out),
         first=challenger_with_history,
         second=incumbent_risks.with_history,
-        nearness=nearness,
     )
 
     rows = held_out.compared
     set_up_names = np.array([str(set_up) for set_up in held_out.set_ups], object)
     return Rankings(
-        without_history=without_history.take(rows),
-        with_history=with_history.take(rows),
+        without_history=without_history,
+        with_history=with_history,
         file_risk=challenger_risks.from_file[rows],
         trained_on=trained_on[rows],
         family=results.family[rows],
@@ -80,8 +74,33 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
     )
 
 
-def _predict(model: Model, held_out: HeldOutSet) -> _Risks:
-    """Each result is scored as `serve` would score it under its own set-up."""
+def rank_against_history(held_out: HeldOutSet, model: Model, incumbent: Model) -> Comparison:
+    """The model without a history is `first`, and the incumbent with one is `second`."""
+    return _comparison(
+        held_out,
+        _history_number(held_out),
+        first=_predict(model, held_out, adapt=False).without_history,
+        second=_predict(incumbent, held_out).with_history,
+    )
+
+
+def _history_number(held_out: HeldOutSet) -> Ints:
+    """A number shared by the results of one fold and set-up, which get the same history."""
+    return held_out.fold * len(held_out.set_ups) + held_out.set_up_index
+
+
+def _comparison(held_out: HeldOutSet, group: Ints, first: Floats, second: Floats) -> Comparison:
+    """Of the compared results. Only those of one `group` are ordered against each other."""
+    nearness = held_out.target.values if held_out.target.kind == MARGIN else None
+    of_all = Comparison(held_out.results.failed, held_out.cluster, group, first, second, nearness)
+    return of_all.take(held_out.compared)
+
+
+def _predict(model: Model, held_out: HeldOutSet, adapt: bool = True) -> _Risks:
+    """Each result is scored as `serve` would score it under its own set-up.
+
+    Without `adapt`, the risks with a history are left at 0.
+    """
     count = len(held_out.results)
     risks = _Risks(np.zeros(count), np.zeros(count), np.zeros(count))
     for index, set_up in enumerate(held_out.set_ups):
@@ -100,6 +119,8 @@ def _predict(model: Model, held_out: HeldOutSet) -> _Risks:
             scores = ranker.model.out_of_fold(file_scores)
         risks.from_file[rows] = ranker.predict(file_scores).risk[runs.road_index]
         risks.without_history[rows] = ranker.predict(scores).risk[runs.road_index]
+        if not adapt:
+            continue
 
         fold = held_out.fold[rows]
         margin = margins_of(runs)

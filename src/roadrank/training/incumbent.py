@@ -14,7 +14,7 @@ from roadrank.config.composing import Values
 from roadrank.errors import UserError
 from roadrank.evaluation.jackknife import SIGNIFICANCE, Estimate, estimate
 from roadrank.gate.held_out import choose_held_out
-from roadrank.gate.rankings import rank_with_both
+from roadrank.gate.rankings import rank_against_history
 from roadrank.gate.thresholds import Thresholds
 from roadrank.ranking.model import Model
 from roadrank.results.target import TargetKind
@@ -90,16 +90,14 @@ def compare_with_incumbent(
     too_few = UserError(f"too few results are new to both it and {incumbent.label}")
     if not len(rows):
         raise too_few
-    rankings = rank_with_both(held_out, model, incumbent)
-    # Only results that had the same history are ranked against each other.
-    same_history = rankings.with_history.fold
+    risks = rank_against_history(held_out, model, incumbent)
 
     def score_of(risk: Floats, kept: Bools) -> float:
-        return target.score(rows[kept], risk[kept], same_history[kept])
+        return target.score(rows[kept], risk[kept], risks.fold[kept])
 
     cluster = held_out.cluster[rows]
-    score = estimate(partial(score_of, rankings.without_history.first), cluster)
+    score = estimate(partial(score_of, risks.first), cluster)
     if np.isnan(score.value):
         raise too_few
-    incumbent_score = estimate(partial(score_of, rankings.with_history.second), cluster)
+    incumbent_score = estimate(partial(score_of, risks.second), cluster)
     return IncumbentComparison(incumbent.label, target.kind, len(rows), score, incumbent_score)
