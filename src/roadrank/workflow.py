@@ -30,6 +30,7 @@ from roadrank.registry.versions import Registry, Version
 from roadrank.reports import records
 from roadrank.results import store
 from roadrank.results.files import read_tests
+from roadrank.results.testset import TestSet
 from roadrank.simulation.results import simulate
 from roadrank.system.places import home
 from roadrank.training import incumbent, pipeline
@@ -47,10 +48,8 @@ log = logging.getLogger(__name__)
 
 def prepare(config: Config) -> Dataset:
     """The current results at `data.path`, or else simulated ones, with their splits."""
-    data = config.data
-    tests = read_tests(data.paths) if data.paths else simulate(data.simulated_tests, config.seed)
-    results = tests.where(data.where).results()
-    return Dataset.for_training(drop_outdated_results(results), data.split_by)
+    # No variable holds the results here, so that the data set can free a large set's points.
+    return Dataset.for_training(_current_results(config), config.data.split_by)
 
 
 def sweep(overrides: Sequence[str], dataset: Dataset) -> SweepResult:
@@ -120,6 +119,12 @@ def promote(version: Version, thresholds: Thresholds) -> Verdict | None:
         log.info("%s is the champion already", version.ref)
         return None
     return promotion.promote(registry, version, thresholds)
+
+
+def _current_results(config: Config) -> TestSet:
+    data = config.data
+    tests = read_tests(data.paths) if data.paths else simulate(data.simulated_tests, config.seed)
+    return drop_outdated_results(tests.where(data.where).results())
 
 
 def _writable_registry(recipe: Recipe, dataset: Dataset) -> Registry:
