@@ -149,6 +149,12 @@ def test_a_project_of_ones_own_under_dvc(site, results_file, monkeypatch):
         )
 
 
+def test_init_says_if_dvc_is_missing(cli, monkeypatch):
+    assert "needs DVC" not in cli("init", "proj").err
+    monkeypatch.setitem(sys.modules, "dvc", None)
+    assert "needs DVC" in cli("init", "proj").err
+
+
 def test_init_keeps_what_is_there(cli):
     write_files("proj", {"params.yaml": "seed: 3\n", ".gitignore": "mine\n"})
     for _ in range(2):

@@ -1,6 +1,7 @@
 """The `init` command."""
 
 import logging
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,8 @@ def init(
 
     create(folder)
     print(folder)
+    if not find_spec("dvc"):
+        log.warning("The pipeline needs DVC: install roadrank with its `train` extra")
     log.info(
         "Next: put your results in %s, and run `dvc repro` in %s", folder / "data", folder.resolve()
     )
