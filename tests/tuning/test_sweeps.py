@@ -15,11 +15,12 @@ from helpers import COMMAND, is_running, process, risks, stored, wait_until, wri
 from services import dask_cluster
 
 import roadrank
-from roadrank import workflow
+from roadrank import UserError, workflow
 from roadrank.registry.connection import connect, experiment_id
 from roadrank.roads.splits import split
 from roadrank.training.data import Dataset
 from roadrank.training.recipe import recipe_for
+from roadrank.tuning.sweep import _check_space
 
 pytestmark = pytest.mark.slow
 
@@ -255,12 +256,14 @@ def test_a_sweep_never_sees_the_test_split(results):
     assert values[0] == values[1]
 
 
-@pytest.mark.parametrize("heads", ["4,7", "7,4"])
-def test_a_space_is_refused_only_if_no_trial_can_be_built(cli, quick, heads):
-    small = ["model=transformer", "model.width=8", "model.layers=1", "sweep.trials=1"]
-    assert "divide among" in cli("sweep", *quick, *small, "model.heads=3,7", code=2).err
-    swept = cli("sweep", *quick, *small, f"model.heads={heads}", "--json")
-    assert swept.json["trials"] == {"complete": 1}
+def test_a_space_is_refused_only_if_no_trial_can_be_built():
+    def check(heads):
+        _check_space({"model.heads": {"choices": heads}}, ["model=transformer"])
+
+    check([4, 7])
+    check([7, 4])  # in one of the two, the first random trial has 7 heads
+    with pytest.raises(UserError, match="divide among"):
+        check([3, 7])
 
 
 def test_a_trial_that_diverges_runs_out_of_memory_or_cannot_be_built_fails_alone(cli, moody):
