@@ -107,7 +107,7 @@ class Ranker:
         """For the set-up that was requested, else that of the suite, else that of the history."""
         if self._history is not None:
             results, requested = self._history
-            set_up = choose_set_up(requested.set_up, suite, results)
+            set_up = choose_set_up(requested.set_up, suite, results, requested.branch)
             if set_up == self.set_up:
                 return self
             return self.under(set_up)._with_history_of(results, requested.software)
