@@ -48,6 +48,8 @@ def fit(
         penalty = float(offset @ precision @ offset) / 2
         return penalty - log_likelihood(inputs @ weights, failed, counts)
 
+    # The curvature takes most of the time, and only steers the steps, so it needs fewer digits.
+    single_inputs = inputs.astype(np.float32)
     weights = mean
     current_loss = loss(weights)
     for _ in range(_MAX_NEWTON_STEPS):
@@ -56,7 +58,8 @@ def fit(
         slope = (1 - 2 * _FLAKY_SHARE) * risk * (1 - risk)  # of the chance, by the logit
         row_weight = counts * slope / (chance * (1 - chance))
         gradient = inputs.T @ (row_weight * (chance - failed)) + precision @ (weights - mean)
-        curvature = (inputs.T * (row_weight * slope)) @ inputs + precision
+        scaled = single_inputs * np.sqrt(row_weight * slope, dtype=np.float32)[:, None]
+        curvature = scaled.T @ scaled + precision
         step = np.linalg.solve(curvature, gradient)
         if not step @ gradient > _CONVERGED_BELOW:
             break
