@@ -5,7 +5,8 @@ regression is fitted under several hypotheses about the driver, each of which is
 weights, and the fits are averaged by how well they explain the history. A short history then
 changes little unless the model is plainly wrong about it.
 
-All priors here were chosen by benchmarks/histories.py on the train and validation splits.
+All priors here were chosen on the train and validation splits: by benchmarks/histories.py, and for
+new drivers also on simulated lane keepers of kinds that the network was not pre-trained on.
 docs/ordering.md lists what each hypothesis gains.
 """
 
@@ -42,57 +43,62 @@ class Weights(NamedTuple):
         )
 
 
-class _Normal(NamedTuple):
+class Normal(NamedTuple):
     """A prior on a group of weights. A single number holds for each weight of the group."""
 
     mean: float | Floats
     deviation: float | Floats
 
+    def shared_among(self, count: int) -> "Normal":
+        """The prior on each of `count` independent weights whose sum has this one."""
+        count = max(count, 1)
+        return Normal(self.mean / count, self.deviation / np.sqrt(count))
+
 
 class _Hypothesis(NamedTuple):
     probability: float  # before the history is seen
     intercept_deviation: float
-    logit: _Normal
-    head_logits: _Normal
-    auxiliary_outputs: _Normal
+    logit: Normal
+    head_logits: Normal
+    auxiliary_outputs: Normal  # on the sum of their weights, as models have different numbers
 
 
 _EXPECTED_DRIVER = _Hypothesis(
-    probability=0.81,
+    probability=0.77,
     intercept_deviation=0.2,
-    logit=_Normal(1.0, 0.1),
-    head_logits=_Normal(0, 0.01),
-    auxiliary_outputs=_Normal(0, 0.01),
+    logit=Normal(1.0, 0.1),
+    head_logits=Normal(0, 0.01),
+    auxiliary_outputs=Normal(0, 0.05),
 )
 _LESS_PREDICTABLE_DRIVER = _Hypothesis(
     probability=0.07,
     intercept_deviation=0.25,
-    logit=_Normal(0.35, 0.2),
-    head_logits=_Normal(0, 0.01),
-    auxiliary_outputs=_Normal(0, 0.01),
+    logit=Normal(0.35, 0.2),
+    head_logits=Normal(0, 0.01),
+    auxiliary_outputs=Normal(0, 0.05),
 )
 _OTHER_FAILURE_RATE = _Hypothesis(
     probability=0.07,
     intercept_deviation=2.5,
-    logit=_Normal(0.6, 0.3),
-    head_logits=_Normal(0, 0.05),
-    auxiliary_outputs=_Normal(0, 0.05),
+    logit=Normal(0.6, 0.3),
+    head_logits=Normal(0, 0.05),
+    auxiliary_outputs=Normal(0, 0.25),
 )
 # A new driver, which fails about where the stand-in drivers stray. A few results can show this.
 _NEW_DRIVER = _Hypothesis(
-    probability=0.02,
+    probability=0.04,
     intercept_deviation=2.5,
-    logit=_Normal(0, 0.2),
-    head_logits=_Normal(0.1, 0.1),
-    auxiliary_outputs=_Normal(0.25, 0.3),
+    logit=Normal(0, 0.2),
+    head_logits=Normal(0.1, 0.1),
+    auxiliary_outputs=Normal(7, 3),
 )
 # The same with wide priors, under which a long history can settle each weight.
 _UNUSUAL_NEW_DRIVER = _Hypothesis(
-    probability=0.015,
+    probability=0.04,
     intercept_deviation=2.5,
-    logit=_Normal(0, 0.2),
-    head_logits=_Normal(0.05, 0.3),
-    auxiliary_outputs=_Normal(0.2, 1.3),
+    logit=Normal(0, 0.2),
+    head_logits=Normal(0.05, 0.3),
+    auxiliary_outputs=Normal(7, 12),
 )
 
 # A history in which more than the first share of the roads fail may have been selected, and one
@@ -134,9 +140,9 @@ def _hypotheses(head_count: int) -> list[_Hypothesis]:
         _Hypothesis(
             probability=0.002,
             intercept_deviation=2.5,
-            logit=_Normal(0, 0.05),
-            head_logits=_Normal(is_this_head, 0.03 + 0.3 * is_this_head),
-            auxiliary_outputs=_Normal(0, 0.03),
+            logit=Normal(0, 0.05),
+            head_logits=Normal(is_this_head, 0.03 + 0.3 * is_this_head),
+            auxiliary_outputs=Normal(0, 0.15),
         )
         for is_this_head in np.eye(head_count)
     ]
@@ -152,12 +158,13 @@ def _hypotheses(head_count: int) -> list[_Hypothesis]:
 
 def _prior(hypothesis: _Hypothesis, scores: Scores, mean_logit: float) -> tuple[Floats, Floats]:
     """The mean and the precision matrix of the weights, in the order of the fields of `Weights`."""
-    intercept = _Normal(hypothesis.logit.mean * mean_logit, hypothesis.intercept_deviation)
+    intercept = Normal(hypothesis.logit.mean * mean_logit, hypothesis.intercept_deviation)
+    auxiliary_count = scores.auxiliary_outputs.shape[1]
     groups = [
         (intercept, 1),
         (hypothesis.logit, 1),
         (hypothesis.head_logits, scores.head_logits.shape[1]),
-        (hypothesis.auxiliary_outputs, scores.auxiliary_outputs.shape[1]),
+        (hypothesis.auxiliary_outputs.shared_among(auxiliary_count), auxiliary_count),
     ]
     mean = np.concatenate([np.full(size, group.mean, float) for group, size in groups])
     deviation = np.concatenate([np.full(size, group.deviation, float) for group, size in groups])

@@ -12,7 +12,7 @@ import numpy as np
 
 from roadrank.arrays import Floats
 from roadrank.ranking import logistic
-from roadrank.ranking.hypotheses import Weights
+from roadrank.ranking.hypotheses import Normal, Weights
 from roadrank.ranking.scores import Scores
 
 # A nearness scatters less than an outcome does, so it counts as several: as 3 if it is pure noise,
@@ -25,12 +25,12 @@ _OTHER_ORDER_PROBABILITY = 0.2
 # The most that the new order counts. A margin is not quite the outcome, so that keeps a say.
 _MAX_SHARE = 0.7
 
-# The priors, as a mean and a standard deviation.
-_INTERCEPT = (0.0, 2.0)
-_SLOPE_IF_SAME_ORDER = (0.5, 0.7)
-_SLOPE_IF_OTHER_ORDER = (0.3, 0.3)
-_HEAD_LOGIT = (0.025, 0.15)
-_AUXILIARY_OUTPUT = (0.1, 0.6)
+# The priors.
+_INTERCEPT = Normal(0.0, 2.0)
+_SLOPE_IF_SAME_ORDER = Normal(0.5, 0.7)
+_SLOPE_IF_OTHER_ORDER = Normal(0.3, 0.3)
+_HEAD_LOGIT = Normal(0.025, 0.15)
+_SUM_OF_AUXILIARY_OUTPUTS = Normal(2.7, 3.1)
 
 
 def refit_to_margins(
@@ -44,7 +44,8 @@ def refit_to_margins(
         return weights
 
     priors = [_SLOPE_IF_OTHER_ORDER, *[_HEAD_LOGIT] * head_count]
-    priors += [_AUXILIARY_OUTPUT] * scores.auxiliary_outputs.shape[1]
+    auxiliary_count = scores.auxiliary_outputs.shape[1]
+    priors += [_SUM_OF_AUXILIARY_OUTPUTS.shared_among(auxiliary_count)] * auxiliary_count
     outputs = np.column_stack([logit, scores.head_logits, scores.auxiliary_outputs])
     counts = evidence * _outcomes_per_margin(logit, nearness, evidence)
     other_order = _fit(outputs, nearness, counts, priors)
@@ -82,7 +83,7 @@ def _outcomes_per_margin(logit: Floats, nearness: Floats, evidence: Floats) -> f
 
 
 def _fit(
-    outputs: Floats, nearness: Floats, counts: Floats, priors: list[tuple[float, float]]
+    outputs: Floats, nearness: Floats, counts: Floats, priors: list[Normal]
 ) -> logistic.Posterior:
     """The weights are an intercept, and one for each column of `outputs`."""
     centred = outputs - np.average(outputs, axis=0, weights=counts)
