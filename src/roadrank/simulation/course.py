@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from roadrank.arrays import Floats, Ints, Points
 from roadrank.roads.geometry import ROAD_WIDTH_M, Roads, trace
-from roadrank.simulation.route import planned_line
+from roadrank.simulation.route import NODE_SPACING_WIDTHS, planned_line
 
 # The tables run straight on past the end, further than any driver looks ahead.
 _RUN_OUT_M = 50
@@ -41,7 +41,13 @@ class Course:
     planned_curvature: Floats
 
     @classmethod
-    def of(cls, roads: Roads, width_m: float = ROAD_WIDTH_M, risk_factor: float = 1.5) -> "Course":
+    def of(
+        cls,
+        roads: Roads,
+        width_m: float = ROAD_WIDTH_M,
+        risk_factor: float = 1.5,
+        node_spacing_widths: float = NODE_SPACING_WIDTHS,
+    ) -> "Course":
         """The defaults are SensoDat's."""
         traced = trace(roads)
         metres = np.arange(traced.length_m.max() // 1 + _RUN_OUT_M)
@@ -50,7 +56,9 @@ class Course:
         heading = np.unwrap(np.angle(chords)).astype(np.float32)
         direction = np.exp(1j * heading)
         lane_m = -width_m / 4
-        line, planned_curvature = planned_line(traced, along_m, width_m, min(risk_factor, 1))
+        freedom = min(risk_factor, 1)
+        node_spacing_m = node_spacing_widths * width_m
+        line, planned_curvature = planned_line(traced, along_m, width_m, freedom, node_spacing_m)
         line_from_middle_m = ((line - traced.at(along_m)) * direction.conj()).imag
         line_m = (line_from_middle_m - lane_m).astype(np.float32)
         return cls(

@@ -89,6 +89,9 @@ def having(base: Floats = REFERENCE, **parameters: float | Floats) -> Floats:
     return driver
 
 
+# The typical planner at SensoDat's risk factor of 1.5, by judgement.
+BOLD = having(throttle_gain=0.35, brake_gain=0.07)
+
 # Risk factor 0.7 and 70 km/h, as in the CPS competition.
 CAUTIOUS = having(
     top_speed_m_s=19.1,

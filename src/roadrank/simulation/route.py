@@ -11,7 +11,7 @@ from roadrank.arrays import Bools, Floats, Ints, Points, offsets_of, ranges
 from roadrank.roads.geometry import Trace
 
 # BeamNG merges nodes nearer than half the road's width, which leaves them about this far apart.
-_NODE_SPACING_WIDTHS = 0.8
+NODE_SPACING_WIDTHS = 0.8
 _LONGEST_SIDE_M = 6.0  # longer ones are halved as the car nears them
 _RELAXATIONS = 60  # before that halving, and again after it
 _MAX_MOVE_M = 0.5  # of a node in one relaxation
@@ -34,7 +34,7 @@ class _Nodes:
 
 
 def planned_line(
-    traced: Trace, along_m: Floats, width_m: float, freedom: float
+    traced: Trace, along_m: Floats, width_m: float, freedom: float, node_spacing_m: float
 ) -> tuple[Points, Floats]:
     """The line, and the curvature that the speed is planned for, at places on the trace's axis.
 
@@ -42,7 +42,7 @@ def planned_line(
     """
     half_lane_m = width_m / 4
     room_m = freedom * (half_lane_m - _CAR_ROOM_M)
-    nodes = _route_graph(traced, _NODE_SPACING_WIDTHS * width_m)
+    nodes = _route_graph(traced, node_spacing_m)
     nodes = _shifted_right(nodes, half_lane_m)
     nodes = _relaxed(nodes, room_m)
     nodes = _with_long_sides_halved(nodes)

@@ -10,7 +10,7 @@ from roadrank.arrays import Floats
 from roadrank.results.conditions import CPS, SENSODAT
 from roadrank.simulation.course import Course
 from roadrank.simulation.cruising import Cruiser, cruise
-from roadrank.simulation.drivers import CAUTIOUS, having
+from roadrank.simulation.drivers import BOLD, CAUTIOUS, having
 from roadrank.simulation.driving import drive_course
 
 _RISK_FACTORS = (0.5, 2.0)
@@ -19,8 +19,6 @@ _TOLERANCES = (0.1, 1.0)
 # The tolerance is the share of the car that may be outside its lane.
 _CAR_WIDTH_M = 2.0
 
-# The typical planner at SensoDat's risk factor. CAUTIOUS is the one at the CPS competition's.
-_BOLD = having(throttle_gain=0.35, brake_gain=0.07)
 # Both fits of drivers.py found about this share of the set top speed.
 _TOP_SPEED_SHARE = 0.98
 # The planned grip of those two fits. It is extrapolated to other risk factors.
@@ -44,7 +42,7 @@ def run_planners(course: Course, set_ups: Floats, rng: np.random.Generator) -> F
     boldness = (risk_factor - cautious_risk) / (bold_risk - cautious_risk)
     bold_share = boldness.clip(0, 1)
     typical = having(
-        CAUTIOUS + bold_share[:, None] * (_BOLD - CAUTIOUS),
+        CAUTIOUS + bold_share[:, None] * (BOLD - CAUTIOUS),
         top_speed_m_s=_TOP_SPEED_SHARE * max_speed_kmh / 3.6,
         planned_grip_m_s2=_CAUTIOUS_GRIP_M_S2 + boldness * (_BOLD_GRIP_M_S2 - _CAUTIOUS_GRIP_M_S2),
     )
