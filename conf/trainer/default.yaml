@@ -19,6 +19,10 @@ patience: null
 margin_weight: 0.7  # for how near each run came to failing
 trajectory_weight: 5.0  # for the car's real offset and speed, relative to a stand-in driver's
 
+# Distillation, for our network: after its fit, it learns a slower and better judge's risks on this
+# many generated roads. That takes minutes. experiment/champion.yaml has the shipped model's number.
+distillation_roads: 0
+
 # Cross-validation. By default 5 folds for a refit or if the test split is too small, and else 0.
 folds: null
 refit: false  # trains the final model on every split, and reports the cross-validated figures

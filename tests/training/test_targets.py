@@ -72,7 +72,8 @@ def test_a_trajectory_is_the_target_of_its_own_run_and_not_of_its_roads_other_ru
     dataset = Dataset(TestSet.of(runs), "geometry")
     recipe = recipe_for([])
     examples = dataset.examples(recipe.config.features, torch.device("cpu"))
-    batch = with_traces(examples, dataset, recipe.network(), recipe).batch(np.arange(3), 1)
+    rows = np.arange(3)
+    batch = with_traces(examples, dataset, rows, recipe.network(), recipe).batch(rows, 1)
     step, speed = 10, 1
     assert batch["traces"][1:, step, speed].tolist() == [speed_trace(4.0), speed_trace(20.0)]
     assert batch["trace_weights"][:, step, speed].tolist() == [1, 5, 5]

@@ -65,6 +65,7 @@ class TrainerConfig:
     accelerator: Literal["auto", "cpu", "cuda", "gpu"]
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed", "bf16", 32, 16]
     threads: PositiveInt | None
+    distillation_roads: NonNegativeInt = 0
 
     @model_validator(mode="after")
     def _check_folds(self) -> Self:

@@ -32,6 +32,7 @@ class Cruiser(NamedTuple):
     delay_s: float | Floats  # from seeing to steering
     lag_s: float | Floats  # the time constant with which the car follows the steering
     grip_m_s2: float | Floats
+    flying_start: bool = False  # at full speed, and not from rest
     limit_m: float = 2.0  # from the middle of the lane; half of the CPS competition's lane
 
 
@@ -43,7 +44,7 @@ def cruise(course: Course, driver: Cruiser) -> Runs:
     along_m = np.full(count, START_M)
     offset_m = np.zeros(count)
     heading_error = np.zeros(count)
-    speed_m_s = np.zeros(count)
+    speed_m_s = np.full(count, driver.speed_m_s * driver.flying_start)
     sideways_m_s2 = np.zeros(count)
     delay_ticks = np.round(np.divide(driver.delay_s, TICK_S)).astype(np.int64)
     commands = np.zeros((delay_ticks.max() + 1, count))  # a ring of the latest ticks

@@ -16,44 +16,11 @@ from roadrank.results.conditions import SENSODAT, SetUp
 from roadrank.roads.geometry import ROAD_WIDTH_M, Roads, trace
 from roadrank.simulation.course import Course
 from roadrank.simulation.cruising import Cruiser, cruise
-from roadrank.simulation.drivers import CAUTIOUS, REFERENCE, having
 from roadrank.simulation.driving import RUNS_AT_ONCE, drive_course
 from roadrank.simulation.generators import generate
+from roadrank.simulation.panel import PANEL
 from roadrank.simulation.runs import CELL_M
 from roadrank.simulation.set_ups import random_set_ups, run_cruisers, run_planners
-
-
-class _Traced(NamedTuple):
-    """A driver whose offset from the middle of the lane is a trace."""
-
-    driver: Floats | Cruiser
-    on_cps_road: bool = False  # the CPS competition's road is narrower than SensoDat's
-    traces_speed: bool = False  # as well as its offset
-
-
-_LATE_STEERING = Cruiser(
-    speed_m_s=15,
-    feed_forward=1,
-    preview_s=0,
-    frequency_per_s=2,
-    damping=0.7,
-    delay_s=0.15,
-    lag_s=0.15,
-    grip_m_s2=25,
-)
-_LITTLE_GRIP = _LATE_STEERING._replace(
-    preview_s=0.25, frequency_per_s=1.5, damping=0.8, delay_s=0.1, grip_m_s2=13
-)
-# Drivers that fail in different ways. Adaptation to a history weighs how far each strays on a road.
-_PANEL = [
-    _Traced(REFERENCE, traces_speed=True),
-    _Traced(CAUTIOUS, on_cps_road=True, traces_speed=True),
-    _Traced(_LATE_STEERING),
-    _Traced(_LITTLE_GRIP),
-    _Traced(having(top_speed_m_s=14)),
-    _Traced(having(top_speed_m_s=14, look_ahead_m=3, look_ahead_s=0.3, steering_gain=0.35)),
-    _Traced(having(top_speed_m_s=19, planned_grip_m_s2=40, line_m=0)),
-]
 
 
 class _Population(NamedTuple):
@@ -153,7 +120,7 @@ def _block_targets(
         survival.append(in_lane.astype(np.float32))
 
     traces = []
-    for traced in _PANEL:
+    for traced in PANEL:
         course = cps_course if traced.on_cps_road else sensodat_course
         if isinstance(traced.driver, Cruiser):
             runs = cruise(course, traced.driver)

@@ -97,7 +97,7 @@ def fit(
         examples = with_margins(examples, dataset, rows)
     if isinstance(network, HazardNetwork):
         _lower_corner_hazards(network, examples, dataset, rows)
-        examples = with_traces(examples, dataset, network, recipe)
+        examples = with_traces(examples, dataset, rows, network, recipe)
     batch_size = recipe.trainer.batch_size_for(len(rows))
     data = RoadDataModule(examples, rows, validation, batch_size, network.gap_steps, seed)
     loss = loss_function(recipe.config.loss)

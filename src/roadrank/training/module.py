@@ -76,7 +76,7 @@ class RiskModule(lightning.LightningModule):
     def trace_loss(self, traces: Tensor, batch: Batch) -> Tensor:
         """The mean over the roads' steps. Padding is 0 in both the traces and their targets."""
         errors = functional.smooth_l1_loss(
-            traces, batch["traces"], reduction="none", beta=_TRACE_OUTLIER_M
+            traces.float(), batch["traces"].float(), reduction="none", beta=_TRACE_OUTLIER_M
         )
         if "trace_weights" in batch:
             errors = errors * batch["trace_weights"]

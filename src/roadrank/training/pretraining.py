@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from roadrank.features.base import feature_set
-from roadrank.networks.base import Outputs, head_count
-from roadrank.networks.hazard import HazardNetwork
+from roadrank.networks.base import Outputs
+from roadrank.networks.hazard import TRACES, HazardNetwork
 from roadrank.simulation.targets import PRETRAINED_HEADS, generated_roads, step_targets
 from roadrank.system import progress
 from roadrank.training import hardware
@@ -26,15 +26,11 @@ from roadrank.training.recipe import Recipe
 
 # These replace the recipe's `trainer` settings, which are meant for the fit on results. They were
 # set by judgement.
-_TRAINER_SETTINGS = {
-    "batch_size": 64,
-    "weight_decay": 0.02,
-    "schedule": "one_cycle",
-    "average_from_epoch": None,
-    "patience": None,
-}
+_TRAINER_SETTINGS = {"batch_size": 64, "weight_decay": 0.02}
 # Keeps the logarithm of a chance of failing finite.
 _MIN_HAZARD = 1e-6
+# About the deviation of the planners' offsets in metres, which the priors of adaptation expect.
+_TRACE_DEVIATION = 0.5
 
 
 class SurvivalModule(RiskModule):
@@ -69,11 +65,9 @@ def pretrained(recipe: Recipe, folder: Path | None = None, name: str = "pre-trai
 
 
 def _for_pretraining(recipe: Recipe) -> Recipe:
-    """With the tutor's trainer settings, and no callback but the checkpoint to resume from."""
     tutor = recipe.config.tutor
     trainer = _TRAINER_SETTINGS | {"max_epochs": tutor.epochs, "learning_rate": tutor.learning_rate}
-    switched_off = {name: None for name in recipe.config.callbacks if name != "checkpoint"}
-    return recipe.changed(trainer=trainer, callbacks=switched_off)
+    return recipe.for_generated_roads(trainer)
 
 
 def _pretrain(recipe: Recipe, tracking: Tracking) -> HazardNetwork:
@@ -84,9 +78,9 @@ def _pretrain(recipe: Recipe, tracking: Tracking) -> HazardNetwork:
     torch.manual_seed(seed)
     network = recipe.network().to(device)
     assert isinstance(network, HazardNetwork)
-    # A head for each population of stand-ins. One that the starting weights lack copies the first.
-    heads = [head if head < head_count(network) else 0 for head in range(PRETRAINED_HEADS)]
-    network.keep_heads(heads)
+    network.keep_heads(_extended(network.head_count, PRETRAINED_HEADS))
+    network.keep_traces(_extended(network.trace_count, TRACES))
+    network.trace_scale = _trace_scale(examples)
     torch.set_num_threads(hardware.threads(recipe.trainer, network))
 
     data = RoadDataModule(
@@ -99,6 +93,16 @@ def _pretrain(recipe: Recipe, tracking: Tracking) -> HazardNetwork:
     )
     optimise(SurvivalModule(network, CrossEntropy(), recipe.trainer, seed), data, recipe, tracking)
     return network
+
+
+def _extended(present: int, wanted: int) -> list[int]:
+    """Numbers of heads or traces. One that the starting weights lack is a copy of their first."""
+    return [number if number < present else 0 for number in range(wanted)]
+
+
+def _trace_scale(examples: Examples) -> Tensor:
+    assert examples.step_targets is not None
+    return _TRACE_DEVIATION / examples.step_targets.columns["traces"].std(0)
 
 
 def _generated_examples(recipe: Recipe, device: torch.device) -> Examples:

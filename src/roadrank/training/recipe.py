@@ -113,6 +113,15 @@ class Recipe:
         updated = {name: self.values[name] | changes for name, changes in groups.items()}
         return replace(self, values=self.values | updated)
 
+    def for_generated_roads(self, trainer: Values) -> "Recipe":
+        """For a stage before or after the fit on results, with these trainer settings.
+
+        It runs all its epochs, with no callback but the checkpoint to resume from.
+        """
+        whole_run = {"schedule": "one_cycle", "average_from_epoch": None, "patience": None}
+        switched_off = {name: None for name in self.config.callbacks if name != "checkpoint"}
+        return self.changed(trainer=whole_run | trainer, callbacks=switched_off)
+
     def network(self) -> Network:
         """A new network, with the starting weights."""
         network = build(self.config.model, feature_set(self.config.features))
@@ -127,6 +136,10 @@ def recipe_for(overrides: Sequence[str]) -> Recipe:
     recipe = Recipe(compose_config(overrides), given.get("experiment", "default"))
     callbacks_of(recipe.config.callbacks, recipe.trainer)  # built only to check them
     network_class = recipe.config.model.get("_target_")
+    require(
+        network_class == HAZARD or not recipe.trainer.distillation_roads,
+        "trainer.distillation_roads needs model=hazard",
+    )
     if network_class == ENSEMBLE:
         return ensemble_of(recipe, _members(recipe, overrides))
 

@@ -1,7 +1,7 @@
 """What a network learns from beside outcomes: each run's margin, and the path that the car drove.
 
 A trace is something that the network predicts at each step, such as a stand-in driver's offset
-from the middle of the lane. simulation/targets.py lists them.
+from the middle of the lane. simulation/panel.py lists them.
 """
 
 from dataclasses import replace
@@ -12,9 +12,9 @@ import torch
 from scipy import special, stats
 from torch import Tensor
 
-from roadrank.arrays import Bools, Floats, Ints, offsets_of
+from roadrank.arrays import Bools, Floats, Ints, offsets_of, ranges
 from roadrank.evaluation.metrics import auc
-from roadrank.networks.hazard import TRACES, HazardNetwork
+from roadrank.networks.hazard import HazardNetwork
 from roadrank.results.conditions import CPS, SENSODAT
 from roadrank.simulation.targets import speed_trace
 from roadrank.training.data import Dataset, DrivenPath, Examples, StepTable
@@ -80,29 +80,30 @@ def _logits_by_rank(nearness: Floats, failed: Bools) -> Floats:
 
 
 def with_traces(
-    examples: Examples, dataset: Dataset, network: HazardNetwork, recipe: Recipe
+    examples: Examples, dataset: Dataset, rows: Ints, network: HazardNetwork, recipe: Recipe
 ) -> Examples:
-    """Adds the step target `traces`, and `trace_weights` where runs have trajectories.
+    """Gives these rows the step target `traces`, and `trace_weights` where runs have trajectories.
 
     The targets are the starting network's own traces, so that a few real outcomes do not undo its
     pre-training. A run's trajectory replaces those of the fitted stand-in nearest to its set-up.
     """
     paths = {}
     if recipe.trainer.trajectory_weight and "step_m" in recipe.config.features:
-        paths = dataset.driven(recipe.config.features["step_m"])
+        driven = dataset.driven(recipe.config.features["step_m"])
+        paths = {row: driven[row] for row in rows.tolist() if row in driven}
     if not recipe.weights and not paths:
         return examples
-    road_traces = _predicted_traces(examples, network)
+    road_traces, starts = predicted_traces(examples, rows, network)
     if not paths:
-        return replace(examples, step_targets=StepTable({"traces": road_traces}, examples.starts))
+        return replace(examples, step_targets=StepTable({"traces": road_traces}, starts))
 
     # A run with a trajectory gets its own copy of its road's rows, after those that runs share.
     driven_rows = np.array(list(paths))
-    traces = torch.cat([road_traces, road_traces[examples.step_rows(driven_rows)]])
-    starts = examples.starts.copy()
+    driven_steps = examples.on_device(ranges(starts[driven_rows], examples.counts[driven_rows]))
+    traces = torch.cat([road_traces, road_traces[driven_steps]])
     starts[driven_rows] = len(road_traces) + offsets_of(examples.counts[driven_rows])[:-1]
 
-    measured = _measured_traces(paths, dataset, starts, examples.counts, len(traces))
+    measured = _measured_traces(paths, dataset, starts, examples.counts, traces.shape)
     measured_traces = examples.on_device(measured)
     is_measured = measured_traces.isfinite()
     predicted_weight = 1.0 if recipe.weights else 0.0  # random weights predict nothing to keep
@@ -115,22 +116,29 @@ def with_traces(
     return replace(examples, step_targets=StepTable(columns, starts))
 
 
-def _predicted_traces(examples: Examples, network: HazardNetwork) -> Tensor:
-    """[steps, TRACES], in the layout of the features. Every head has the same traces."""
-    _, first_run_of_each_road = np.unique(examples.starts, return_index=True)
-    traces = examples.values.new_zeros(examples.values.shape[1], TRACES)
-    for rows, batch, outputs in examples.outputs(network, np.sort(first_run_of_each_road)):
-        traces[examples.step_rows(rows)] = outputs["traces"][batch["places"] > 0]
-    return traces
+def predicted_traces(examples: Examples, rows: Ints, network: HazardNetwork) -> tuple[Tensor, Ints]:
+    """[steps, traces] of these rows' roads, and each row's start there. All heads share them."""
+    _, first, road = np.unique(examples.starts[rows], return_index=True, return_inverse=True)
+    one_run_of_each_road = rows[first]
+    offsets = offsets_of(examples.counts[one_run_of_each_road])
+    starts = np.zeros(len(examples), np.int64)
+    starts[rows] = offsets[road]
+
+    # In half precision, which is good to 2 mm, they take about as much memory as the features.
+    traces = examples.values.new_zeros(int(offsets[-1]), network.trace_count, dtype=torch.float16)
+    for runs, batch, outputs in examples.outputs(network, one_run_of_each_road):
+        steps = examples.on_device(ranges(starts[runs], examples.counts[runs]))
+        traces[steps] = outputs["traces"][batch["places"] > 0].half()
+    return traces, starts
 
 
 def _measured_traces(
-    paths: dict[int, DrivenPath], dataset: Dataset, starts: Ints, counts: Ints, size: int
+    paths: dict[int, DrivenPath], dataset: Dataset, starts: Ints, counts: Ints, shape: torch.Size
 ) -> Floats:
-    """[size, TRACES]: each path from its run's start, and NaN wherever nothing was measured."""
+    """[steps, traces]: each path from its run's start, and NaN wherever nothing was measured."""
     fitted = list(_FITTED_TRACES)
     columns_of_head = [_FITTED_TRACES[fitted[set_up.nearest(fitted)]] for set_up in dataset.set_ups]
-    traces = np.full((size, TRACES), np.nan, np.float32)
+    traces = np.full(shape, np.nan, np.float32)
     for row, path in paths.items():
         columns = columns_of_head[dataset.head[row]]
         count = min(len(path.offset_m), counts[row])

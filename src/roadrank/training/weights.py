@@ -6,12 +6,14 @@ import torch
 from roadrank.arrays import Floats
 from roadrank.errors import require
 from roadrank.networks.base import Network
-from roadrank.networks.hazard import TRACES, HazardNetwork
+from roadrank.networks.hazard import HazardNetwork
 
 Weights = dict[str, Floats]
 
 # export.py wraps the network in a module, as its attribute `network`.
 _PREFIX = "network."
+# Of a hazard network whose weights have no `trace_scale`, as in roadrank 0.2.0.
+_UNSCALED_TRACES = 9
 
 
 def read_weights(onnx_bytes: bytes) -> Weights:
@@ -26,7 +28,7 @@ def read_weights(onnx_bytes: bytes) -> Weights:
 
 def load_weights(network: Network, weights: Weights, source: str | None) -> None:
     """`source` names the model that they came from, for the error if they do not fit."""
-    _match_head_counts(network, weights)
+    _match_output_sizes(network, weights)
     misfit = f"the weights of {source} do not fit this version of its network"
     for name, _ in network.named_parameters():
         # Model format 1 has no weight for corners, so that one may keep its default.
@@ -42,10 +44,13 @@ def load_weights(network: Network, weights: Weights, source: str | None) -> None
     network.load_state_dict(state, strict=False)
 
 
-def _match_head_counts(network: Network, weights: Weights) -> None:
-    """A hazard network is built with one head, and the weights may have more."""
+def _match_output_sizes(network: Network, weights: Weights) -> None:
+    """A hazard network is built with one head. The weights may have more, and other traces."""
     for path, module in network.named_modules():
-        bias_name = f"{path}.head.bias" if path else "head.bias"
-        if isinstance(module, HazardNetwork) and bias_name in weights:
-            heads = len(weights[bias_name]) - TRACES
-            module.keep_heads([0] * heads)
+        prefix = f"{path}." if path else ""
+        bias = weights.get(f"{prefix}head.bias")
+        if isinstance(module, HazardNetwork) and bias is not None:
+            scale = weights.get(f"{prefix}trace_scale")
+            trace_count = _UNSCALED_TRACES if scale is None else len(scale)
+            module.keep_traces([0] * trace_count)
+            module.keep_heads([0] * (len(bias) - trace_count))
