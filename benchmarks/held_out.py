@@ -22,7 +22,8 @@ def known_sets(folder):
 
 def trained_on(results, split_by="geometry"):
     """The path of the model, which is kept so that a stopped run resumes."""
-    recipe = recipe_for(["experiment=champion", "trainer.folds=2"])  # enough to calibrate
+    # Two folds are enough to calibrate. Distillation would take ten times as long.
+    recipe = recipe_for(["experiment=champion", "trainer.folds=2", "trainer.distillation_roads=0"])
     path = Path("outputs", "held-out", f"{recipe.weights_digest}-{results.fingerprint}.onnx")
     if not path.exists():
         model = train(recipe, Dataset(results, split_by), Tracking("training"))

@@ -20,8 +20,9 @@ from roadrank.text.escaping import counted
 from roadrank.training import hardware
 from roadrank.training.callbacks import monitors_validation
 from roadrank.training.data import Dataset
+from roadrank.training.distillation import fit_and_distil
 from roadrank.training.export import with_card
-from roadrank.training.fitting import Tracking, fit, predict
+from roadrank.training.fitting import Tracking, predict
 from roadrank.training.packaging import package
 from roadrank.training.pretraining import pretrained
 from roadrank.training.recipe import Recipe
@@ -70,7 +71,7 @@ def train(recipe: Recipe, dataset: Dataset, tracking: Tracking) -> Model:
     else:
         validation = dataset.splits.validation  # nothing else is left to calibrate on
     train_rows = np.flatnonzero(seen & ~validation)
-    network = fit(recipe, dataset, train_rows, np.flatnonzero(validation), tracking)
+    network = fit_and_distil(recipe, dataset, train_rows, np.flatnonzero(validation), tracking)
 
     unlearned = validation | ~seen
     logit = np.full(len(dataset.results), np.nan)
@@ -119,7 +120,7 @@ def fit_fold(recipe: Recipe, dataset: Dataset, rows: Bools, tracking: Tracking) 
     """Learns from these rows alone, early stopping included."""
     validation = _early_stopping_rows(recipe, dataset, rows)
     train_rows = np.flatnonzero(rows & ~validation)
-    return fit(recipe, dataset, train_rows, np.flatnonzero(validation), tracking)
+    return fit_and_distil(recipe, dataset, train_rows, np.flatnonzero(validation), tracking)
 
 
 def _early_stopping_rows(recipe: Recipe, dataset: Dataset, rows: Bools) -> Bools:
