@@ -64,21 +64,23 @@ class _Hypothesis(NamedTuple):
 
 
 _EXPECTED_DRIVER = _Hypothesis(
-    probability=0.77,
+    probability=0.68,
     intercept_deviation=0.2,
     logit=Normal(1.0, 0.1),
     head_logits=Normal(0, 0.01),
     auxiliary_outputs=Normal(0, 0.05),
 )
 _LESS_PREDICTABLE_DRIVER = _Hypothesis(
-    probability=0.07,
+    probability=0.06,
     intercept_deviation=0.25,
     logit=Normal(0.35, 0.2),
     head_logits=Normal(0, 0.01),
     auxiliary_outputs=Normal(0, 0.05),
 )
+# A history of one outcome alone fits this as well as it fits a new driver. So this must be much the
+# likelier, or such a history would change the order for no reason.
 _OTHER_FAILURE_RATE = _Hypothesis(
-    probability=0.07,
+    probability=0.18,
     intercept_deviation=2.5,
     logit=Normal(0.6, 0.3),
     head_logits=Normal(0, 0.05),
@@ -86,7 +88,7 @@ _OTHER_FAILURE_RATE = _Hypothesis(
 )
 # A new driver, which fails about where the stand-in drivers stray. A few results can show this.
 _NEW_DRIVER = _Hypothesis(
-    probability=0.04,
+    probability=0.035,
     intercept_deviation=2.5,
     logit=Normal(0, 0.2),
     head_logits=Normal(0.1, 0.1),
@@ -94,7 +96,7 @@ _NEW_DRIVER = _Hypothesis(
 )
 # The same with wide priors, under which a long history can settle each weight.
 _UNUSUAL_NEW_DRIVER = _Hypothesis(
-    probability=0.04,
+    probability=0.035,
     intercept_deviation=2.5,
     logit=Normal(0, 0.2),
     head_logits=Normal(0.05, 0.3),
