@@ -122,7 +122,7 @@ def _ranked_tests(ranking: "Ranking", suite: "TestSet") -> list[_RankedTest]:
     columns = zip(
         range(1, len(ranking.ids) + 1),
         ranking.ids,
-        ranking.score.round(4).tolist(),
+        ranking.score.tolist(),
         ranking.duration_s.round(1).tolist(),
         suite.source[ranking.rows].tolist(),
         suite.valid[ranking.rows].tolist(),
@@ -140,9 +140,13 @@ def _print(ranker: "Ranker", tests: list[_RankedTest], output_format: Format) ->
         case Format.paths:
             _print_paths([test.path for test in tests])
         case Format.csv:
-            _print_as_csv(ranker, tests)
+            _print_as_csv(ranker, _rounded(tests))
         case Format.json:
-            _print_as_json(ranker, tests)
+            _print_as_json(ranker, _rounded(tests))
+
+
+def _rounded(tests: list[_RankedTest]) -> list[_RankedTest]:
+    return [test._replace(score=round(test.score, 4)) for test in tests]
 
 
 def _print_as_table(ranker: "Ranker", tests: list[_RankedTest]) -> None:
