@@ -4,6 +4,9 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
+from roadrank.evaluation.metrics import auc
 from roadrank.results.testset import TestSet
 from roadrank.training.data import Dataset
 from roadrank.training.fitting import Tracking
@@ -13,6 +16,8 @@ from roadrank.training.recipe import recipe_for
 sys.path.append(str(Path(__file__).parents[1] / "models"))
 
 from gather import SET_UPS, TRAINING_SETS, known_set
+
+DRAWS = 30  # of a history
 
 
 @cache
@@ -37,3 +42,18 @@ def trained_without(folder, tests):
     known = TestSet.join([known_sets(folder)[name] for name in TRAINING_SETS])
     withheld = known.families.near_signatures(tests.signatures)
     return trained_on(known.take(~withheld), "campaign")
+
+
+def mean_auc(ranker, results, history_size):
+    """The history holds outcomes alone, as the competition's `Initialize` sends them."""
+    rng = np.random.default_rng(history_size)
+    scores = ranker.model.score(results.roads, identify=True)
+    aucs = []
+    for _ in range(DRAWS):
+        history = rng.choice(len(results), history_size, replace=False)
+        adapted = ranker
+        if history_size:
+            adapted = ranker.adapted_to(scores, results.failed[history], road_index=history)
+        suite = ~np.isin(results.family, results.family[history])
+        aucs.append(auc(results.failed[suite], adapted.predict(scores).risk[suite]))
+    return np.mean(aucs)

@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from held_out import mean_auc
 
 import roadrank
 from roadrank.cli.output import print_table
-from roadrank.evaluation.metrics import auc
 from roadrank.execution.highway_car import Car, result_of
 from roadrank.ranking.ranker import Ranker
 from roadrank.results.conditions import UNKNOWN, SetUp
@@ -21,22 +21,6 @@ from roadrank.results.testset import TestSet
 
 CARS = [Car(speed_kmh=58, tyre_stiffness=15), Car(speed_kmh=50.5, tyre_stiffness=10)]
 HISTORY_SIZES = (0, 30, 100)
-DRAWS = 30
-
-
-def mean_auc(ranker, results, history_size):
-    """The history holds outcomes alone, as the competition's `Initialize` sends them."""
-    rng = np.random.default_rng(history_size)
-    scores = ranker.model.score(results.roads, identify=True)
-    aucs = []
-    for _ in range(DRAWS):
-        history = rng.choice(len(results), history_size, replace=False)
-        adapted = ranker
-        if history_size:
-            adapted = ranker.adapted_to(scores, results.failed[history], road_index=history)
-        suite = ~np.isin(results.family, results.family[history])
-        aucs.append(auc(results.failed[suite], adapted.predict(scores).risk[suite]))
-    return np.mean(aucs)
 
 
 def main(folder, *models):

@@ -10,12 +10,13 @@ stopped run resumes.
 import sys
 
 import numpy as np
-from held_out import SET_UPS, TRAINING_SETS, known_sets, trained_without
+from held_out import SET_UPS, TRAINING_SETS, known_sets, mean_auc, trained_without
 
 import roadrank
 from roadrank.cli.output import print_findings, print_table
 from roadrank.evaluation.metrics import auc
 from roadrank.evaluation.significance import Comparison, gain
+from roadrank.ranking.ranker import Ranker
 from roadrank.reports import tables
 from roadrank.roads.splits import folds
 
@@ -88,11 +89,13 @@ def objectives(folder):
 
 def left_out(folder):
     """Each set under a model that never saw it, with its set-up given."""
-    sizes = [0, 30, 100, 200]
+    sizes = [0, 30, 100]
     rows = []
     for name, tests in known_sets(folder).items():
-        model = trained_without(folder, tests)
-        aucs = auc_by_history_size(tests, model, history_sizes=sizes, seeds=20)
+        model = roadrank.load(trained_without(folder, tests)).model
+        # `compare` would let the shipped model answer for a set-up that this one did not learn.
+        ranker = Ranker.of(model.for_set_up(SET_UPS[name]))
+        aucs = [mean_auc(ranker, tests, size) for size in sizes]
         rows.append([name, *formatted(aucs)])
     print_table(["AUC by history size", *map(str, sizes)], rows)
 
