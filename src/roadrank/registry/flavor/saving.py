@@ -41,7 +41,17 @@ _INPUT_EXAMPLE = {
 
 # What the loader needs of roadrank, and of other libraries. Listing the libraries saves MLflow
 # from inferring them, which is slow.
-_BUNDLED_PACKAGES = (".", "features", "ranking", "registry", "results", "roads", "system", "text")
+_BUNDLED_PACKAGES = (
+    ".",
+    "features",
+    "ranking",
+    "registry",
+    "results",
+    "results/readers",
+    "roads",
+    "system",
+    "text",
+)
 _REQUIREMENTS = ("numpy", "onnxruntime", "pandas", "scipy")
 
 
