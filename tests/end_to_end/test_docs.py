@@ -86,15 +86,16 @@ def test_the_guide_to_a_nightly_suite(cli, monkeypatch):
     subprocess.run(blocks(page, "sh")[0].split(), check=True)
     ended = {}
     for words in commands(page):
-        ended[words[0]] = cli(*words, code=int(words[0] in ("execute", "monitor")))
+        step = "night after the release" if "--junit" in words else words[0]
+        ended[step] = cli(*words, code=int(words[0] in ("execute", "monitor")))
 
     record = roadrank.read("results:/highway")
     assert not record.simulated.any()
     assert np.isfinite(record.min_oob_distance_m).all()
     assert all(record.trajectory)
-    after_the_release = record.failed[record.software == "v2"]
+    after_the_release = record.failed[record.software == "v2"][:80]
     assert after_the_release.mean() > 0.5
-    assert "a regression" in ended["execute"].out
+    assert "a regression" in ended["night after the release"].out
     assert "The car left its lane" in Path("junit.xml").read_text()
     assert "The software changed" in ended["monitor"].out
     assert "Drift" in ended["monitor"].out
