@@ -144,18 +144,22 @@ def test_early_stopping_keeps_the_best_epoch(dataset):
 
 
 def test_pre_training_is_a_command_whose_weights_start_a_model(cli, dataset):
-    small = ["model.width=8", "tutor.roads=500", "data.simulated_tests=100"]
-    before, after = (
-        cli("pretrain", *small, f"tutor.epochs={n}", "--out", f"{n}.onnx").out.strip()
-        for n in (0, 3)
-    )
+    small = ["pretrain", "model.width=8", "data.simulated_tests=100"]
+    before = cli(*small, "tutor.roads=0", "--out", "before.onnx").out.strip()
+    after = cli(*small, "tutor.roads=500", "tutor.epochs=3", "--out", "after.onnx").out.strip()
     assert roadrank.load(after).model.simulated
     roads = dataset.results.roads
-    spreads = [
-        roadrank.load(path).model.score(roads).auxiliary_outputs.std(0).mean()
-        for path in (before, after)
-    ]
-    assert spreads[1] > 2 * spreads[0]  # of the auxiliary outputs, which only pre-training teaches
+    untaught, taught, shipped = (
+        roadrank.load(ref).model.score(roads).auxiliary_outputs
+        for ref in (before, after, "shipped")
+    )
+
+    def agreement(outputs):
+        """With the shipped model's auxiliary outputs, which only pre-training teaches."""
+        pairs = zip(outputs.T, shipped.T, strict=True)
+        return np.mean([np.corrcoef(pair)[0, 1] if np.ptp(pair[0]) else 0 for pair in pairs])
+
+    assert agreement(taught) > agreement(untaught) + 0.05
     assert recipe_for(["model.width=8", f"init={after}"]).weights
 
 
