@@ -113,10 +113,8 @@ _PASSES_OF_AN_UNSELECTED_HISTORY = 40
 
 def fit_weights(scores: Scores, failing_share: Floats, evidence: Floats) -> Weights:
     """Each road of `scores` has its share of failing runs, and counts `evidence` times."""
-    outputs = np.column_stack([scores.logit, scores.head_logits, scores.auxiliary_outputs])
-    # Centred outputs let the intercept alone stand for the failure rate.
-    centre = np.average(outputs, axis=0, weights=evidence)
-    inputs = np.column_stack([np.ones(len(outputs)), outputs - centre])
+    outputs = [scores.logit, scores.head_logits, scores.auxiliary_outputs]
+    inputs, centre = logistic.centred_inputs(outputs, evidence)
     mean_logit = float(np.average(scores.logit, weights=evidence))
     head_count = scores.head_logits.shape[1]
 

@@ -1,5 +1,6 @@
 """Bayesian logistic regression, small enough to fit in a millisecond."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,17 @@ def log_likelihood(logit: Floats, failed: Floats, counts: Floats | float = 1.0) 
     return float((counts * of_each_row).sum())
 
 
+def centred_inputs(columns: Sequence[Floats], counts: Floats) -> tuple[Floats, Floats]:
+    """A column of ones, then these columns less their weighted means; and those means.
+
+    The intercept alone then stands for the mean. It makes one copy, since a history can be large.
+    """
+    inputs = np.column_stack([np.ones(len(counts)), *columns])
+    means = counts @ inputs[:, 1:] / counts.sum()
+    inputs[:, 1:] -= means
+    return inputs, means
+
+
 def fit(
     inputs: Floats, failed: Floats, mean: Floats, precision: Floats, counts: Floats | float = 1.0
 ) -> Posterior:
@@ -48,8 +60,7 @@ def fit(
         penalty = float(offset @ precision @ offset) / 2
         return penalty - log_likelihood(inputs @ weights, failed, counts)
 
-    # The curvature takes most of the time, and only steers the steps, so it needs fewer digits.
-    single_inputs = inputs.astype(np.float32)
+    scaled = np.empty(inputs.shape, np.float32)
     weights = mean
     current_loss = loss(weights)
     for _ in range(_MAX_NEWTON_STEPS):
@@ -58,7 +69,8 @@ def fit(
         slope = (1 - 2 * _FLAKY_SHARE) * risk * (1 - risk)  # of the chance, by the logit
         row_weight = counts * slope / (chance * (1 - chance))
         gradient = inputs.T @ (row_weight * (chance - failed)) + precision @ (weights - mean)
-        scaled = single_inputs * np.sqrt(row_weight * slope, dtype=np.float32)[:, None]
+        # This takes most of the time, and only steers the steps, so it is in single precision.
+        np.multiply(inputs, np.sqrt(row_weight * slope)[:, None], out=scaled)
         curvature = scaled.T @ scaled + precision
         step = np.linalg.solve(curvature, gradient)
         if not step @ gradient > _CONVERGED_BELOW:

@@ -46,10 +46,10 @@ def refit_to_margins(
     priors = [_SLOPE_IF_OTHER_ORDER, *[_HEAD_LOGIT] * head_count]
     auxiliary_count = scores.auxiliary_outputs.shape[1]
     priors += [_SUM_OF_AUXILIARY_OUTPUTS.shared_among(auxiliary_count)] * auxiliary_count
-    outputs = np.column_stack([logit, scores.head_logits, scores.auxiliary_outputs])
+    outputs = [logit, scores.head_logits, scores.auxiliary_outputs]
     counts = evidence * _outcomes_per_margin(logit, nearness, evidence)
     other_order = _fit(outputs, nearness, counts, priors)
-    same_order = _fit(logit[:, None], nearness, counts, [_SLOPE_IF_SAME_ORDER])
+    same_order = _fit([logit], nearness, counts, [_SLOPE_IF_SAME_ORDER])
 
     prior_odds = _OTHER_ORDER_PROBABILITY / (1 - _OTHER_ORDER_PROBABILITY)
     log_odds = other_order.log_evidence - same_order.log_evidence + np.log(prior_odds)
@@ -57,7 +57,8 @@ def refit_to_margins(
 
     # The new order gets the spread of the present logits, so that the two can be mixed.
     _, slopes = np.split(other_order.weights, [1])
-    slopes = slopes * share * _spread(logit, evidence) / _spread(outputs @ slopes, evidence)
+    other_logit = np.column_stack(outputs) @ slopes
+    slopes = slopes * share * _spread(logit, evidence) / _spread(other_logit, evidence)
     (on_logit,), on_head_logits, on_auxiliary = np.split(slopes, [1, 1 + head_count])
     kept = 1 - share + on_logit
     mixed = Weights(
@@ -74,7 +75,7 @@ def refit_to_margins(
 def _outcomes_per_margin(logit: Floats, nearness: Floats, evidence: Floats) -> float:
     """The inverse of the dispersion around the present order, as in a quasi-binomial model."""
     counts = _OUTCOMES_PER_NOISY_MARGIN * evidence
-    intercept, slope = _fit(logit[:, None], nearness, counts, [_SLOPE_IF_SAME_ORDER]).weights
+    intercept, slope = _fit([logit], nearness, counts, [_SLOPE_IF_SAME_ORDER]).weights
     fitted = logistic.sigmoid(intercept + slope * (logit - np.average(logit, weights=evidence)))
     variance_of_outcomes = evidence @ (fitted * (1 - fitted))
     # One noisy margin is assumed, since a line can fit a few exactly.
@@ -83,11 +84,10 @@ def _outcomes_per_margin(logit: Floats, nearness: Floats, evidence: Floats) -> f
 
 
 def _fit(
-    outputs: Floats, nearness: Floats, counts: Floats, priors: list[Normal]
+    outputs: list[Floats], nearness: Floats, counts: Floats, priors: list[Normal]
 ) -> logistic.Posterior:
     """The weights are an intercept, and one for each column of `outputs`."""
-    centred = outputs - np.average(outputs, axis=0, weights=counts)
-    inputs = np.column_stack([np.ones(len(outputs)), centred])
+    inputs, _ = logistic.centred_inputs(outputs, counts)
     mean, deviation = np.array([_INTERCEPT, *priors]).T
     return logistic.fit(inputs, nearness, mean, np.diag(deviation**-2), counts)
 
