@@ -1,6 +1,6 @@
 # @package _global_
 # Makes weights like models/pretrained.onnx. It uses no real road and no real outcome.
-# The roads and epochs take about half an hour on one core. No benchmark records the alternatives.
+# The roads and epochs take an estimated 45 minutes on one core. No benchmark records the alternatives.
 seed: 1000
 init: null
 model_name: pretrained
