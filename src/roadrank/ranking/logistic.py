@@ -69,7 +69,7 @@ def fit(
         slope = (1 - 2 * _FLAKY_SHARE) * risk * (1 - risk)  # of the chance, by the logit
         row_weight = counts * slope / (chance * (1 - chance))
         gradient = inputs.T @ (row_weight * (chance - failed)) + precision @ (weights - mean)
-        # This takes most of the time, and only steers the steps, so it is in single precision.
+        # This takes most of the time. Single precision is enough for the steps and the evidence.
         np.multiply(inputs, np.sqrt(row_weight * slope)[:, None], out=scaled)
         curvature = scaled.T @ scaled + precision
         step = np.linalg.solve(curvature, gradient)

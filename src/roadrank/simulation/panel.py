@@ -32,7 +32,7 @@ _LANE_KEEPER_RANGES = {
     "lag_s": (0.06, 0.2),
     "grip_m_s2": (12, 30),
 }
-# With 100 results of other simulated drivers, 8 of them gave an AUC of 0.85, 16 of 0.87, and 24 of
+# With 100 results of other simulated drivers, 8 of them gave an AUC of 0.85, 15 of 0.87, and 24 of
 # 0.88. Each takes a little of the network's capacity and time.
 _LANE_KEEPERS = 17
 
