@@ -107,18 +107,22 @@ def test_newer_simulated_results_do_not_outdate_real_ones(pool, shipped):
 
 
 @pytest.mark.slow
-def test_a_verdict_names_the_champions_set_ups_that_it_has_no_results_of(pool, shipped):
+def test_the_gate_needs_results_of_every_set_up_that_a_users_champion_learned(pool, shipped):
     set_ups = zip(shipped.card.heads, (SENSODAT, SCISSOR, CPS), strict=True)
     heads = [replace(head, set_up=set_up) for head, set_up in set_ups]
     champion = Model(altered(heads=heads), "champion")
-    results = TestSet.of(night(pool[:20], 1, "v1") + night(pool[:20], 1, "v1", CPS))
+    two_set_ups = night(pool[:60], 1, "v1") + night(pool[60:120], 1, "v1", CPS)
+    all_set_ups = two_set_ups + night(pool[120:180], 1, "v1", SCISSOR)
 
-    def notes_against(incumbent):
-        return run_checks(results, champion, incumbent, THRESHOLDS)[0].notes
+    def coverage_checks(runs, incumbent):
+        verdict, _ = run_checks(TestSet.of(runs), champion, incumbent, THRESHOLDS)
+        return [check for check in verdict.checks if check.name == "coverage"]
 
-    (note,) = notes_against(champion)
-    assert note.startswith(f"The champion learned {SCISSOR}. No result here")
-    assert notes_against(shipped) == []
+    (check,) = coverage_checks(two_set_ups, champion)
+    assert not check.passed
+    assert check.detail.startswith(f"The champion learned {SCISSOR}, and no result")
+    assert coverage_checks(all_set_ups, champion) == []
+    assert coverage_checks(two_set_ups, shipped) == []
 
 
 def with_out_of_fold_scores(results, logit):

@@ -17,7 +17,7 @@ from roadrank.gate.rankings import Rankings
 from roadrank.gate.serving import ServingTrial
 from roadrank.gate.thresholds import MIN_CAMPAIGNS, MIN_SUBGROUP_ROADS, Thresholds
 from roadrank.gate.verdict import Check
-from roadrank.ranking.fallback import forgotten_set_ups
+from roadrank.ranking.fallback import forgotten_set_ups, untested_set_ups
 from roadrank.ranking.model import Model
 from roadrank.results.target import MARGIN
 
@@ -78,6 +78,20 @@ def check_set_ups(challenger: Model, incumbent: Model) -> list[Check]:
     detail = f"The champion learned {'; '.join(map(str, forgotten))}, and the challenger did not. "
     detail += "Train on the results of every set-up, or under another --model-name"
     return [Check("set-ups", False, detail)]
+
+
+def check_coverage(held_out: HeldOutSet, incumbent: Model) -> list[Check]:
+    """A failed check if no compared result has some set-up that the user's champion learned.
+
+    The challenger would answer for that set-up too, and a loss under it could not show.
+    """
+    indexes = np.unique(held_out.set_up_index[held_out.compared])
+    untested = untested_set_ups(incumbent, [held_out.set_ups[index] for index in indexes])
+    if not untested:
+        return []
+    detail = f"The champion learned {'; '.join(map(str, untested))}, and no result that can be "
+    detail += "used is of that set-up. It takes results of every set-up that the champion learned"
+    return [Check("coverage", False, detail)]
 
 
 def check_serving(trial: ServingTrial, thresholds: Thresholds) -> list[Check]:

@@ -7,13 +7,18 @@ import numpy as np
 from roadrank.arrays import Floats
 from roadrank.errors import UserError
 from roadrank.evaluation.leakage import unknown_training_notes
-from roadrank.gate.checks import check_ranking, check_roads, check_serving, check_set_ups
+from roadrank.gate.checks import (
+    check_coverage,
+    check_ranking,
+    check_roads,
+    check_serving,
+    check_set_ups,
+)
 from roadrank.gate.held_out import HeldOutSet, choose_held_out
 from roadrank.gate.rankings import rank_with_both
 from roadrank.gate.serving import try_serving
 from roadrank.gate.thresholds import Thresholds
 from roadrank.gate.verdict import Check, Verdict
-from roadrank.ranking.fallback import answers_itself
 from roadrank.ranking.model import Model
 from roadrank.registry import ledger
 from roadrank.registry.refs import SHIPPED, resolve, version_label
@@ -85,6 +90,7 @@ def run_checks(
     checks = [enough_roads, *check_set_ups(challenger, incumbent)]
     used_signatures: Floats = np.zeros((0, SIGNATURE_SIZE))
     if enough_roads.passed:
+        checks += check_coverage(held_out, incumbent)
         with progress.task("running the gate"):
             checks += check_serving(try_serving(challenger, results), thresholds)
             checks += check_ranking(rank_with_both(held_out, challenger, incumbent), thresholds)
@@ -98,11 +104,7 @@ def run_checks(
         basis=f"{tests} ({held_out.description}), against {incumbent.label}",
         origin=results.origin,
         data=results.fingerprint,
-        notes=[
-            *_family_notes(held_out),
-            *_untested_set_up_notes(held_out, incumbent),
-            *unknown_training_notes([challenger, incumbent]),
-        ],
+        notes=[*_family_notes(held_out), *unknown_training_notes([challenger, incumbent])],
     )
     return verdict, used_signatures
 
@@ -114,25 +116,6 @@ def _family_notes(held_out: HeldOutSet) -> list[str]:
         return []
     return [
         f"Near-twins count as one road, so these {road_count:,} roads count as {family_count:,}."
-    ]
-
-
-def _untested_set_up_notes(held_out: HeldOutSet, incumbent: Model) -> list[str]:
-    """A note for each set-up that the user's champion learned, and no compared result has."""
-    if incumbent.label == SHIPPED:
-        return []
-    indexes = np.unique(held_out.set_up_index[held_out.compared])
-    tested = [held_out.set_ups[index] for index in indexes]
-    tested_heads = {
-        incumbent.for_set_up(set_up).head_number
-        for set_up in tested
-        if answers_itself(incumbent, set_up)
-    }
-    return [
-        f"The champion learned {head.set_up}. No result here has that set-up, so a loss "
-        "under it would not show; add such results with --data."
-        for number, head in enumerate(incumbent.card.heads)
-        if head.set_up.stated and number not in tested_heads
     ]
 
 

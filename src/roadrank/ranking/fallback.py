@@ -36,6 +36,22 @@ def forgotten_set_ups(challenger: Model, champion: Model) -> list[SetUp]:
     return [set_up for set_up in learned if not _has_head_for(challenger, set_up)]
 
 
+def untested_set_ups(champion: Model, tested: list[SetUp]) -> list[SetUp]:
+    """The stated set-ups of a user's champion whose heads answer for none of the tested ones."""
+    if _is_shipped(champion):
+        return []
+    tested_heads = {
+        champion.for_set_up(set_up).head_number
+        for set_up in tested
+        if answers_itself(champion, set_up)
+    }
+    return [
+        head.set_up
+        for number, head in enumerate(champion.card.heads)
+        if head.set_up.stated and number not in tested_heads
+    ]
+
+
 def set_up_notice(model: Model, set_up: SetUp) -> str:
     """What to tell a user who states a set-up that the model did not learn. Empty for any other."""
     if set_up.stated and not _stated_set_ups(model):

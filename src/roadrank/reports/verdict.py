@@ -36,6 +36,10 @@ _REFUSALS = {
         "Keep {incumbent} and give it these results as a history (--history), "
         "or train on more results.",
     ),
+    "coverage": _Refusal(
+        "it was not compared with {incumbent} under every set-up",
+        "Give results of each set-up with --data, or leave out --data to use its own data set.",
+    ),
     "file": _Refusal(
         "the file that would be served is worse than its cross-validation suggests",
         "Train it again with another seed, or with a lower learning rate.",
