@@ -19,6 +19,7 @@ SUBMISSION_PACKAGES = [
     "protobuf",
     "python-dateutil",
     "scipy",
+    "threadpoolctl",
     "typer",
     "uvloop",
 ]

@@ -6,6 +6,7 @@ the way in.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from roadrank.ranking.scores import Forecast, Scores
 from roadrank.ranking.twins import shared_among_twins
 from roadrank.results.target import nearness, percentiles
 from roadrank.roads.identity import RoadIndex
+from roadrank.system.threads import one_blas_thread
 
 # The model's risk for a road counts as this many runs of it. Set by judgement: simulators mostly
 # repeat themselves, so one run must outweigh the model.
@@ -77,6 +79,14 @@ class PastRoads:
         return np.where(runs > 0, (_MODEL_RUNS * risk + failures) / (_MODEL_RUNS + runs), risk)
 
 
+class _SummedRoads(NamedTuple):
+    """A history's roads that have runs which count, with one road for each entry of their index."""
+
+    rows: Ints  # in the history's scores
+    signatures: Floats
+    past: PastRoads
+
+
 @dataclass(frozen=True)
 class Adaptation:
     seconds: Floats | None  # see durations.py; None if neither model nor history has durations
@@ -127,6 +137,7 @@ def unadapted(model: Model) -> Adaptation:
     return Adaptation(seconds, is_nearness=model.learned_margins)
 
 
+@one_blas_thread()
 def adapt(model: Model, scores: Scores, runs: HistoryRuns) -> Adaptation:
     reference_seconds = unadapted(model).seconds
     terms = scores.duration_terms.take(runs.road_row)
@@ -161,12 +172,11 @@ def _has_only_passes(runs: HistoryRuns) -> bool:
 def _fit_outcomes(
     model: Model, scores: Scores, runs: HistoryRuns
 ) -> tuple[Weights | None, PastRoads]:
-    roads, past = _sum_by_road(scores, runs, runs.failed.astype(float))
-    assert roads.signatures is not None
+    rows, signatures, past = _sum_by_road(scores, runs, runs.failed.astype(float))
     run_count, failure_count = past.runs_and_failures
-    failing_share, evidence = _means_and_evidence(roads, past)
+    failing_share, evidence = _means_and_evidence(signatures, past)
 
-    trained_share = model.trained_outcome(roads.signatures)
+    trained_share = model.trained_outcome(signatures)
     disagreement = np.abs(failing_share - trained_share)  # NaN unless it is a training road
     same_driver = _agrees_with_training(disagreement, evidence)
     if same_driver:
@@ -176,7 +186,7 @@ def _fit_outcomes(
         failure_count = failure_count + training_runs * np.nan_to_num(trained_share)
         past = PastRoads(past.index, np.array([run_count, failure_count]))
 
-    evidence = shared_among_twins(evidence, roads.signatures)
+    evidence = shared_among_twins(evidence, signatures)
     if same_driver:
         # The network has learned its training roads, so they say nothing new about the driver.
         evidence = np.where(np.isnan(trained_share), evidence, 0)
@@ -185,17 +195,16 @@ def _fit_outcomes(
     if not informative.any():
         return None, past
     weights = fit_weights(
-        roads.take(informative), failing_share[informative], evidence[informative]
+        scores.take(rows[informative]), failing_share[informative], evidence[informative]
     )
     return weights, past
 
 
 def _fit_margins(weights: Weights, scores: Scores, runs: HistoryRuns) -> Weights:
-    roads, past = _sum_by_road(scores, runs, nearness(runs.margin, runs.failed))
-    mean_nearness, evidence = _means_and_evidence(roads, past)
-    assert roads.signatures is not None
-    evidence = shared_among_twins(evidence, roads.signatures)
-    return refit_to_margins(weights, roads, mean_nearness, evidence)
+    rows, signatures, past = _sum_by_road(scores, runs, nearness(runs.margin, runs.failed))
+    mean_nearness, evidence = _means_and_evidence(signatures, past)
+    evidence = shared_among_twins(evidence, signatures)
+    return refit_to_margins(weights, scores.take(rows), mean_nearness, evidence)
 
 
 def _past_nearness(weights: Weights, scores: Scores, runs: HistoryRuns) -> PastRoads:
@@ -210,24 +219,21 @@ def _past_nearness(weights: Weights, scores: Scores, runs: HistoryRuns) -> PastR
     measured = np.interp(shares, percentiles(np.arange(len(shares), dtype=float)), ascending)
     measured[runs.failed] = 1.0
     weight = np.where(runs.failed, _RUNS_PER_RARE_FAILURE, 1) * runs.weight
-    _, past = _sum_by_road(scores, replace(runs, weight=weight), measured)
-    return past
+    return _sum_by_road(scores, replace(runs, weight=weight), measured).past
 
 
-def _means_and_evidence(roads: Scores, past: PastRoads) -> tuple[Floats, Floats]:
+def _means_and_evidence(signatures: Floats, past: PastRoads) -> tuple[Floats, Floats]:
     """For each entry of the index: the mean over its road's runs, and how much the entry counts.
 
     Noisy copies of one road can fill several entries, which the totals bring together. All runs of
     a road count as one piece of evidence about the driver, however many they are.
     """
-    assert roads.signatures is not None
     run_count, _ = past.runs_and_failures
-    total_runs, total_failures = past.index.totals(roads.signatures, past.runs_and_failures)
+    total_runs, total_failures = past.index.totals(signatures, past.runs_and_failures)
     return total_failures / total_runs, run_count / np.maximum(total_runs, 1)
 
 
-def _sum_by_road(scores: Scores, runs: HistoryRuns, failure: Floats) -> tuple[Scores, PastRoads]:
-    """The roads with runs that count, and the scores of one road for each entry of their index."""
+def _sum_by_road(scores: Scores, runs: HistoryRuns, failure: Floats) -> _SummedRoads:
     run_count = np.bincount(runs.road_row, runs.weight)
     failure_count = np.bincount(runs.road_row, runs.weight * failure)
     rows = np.flatnonzero(run_count)
@@ -236,7 +242,8 @@ def _sum_by_road(scores: Scores, runs: HistoryRuns, failure: Floats) -> tuple[Sc
     index = RoadIndex(scores.signatures[rows])
     sums = [np.bincount(index.entry_of, count[rows]) for count in (run_count, failure_count)]
     _, first_of_entry = np.unique(index.entry_of, return_index=True)
-    return scores.take(rows[first_of_entry]), PastRoads(index, np.array(sums))
+    rows = rows[first_of_entry]
+    return _SummedRoads(rows, scores.signatures[rows], PastRoads(index, np.array(sums)))
 
 
 def _agrees_with_training(disagreement: Floats, evidence: Floats) -> bool:

@@ -183,6 +183,8 @@ def _correct_for_selection(
     passes = evidence @ (1 - failing_share)
     suspicion = float(np.interp(share, _SELECTED_SHARES, (0, 1)))
     suspicion *= float(np.exp(-((passes / _PASSES_OF_AN_UNSELECTED_HISTORY) ** 2)))
+    if not suspicion:
+        return weights
 
     fitted_logit = weights.apply(scores)
     fitted_rate = np.average(logistic.sigmoid(fitted_logit), weights=evidence)
