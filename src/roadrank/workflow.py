@@ -4,6 +4,7 @@ The commands, DVC and Python programs all call these.
 """
 
 import contextlib
+import gc
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
@@ -32,6 +33,7 @@ from roadrank.results import store
 from roadrank.results.files import read_tests
 from roadrank.results.testset import TestSet
 from roadrank.simulation.results import simulate
+from roadrank.system import memory
 from roadrank.system.places import home
 from roadrank.training import incumbent, pipeline
 from roadrank.training.data import Dataset
@@ -92,6 +94,9 @@ def compare_with_incumbent(
 
     Returns None, and says why, if they cannot be compared. The version stays registered.
     """
+    # After training on 300,000 results, these two give back 300 MB.
+    gc.collect()
+    memory.return_freed()
     try:
         champion = Model.load(resolve(None, version.name))
         if champion.label == version.ref:

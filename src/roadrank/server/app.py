@@ -18,11 +18,11 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from roadrank.errors import UserError
 from roadrank.protocol import messages
 from roadrank.ranking.ranker import Ranker
-from roadrank.server import memory
 from roadrank.server.follower import Follower
 from roadrank.server.limits import Limits
 from roadrank.server.service import HistoryFigures, Service
 from roadrank.server.shadow.worker import ShadowSettings
+from roadrank.system import memory
 
 log = logging.getLogger(__name__)
 

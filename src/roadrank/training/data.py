@@ -22,6 +22,7 @@ from roadrank.results.testset import TestSet
 from roadrank.roads.geometry import Roads, trace
 from roadrank.roads.spilling import spilled
 from roadrank.roads.splits import Splits, split
+from roadrank.system import memory
 from roadrank.system.places import home
 from roadrank.text.escaping import counted
 
@@ -235,6 +236,7 @@ class Dataset:
             runs = Examples(roads.values, roads.starts[road_index], roads.counts[road_index])
             targets = {"target": self.target.values.astype(np.float32), "head": self.head}
             self._examples[key] = runs.with_targets(targets)
+            memory.return_freed()  # what reading and splitting left behind, before the fit's peak
         return self._examples[key]
 
     def forget_examples(self) -> None:

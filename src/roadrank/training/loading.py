@@ -42,6 +42,21 @@ class EpochSampler(Sampler[Ints]):
         return self._data.examples.groups(rows, self._data.batch_size)
 
 
+class _ValidationBatches:
+    """Each is gathered when it is asked for. Kept, those of a large set would take 100 MB."""
+
+    def __init__(self, data: "RoadDataModule") -> None:
+        self._data = data
+        self._groups = data.examples.groups(data.validation_rows, _VALIDATION_BATCH_SIZE)
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __getitem__(self, number: int) -> Batch:
+        examples = replace(self._data.examples, step_targets=None)
+        return examples.batch(self._groups[number], self._data.gap_steps)
+
+
 @dataclass(eq=False)
 class RoadDataModule(lightning.LightningDataModule):
     examples: Examples
@@ -53,12 +68,10 @@ class RoadDataModule(lightning.LightningDataModule):
 
     def __post_init__(self) -> None:
         super().__init__()
-        self._validation_batches: list[Batch] = []
 
     def close(self) -> None:
         """Lets go of the tensors. The Trainer holds this module until a rare garbage collection."""
         del self.examples
-        self._validation_batches.clear()
 
     def __getitem__(self, rows: Ints) -> Batch:
         """The module is its own torch data set, which the sampler asks for whole batches."""
@@ -74,10 +87,7 @@ class RoadDataModule(lightning.LightningDataModule):
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
         if not len(self.validation_rows):
             return []
-        examples = replace(self.examples, step_targets=None)
-        groups = examples.groups(self.validation_rows, _VALIDATION_BATCH_SIZE)
-        self._validation_batches[:] = [examples.batch(group, self.gap_steps) for group in groups]
-        return _loader(self._validation_batches)
+        return _loader(_ValidationBatches(self))
 
 
 def _loader(batches: Any, sampler: EpochSampler | None = None) -> DataLoader[Any]:

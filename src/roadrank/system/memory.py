@@ -1,4 +1,4 @@
-"""When the server gives freed memory back to the system. Only glibc needs to be told."""
+"""When a process gives freed memory back to the system. Only glibc needs to be told."""
 
 import ctypes
 import sys
@@ -32,6 +32,6 @@ def reuse_freed() -> None:
 
 
 def return_freed() -> None:
-    """Otherwise glibc keeps for good the memory that one huge request once needed."""
+    """Otherwise glibc keeps for good the memory that one huge job once needed."""
     if _GLIBC is not None:
         _GLIBC.malloc_trim(0)
