@@ -10,7 +10,9 @@ from roadrank.evaluation.significance import Comparison
 from roadrank.gate.held_out import HeldOutSet
 from roadrank.ranking.model import Model
 from roadrank.ranking.ranker import Ranker
+from roadrank.ranking.scores import Scores
 from roadrank.results.target import MARGIN, margins_of
+from roadrank.results.testset import TestSet
 
 
 @dataclass(frozen=True)
@@ -27,23 +29,27 @@ class Rankings:
 
 
 @dataclass(frozen=True)
-class _Risks:
-    """One model's risks, with an entry for every result. Only the compared ones count."""
+class _ScoredSetUp:
+    """One model's scores for the results of one set-up, as `serve` would score them."""
 
-    from_file: Floats
-    without_history: Floats  # the same, but out of fold on outcomes that the model learned
-    with_history: Floats  # after adapting to the results of the other folds
+    ranker: Ranker
+    rows: Ints  # of these results, in the held-out set
+    runs: TestSet
+    # These two have a row for each distinct road, and `runs.road_index` gives each run's.
+    file_scores: Scores
+    scores: Scores  # the same, but out of fold on outcomes that the model learned
 
 
 def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) -> Rankings:
     results = held_out.results
-    challenger_risks = _predict(challenger, held_out)
-    incumbent_risks = _predict(incumbent, held_out)
+    of_challenger = _score_each_set_up(challenger, held_out)
+    of_incumbent = _score_each_set_up(incumbent, held_out)
 
     trained_on = challenger.seen.contains(results.signatures)
     history_could_leak = trained_on & learned_these_outcomes(challenger, results)
+    challenger_without_history = _risk_without_history(of_challenger, held_out)
     challenger_with_history = np.where(
-        history_could_leak, challenger_risks.without_history, challenger_risks.with_history
+        history_could_leak, challenger_without_history, _risk_with_history(of_challenger, held_out)
     )
 
     # Risks are comparable if they are for one set-up, and with a history only if they also had the
@@ -51,14 +57,14 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
     without_history = _comparison(
         held_out,
         held_out.set_up_index,
-        first=challenger_risks.without_history,
-        second=incumbent_risks.without_history,
+        first=challenger_without_history,
+        second=_risk_without_history(of_incumbent, held_out),
     )
     with_history = _comparison(
         held_out,
         _history_number(held_out),
         first=challenger_with_history,
-        second=incumbent_risks.with_history,
+        second=_risk_with_history(of_incumbent, held_out),
     )
 
     rows = held_out.compared
@@ -66,7 +72,7 @@ def rank_with_both(held_out: HeldOutSet, challenger: Model, incumbent: Model) ->
     return Rankings(
         without_history=without_history,
         with_history=with_history,
-        file_risk=challenger_risks.from_file[rows],
+        file_risk=_risk_from_file(of_challenger, held_out)[rows],
         trained_on=trained_on[rows],
         family=results.family[rows],
         campaign=results.campaign[rows],
@@ -79,8 +85,8 @@ def rank_against_history(held_out: HeldOutSet, model: Model, incumbent: Model) -
     return _comparison(
         held_out,
         _history_number(held_out),
-        first=_predict(model, held_out, adapt=False).without_history,
-        second=_predict(incumbent, held_out).with_history,
+        first=_risk_without_history(_score_each_set_up(model, held_out), held_out),
+        second=_risk_with_history(_score_each_set_up(incumbent, held_out), held_out),
     )
 
 
@@ -96,44 +102,59 @@ def _comparison(held_out: HeldOutSet, group: Ints, first: Floats, second: Floats
     return of_all.take(held_out.compared)
 
 
-def _predict(model: Model, held_out: HeldOutSet, adapt: bool = True) -> _Risks:
-    """Each result is scored as `serve` would score it under its own set-up.
-
-    Without `adapt`, the risks with a history are left at 0.
-    """
-    count = len(held_out.results)
-    risks = _Risks(np.zeros(count), np.zeros(count), np.zeros(count))
+def _score_each_set_up(model: Model, held_out: HeldOutSet) -> list[_ScoredSetUp]:
+    """Each set-up that has a compared result."""
+    scored = []
     for index, set_up in enumerate(held_out.set_ups):
         of_set_up = (held_out.set_up_index == index) & (held_out.history_weight > 0)
-        rows = np.flatnonzero(of_set_up)
-        compared = held_out.compared[rows]
-        if not compared.any():
+        if not held_out.compared[of_set_up].any():
             continue
         runs = held_out.results.take(of_set_up)
         ranker = Ranker.of(model).under(set_up)
-
-        # These have a row for each distinct road, and `runs.road_index` gives each run's.
         file_scores = ranker.model.score(runs.distinct_roads, identify=True)
         scores = file_scores
         if learned_these_outcomes(ranker.model, held_out.results):
             scores = ranker.model.out_of_fold(file_scores)
-        risks.from_file[rows] = ranker.predict(file_scores).risk[runs.road_index]
-        risks.without_history[rows] = ranker.predict(scores).risk[runs.road_index]
-        if not adapt:
-            continue
+        scored.append(_ScoredSetUp(ranker, np.flatnonzero(of_set_up), runs, file_scores, scores))
+    return scored
 
-        fold = held_out.fold[rows]
+
+# The next three give a risk for every result of the held-out set. Only the compared ones count.
+
+
+def _risk_from_file(scored: list[_ScoredSetUp], held_out: HeldOutSet) -> Floats:
+    risk = np.zeros(len(held_out.results))
+    for part in scored:
+        risk[part.rows] = part.ranker.predict(part.file_scores).risk[part.runs.road_index]
+    return risk
+
+
+def _risk_without_history(scored: list[_ScoredSetUp], held_out: HeldOutSet) -> Floats:
+    risk = np.zeros(len(held_out.results))
+    for part in scored:
+        risk[part.rows] = part.ranker.predict(part.scores).risk[part.runs.road_index]
+    return risk
+
+
+def _risk_with_history(scored: list[_ScoredSetUp], held_out: HeldOutSet) -> Floats:
+    """Each fold is ranked after adapting to the results of the other folds."""
+    risk = np.zeros(len(held_out.results))
+    for part in scored:
+        runs = part.runs
+        compared = held_out.compared[part.rows]
+        fold = held_out.fold[part.rows]
+        weight = held_out.history_weight[part.rows]
         margin = margins_of(runs)
         for fold_number in np.unique(fold[compared]):
             in_suite = compared & (fold == fold_number)
             in_history = fold != fold_number
-            adapted = ranker.adapted_to(
-                scores,
+            adapted = part.ranker.adapted_to(
+                part.scores,
                 failed=runs.failed[in_history],
-                weight=held_out.history_weight[rows[in_history]],
+                weight=weight[in_history],
                 road_index=runs.road_index[in_history],
                 margin=margin[in_history],
             )
-            suite_scores = scores.take(runs.road_index[in_suite])
-            risks.with_history[rows[in_suite]] = adapted.predict(suite_scores).risk
-    return risks
+            suite_scores = part.scores.take(runs.road_index[in_suite])
+            risk[part.rows[in_suite]] = adapted.predict(suite_scores).risk
+    return risk

@@ -72,9 +72,8 @@ class Model:
         self.label = label
         self.onnx_bytes = onnx_bytes
         self.head_number = 0
-        self._blended_set_up: SetUp | None = (
-            None  # one that it answers for without a head of its own
-        )
+        # A set-up that it answers for without a head of its own.
+        self._blended_set_up: SetUp | None = None
         try:
             self._open()
             self._score_probe_roads()

@@ -41,9 +41,7 @@ class Scores:
     usable: Bools
     logit: Floats  # calibrated log odds of failing, from the head that the model is set to
     head_logits: Floats  # [roads, heads]: the same from every head; no columns if there is one head
-    auxiliary_outputs: (
-        Floats  # [roads, outputs]: how far the simulated stand-in drivers would stray
-    )
+    auxiliary_outputs: Floats  # [roads, outputs]: how far the stand-in drivers would stray
     duration_terms: DurationTerms
     signatures: Floats | None  # see roads/identity.py; None unless scored with `identify`
 
