@@ -51,8 +51,9 @@ $(INSTALLED): requirements.lock pyproject.toml
 lock:  ## Resolves pyproject.toml again, holding the versions in .venv where it can
 	$(BIN)/python .ci/lock.py
 
-recipes: $(INSTALLED)  ## Compares our recipe, the published ones and the baselines on the test split of DATA
-	$(BIN)/roadrank compare $(DATA) --design test-split --seeds 3 --objective apfd --out outputs/recipes \
-		--recipe 'ours:' $(foreach name,$(RECIPES),--recipe '$(name): experiment=$(name) $(TUNED_$(name))') \
-		--recipe 'rte4sdc as published: experiment=rte4sdc' \
+recipes: $(INSTALLED)  ## Cross-validates our recipe, the published ones and the baselines on DATA
+	$(BIN)/roadrank compare $(DATA) --folds 3 --seeds 1 --objective apfd --focus ours --out outputs/recipes \
+		$(foreach name,$(RECIPES),--recipe '$(name): experiment=$(name)') \
+		$(foreach name,$(RECIPES),--recipe '$(name) tuned: experiment=$(name) $(TUNED_$(name))') \
+		--recipe 'ours:' --recipe 'scratch: experiment=scratch' \
 		$(foreach name,boosting curvature turning length shortest random,--baseline $(name))
