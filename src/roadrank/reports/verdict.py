@@ -38,7 +38,8 @@ _REFUSALS = {
     ),
     "coverage": _Refusal(
         "it was not compared with {incumbent} under every set-up",
-        "Give results of each set-up with --data, or leave out --data to use its own data set.",
+        "Give results of each set-up with --data, or leave out --data to use its own data set. "
+        "Results that state no set-up count only for the champion's default one.",
     ),
     "file": _Refusal(
         "the file that would be served is worse than its cross-validation suggests",
